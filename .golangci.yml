@@ -1,0 +1,58 @@
+version: "2"
+
+run:
+  build-tags: [seccomp, runc_nocriu]
+
+linters:
+  default: standard
+  enable: [depguard, errorlint, misspell, nolintlint, revive, unconvert]
+  settings:
+    errcheck:
+      exclude-functions:
+        - (io.Closer).Close
+        - (*os.File).Close
+        - (net.Conn).Close
+        - (net.Listener).Close
+        - golang.org/x/sys/unix.Close
+        - fmt.Fprint
+        - fmt.Fprintf
+        - fmt.Fprintln
+    misspell:
+      ignore-rules: [cancelled, catalogue]
+    depguard:
+      # The table of imports in docs/architecture.md.
+      rules:
+        spec:
+          files: ["${base-path}/spec/**"]
+          deny:
+            - { pkg: realm/hostfs, desc: spec imports nothing of ours }
+            - { pkg: realm/sandbox, desc: spec imports nothing of ours }
+            - { pkg: realm/shim, desc: spec imports nothing of ours }
+        hostfs:
+          files: ["${base-path}/hostfs/**"]
+          deny:
+            - { pkg: realm/sandbox, desc: hostfs imports only spec }
+            - { pkg: realm/shim, desc: hostfs imports only spec }
+        sandbox:
+          files: ["${base-path}/sandbox/**"]
+          deny:
+            - { pkg: realm/hostfs, desc: sandbox imports only spec }
+            - { pkg: realm/shim, desc: sandbox imports only spec }
+        libcontainer:
+          files: ["!${base-path}/sandbox/**"]
+          deny:
+            - { pkg: github.com/opencontainers/runc, desc: libcontainer belongs to sandbox }
+        client:
+          files: ["${base-path}/cmd/realmctl/**", "${base-path}/shim/client/**"]
+          deny:
+            - { pkg: realm/hostfs, desc: clients go through the shim }
+            - { pkg: realm/sandbox, desc: clients go through the shim }
+            - { pkg: realm/shim$, desc: clients use shim/client and shim/api }
+  exclusions:
+    presets: [std-error-handling]
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [realm]

@@ -1,0 +1,58 @@
+// Package hostfs is everything that Realm does to a workspace from the host.
+// It trusts the pinned descriptor and nothing below it: any name, link or
+// file there may be changed by a command at any moment.
+package hostfs
+
+import (
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"realm/spec"
+)
+
+// Workspace is a folder bound once, by descriptor. Renaming or replacing its
+// path afterwards does not change which folder it means.
+type Workspace struct {
+	root string
+	pin  *os.File
+	stat unix.Stat_t
+}
+
+// Bind pins the folder at root, which must be absolute and free of links.
+func Bind(root string) (*Workspace, error) {
+	root = filepath.Clean(root)
+	fd, err := unix.Openat2(unix.AT_FDCWD, root, &unix.OpenHow{
+		Flags:   unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC,
+		Resolve: unix.RESOLVE_NO_SYMLINKS,
+	})
+	if err != nil {
+		return nil, spec.Errorf(spec.WorkspaceInvalid, "cannot open %s with openat2: %w", root, err)
+	}
+	w := &Workspace{root: root, pin: os.NewFile(uintptr(fd), root)}
+	if err := unix.Fstat(fd, &w.stat); err != nil {
+		_ = w.Close()
+		return nil, spec.Errorf(spec.WorkspaceInvalid, "cannot stat %s: %w", root, err)
+	}
+	return w, nil
+}
+
+// Root returns the path that the workspace had when it was bound.
+func (w *Workspace) Root() string { return w.root }
+
+// Stat returns the folder's identity and owner as they were when it was bound.
+func (w *Workspace) Stat() unix.Stat_t { return w.stat }
+
+// Check fails if the path no longer leads to the pinned folder.
+func (w *Workspace) Check() error {
+	var now unix.Stat_t
+	if err := unix.Stat(w.root, &now); err != nil || now.Dev != w.stat.Dev || now.Ino != w.stat.Ino {
+		return spec.Errorf(spec.WorkspaceInvalid, "%s was deleted, moved or replaced since the session began", w.root).
+			WithHint("run `realmctl down`, then `realmctl up` in the new folder")
+	}
+	return nil
+}
+
+// Close releases the pin.
+func (w *Workspace) Close() error { return w.pin.Close() }

@@ -1,0 +1,120 @@
+package spec
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Mode says what happens to host-side writes while the sandbox is not active.
+type Mode string
+
+// The modes. Commands need an active sandbox in both.
+const (
+	Advisory   Mode = "advisory"
+	FailClosed Mode = "fail-closed"
+)
+
+// Policy is what applies to one workspace. policy.schema.json describes it.
+type Policy struct {
+	Mode            Mode              `json:"mode"`
+	WorkspaceRoots  []string          `json:"workspaceRoots"`
+	ShellEnabled    bool              `json:"shellEnabled"`
+	CredentialAllow []string          `json:"credentialAllow"`
+	CredentialDeny  []string          `json:"credentialDeny"`
+	ProtectAllow    []string          `json:"protectAllow"`
+	Protect         []string          `json:"protect"`
+	EgressAllow     []EgressEntry     `json:"egressAllow"`
+	HostPorts       []int             `json:"hostPorts"`
+	Mounts          []Mount           `json:"mounts"`
+	Env             map[string]string `json:"env"`
+	Rootfs          string            `json:"rootfs,omitempty"`
+	Limits          Limits            `json:"limits"`
+	ToolQueueMs     int64             `json:"toolQueueMs"`
+	StartupBudgetMs int64             `json:"startupBudgetMs"`
+	IdleTimeoutMs   int64             `json:"idleTimeoutMs"`
+}
+
+// Mount shows a host file or folder inside.
+type Mount struct {
+	Source string `json:"source"`
+	// Target defaults to Source.
+	Target   string `json:"target,omitempty"`
+	Writable bool   `json:"writable,omitempty"`
+}
+
+// Limits bound a whole session.
+type Limits struct {
+	Pids        int64   `json:"pids"`
+	MemoryBytes int64   `json:"memoryBytes"`
+	CPUs        float64 `json:"cpus"`
+	// Required refuses the start where a limit cannot be enforced.
+	Required bool `json:"required"`
+}
+
+// DefaultPolicy is what a missing file means. It grants nothing.
+func DefaultPolicy() Policy {
+	return Policy{
+		Mode:            Advisory,
+		Limits:          Limits{Pids: 512, MemoryBytes: 1 << 30, CPUs: 2},
+		ToolQueueMs:     2000,
+		StartupBudgetMs: 30000,
+		IdleTimeoutMs:   1800000,
+	}
+}
+
+// PolicyFile is a checked policy with its per-workspace overrides applied.
+type PolicyFile struct {
+	Base Policy
+	// Workspaces is keyed by the path as the file spells it.
+	Workspaces map[string]Policy
+}
+
+type policyDocument struct {
+	Policy
+	Schema     string                    `json:"$schema"`
+	Workspaces map[string]jsontext.Value `json:"workspaces"`
+}
+
+// ParsePolicy checks the text of a policy file. It touches no file.
+func ParsePolicy(data []byte) (*PolicyFile, error) {
+	// RFC 8259 lets a parser ignore the byte order mark that some editors add.
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	doc := policyDocument{Policy: DefaultPolicy()}
+	if err := Decode(data, &doc); err != nil {
+		return nil, err
+	}
+	if err := doc.check(); err != nil {
+		return nil, err
+	}
+	file := &PolicyFile{Base: doc.Policy, Workspaces: map[string]Policy{}}
+	for _, path := range slices.Sorted(maps.Keys(doc.Workspaces)) {
+		policy, err := override(data, path, doc.Workspaces[path])
+		if err != nil {
+			reason := strings.Replace(Classify(err, SchemaInvalid).Reason, "the top level", "the entry", 1)
+			return nil, Errorf(SchemaInvalid, "workspaces[%q]: %s", path, reason)
+		}
+		file.Workspaces[path] = policy
+	}
+	return file, nil
+}
+
+// override decodes an entry on top of the base: arrays and plain values
+// replace the base's, while env and limits merge key by key. The base is
+// decoded afresh so that the two share no slice or map.
+func override(data []byte, path string, entry jsontext.Value) (Policy, error) {
+	if err := checkPath("the key", path); err != nil {
+		return Policy{}, err
+	}
+	doc := policyDocument{Policy: DefaultPolicy()}
+	if err := Decode(data, &doc); err != nil {
+		return Policy{}, err
+	}
+	if err := Decode(entry, &doc.Policy); err != nil {
+		return Policy{}, err
+	}
+	return doc.Policy, doc.check()
+}
