@@ -36,7 +36,6 @@ const (
 	ShimUnreachable  Code = "SHIM_UNREACHABLE"
 	StateUnusable    Code = "STATE_UNUSABLE"
 	WorkspaceInvalid Code = "WORKSPACE_INVALID"
-	WorkspaceBusy    Code = "WORKSPACE_BUSY"
 	LimitExceeded    Code = "LIMIT_EXCEEDED"
 	Cancelled        Code = "CANCELLED"
 
@@ -76,7 +75,6 @@ var catalogue = map[Code]struct {
 	ShimUnreachable:  {true, "run `realmctl down`, then `realmctl up`"},
 	StateUnusable:    {false, "fix the state folder, or choose another with --state-dir"},
 	WorkspaceInvalid: {false, "choose a project folder with --workspace"},
-	WorkspaceBusy:    {true, "use that session, or end it with `realmctl down`"},
 	LimitExceeded:    {false, "split the work into smaller calls"},
 	Cancelled:        {true, "call again if the result is still wanted"},
 

@@ -71,6 +71,9 @@ type PolicyFile struct {
 	Base Policy
 	// Workspaces is keyed by the path as the file spells it.
 	Workspaces map[string]Policy
+	// Path is where it was loaded from, and Missing that no file is there.
+	Path    string
+	Missing bool
 }
 
 type policyDocument struct {

@@ -1,0 +1,105 @@
+package spec
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// Reserved names the host paths that no sandbox may be given. All are absolute.
+type Reserved struct {
+	Policy, StateDir string
+	// Home is empty if the user has none.
+	Home string
+}
+
+// Reserve names the policy, the state folder and the user's home.
+func Reserve(policy, stateDir string) Reserved {
+	r := Reserved{Policy: policy, StateDir: stateDir}
+	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
+		r.Home = home
+	}
+	return r
+}
+
+// CheckWorkspace refuses a folder that no policy can make a workspace.
+func (r Reserved) CheckWorkspace(workspace string) error {
+	var problem string
+	switch {
+	case reservedInside(workspace):
+		problem = "is a system folder"
+	case r.Home != "" && Within(Resolve(r.Home), workspace):
+		problem = "is or holds the home folder"
+	case Reaches(workspace, r.Policy):
+		problem = "holds the policy"
+	case r.overlapsState(workspace):
+		problem = "overlaps Realm's state folder"
+	default:
+		return nil
+	}
+	return Errorf(PolicyDenied, "%s cannot be a workspace: it %s", workspace, problem).WithHint("go to a project's own folder, or name one with --workspace")
+}
+
+func (r Reserved) overlapsState(dir string) bool {
+	return Reaches(dir, r.StateDir) || Within(dir, Resolve(r.StateDir))
+}
+
+// Admit returns the policy under which a workspace runs, with the source of
+// each mount resolved, or says why it may not run.
+func (r Reserved) Admit(file *PolicyFile, workspace string) (Policy, error) {
+	if err := r.CheckWorkspace(workspace); err != nil {
+		return Policy{}, err
+	}
+	policy := file.For(workspace)
+	if !policy.Grants(workspace) {
+		return Policy{}, Errorf(PolicyDenied, "%s is not within any of the policy's workspaceRoots", workspace).
+			WithHint("run `realmctl init` there to add it to %s", file.Path)
+	}
+	writable := []string{workspace}
+	for _, m := range policy.Mounts {
+		if m.Writable {
+			writable = append(writable, Resolve(m.Source))
+		}
+	}
+	policy.Mounts = slices.Clone(policy.Mounts)
+	for i, m := range policy.Mounts {
+		resolved := Mount{Source: Resolve(m.Source), Target: filepath.Clean(cmp.Or(m.Target, m.Source)), Writable: m.Writable}
+		if problem := r.checkMount(m.Source, resolved, writable); problem != "" {
+			return Policy{}, Errorf(PolicyDenied, "mounts[%d] %s", i, problem).WithHint("narrow or remove that mount in %s", file.Path)
+		}
+		policy.Mounts[i] = resolved
+	}
+	return policy, nil
+}
+
+// checkMount takes the source as the policy spells it, and the folders that
+// commands can write, the workspace first.
+func (r Reserved) checkMount(source string, m Mount, writable []string) string {
+	workspace := writable[0]
+	switch {
+	case slices.ContainsFunc([]string{"/run", "/var"}, func(dir string) bool { return Within(dir, m.Source) }),
+		Within(m.Source, "/proc"), Within(m.Source, "/sys"), Within(m.Source, "/dev") && !Within(m.Source, "/dev/shm"):
+		return "would show the host's sockets, processes or devices"
+	case r.Home != "" && Within(Resolve(r.Home), m.Source):
+		return "would show the whole home folder"
+	case r.overlapsState(m.Source):
+		return "would show Realm's state folder"
+	case m.Writable && Reaches(m.Source, r.Policy):
+		return "would let a command rewrite the policy"
+	case Within(m.Target, workspace):
+		return "has its target in the workspace, where the mount point would be left behind"
+	case Within(workspace, m.Source) && m.Target != m.Source:
+		return "would show the workspace a second time, past its guards"
+	}
+	for _, dir := range writable {
+		if dir != m.Source && Reaches(dir, source) {
+			return fmt.Sprintf("has its source in %s, where a command could redirect it", dir)
+		}
+	}
+	if info, err := os.Stat(m.Source); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
+		return "is a socket, device or FIFO"
+	}
+	return ""
+}
