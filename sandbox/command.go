@@ -1,0 +1,169 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"realm/sandbox/internal/wire"
+	"realm/spec"
+)
+
+// Command is what to run.
+type Command struct {
+	Argv []string
+	// Dir is absolute, as seen inside.
+	Dir      string
+	Terminal *Terminal
+	// MergeStderr sends stderr where stdout goes, which keeps their order.
+	MergeStderr bool
+}
+
+// Terminal asks for a pseudo-terminal of the container's own.
+type Terminal struct {
+	Rows, Columns uint16
+	// Name is the value of TERM.
+	Name string
+}
+
+// Process is a started command. Release must follow.
+type Process struct {
+	// Streams are the caller's to close: pipes for stdin and stdout, or the
+	// terminal's master; then a pipe for stderr unless merged. They do not block.
+	Streams []*os.File
+
+	sandbox *Sandbox
+	id      uint64
+	replies chan reply
+}
+
+// Exit is how a command ended.
+type Exit struct {
+	// Code is the status, or 128 plus the signal.
+	Code    int
+	Notices []spec.Notice
+}
+
+// Run starts c. A program that cannot be found or run is no error: it exits
+// with 127 or 126, as under a shell.
+func (s *Sandbox) Run(ctx context.Context, c Command) (*Process, error) {
+	request := &wire.Command{Dir: []byte(c.Dir), MergeStderr: c.MergeStderr}
+	request.MaxProcs, request.MaxData = s.limits.rlimits()
+	for _, arg := range c.Argv {
+		request.Argv = append(request.Argv, []byte(arg))
+	}
+	env, kinds := append(slices.Clip(s.env), "PWD="+c.Dir), []uint32{unix.S_IFIFO, unix.S_IFIFO}
+	if t := c.Terminal; t != nil {
+		request.Terminal = &wire.Terminal{Rows: t.Rows, Columns: t.Columns}
+		if !slices.ContainsFunc(env, func(v string) bool { return strings.HasPrefix(v, "TERM=") }) {
+			env = append(env, "TERM="+t.Name)
+		}
+		kinds = []uint32{unix.S_IFCHR}
+	}
+	if !c.MergeStderr {
+		kinds = append(kinds, unix.S_IFIFO)
+	}
+	for _, variable := range env {
+		request.Env = append(request.Env, []byte(variable))
+	}
+
+	p := &Process{sandbox: s}
+	p.id, p.replies = s.link.begin(wire.Request{Op: wire.Spawn, Command: request})
+	r, err := s.link.await(ctx, p.replies)
+	if err == nil {
+		err = s.spawnError(r, c)
+	}
+	if err == nil {
+		p.Streams, err = adopt(r.fds, kinds...)
+	}
+	if err != nil {
+		p.Kill()
+		p.Release()
+		return nil, lostIfBroken(err)
+	}
+	return p, nil
+}
+
+func (s *Sandbox) spawnError(r reply, c Command) error {
+	if r.Errno == 0 {
+		return nil
+	}
+	wire.CloseAll(r.fds)
+	switch {
+	case r.BadDir:
+		return spec.Errorf(spec.NotFound, "cannot run in %q: %w", c.Dir, r.Errno).WithHint("choose a folder of the workspace")
+	case r.Errno == unix.EAGAIN:
+		full := s.limits.pidsNotice()
+		return spec.Errorf(spec.LimitExceeded, "%s", full.Message).WithHint("%s", full.Hint)
+	}
+	return spec.Errorf(spec.LimitExceeded, "the sandbox could not start the command: %w", r.Errno).
+		WithHint("end some of the session's processes, or run `realmctl down`")
+}
+
+// adopt takes descriptors from the supervisor, if they are of the kinds asked for.
+func adopt(fds []int, kinds ...uint32) ([]*os.File, error) {
+	ok := slices.EqualFunc(fds, kinds, func(fd int, kind uint32) bool {
+		var st unix.Stat_t
+		return unix.Fstat(fd, &st) == nil && st.Mode&unix.S_IFMT == kind && unix.SetNonblock(fd, true) == nil
+	})
+	if !ok {
+		wire.CloseAll(fds)
+		return nil, errors.New("the supervisor sent the wrong descriptors")
+	}
+	files := make([]*os.File, len(fds))
+	for i, fd := range fds {
+		files[i] = os.NewFile(uintptr(fd), "sandbox")
+	}
+	return files, nil
+}
+
+func lostIfBroken(err error) error {
+	if errors.Is(err, errLinkBroken) {
+		return spec.Errorf(spec.SandboxLost, "the sandbox ended while the command ran")
+	}
+	return err
+}
+
+// Wait returns when the command's first process has exited, whoever still
+// holds its output.
+func (p *Process) Wait(ctx context.Context) (Exit, error) {
+	r, err := p.sandbox.link.await(ctx, p.replies)
+	if err != nil {
+		return Exit{}, lostIfBroken(err)
+	}
+	wire.CloseAll(r.fds)
+	status := unix.WaitStatus(r.Value)
+	exit := Exit{Code: status.ExitStatus()}
+	if !status.Exited() {
+		exit.Code = 128 + int(status&0x7f)
+	}
+	if exit.Code != 0 {
+		exit.Notices = p.sandbox.limits.notices()
+	}
+	return exit, nil
+}
+
+func (p *Process) send(op wire.Op, arg int) {
+	p.sandbox.link.send(wire.Request{Op: op, ID: p.id, Arg: arg})
+}
+
+// Signal goes to the command's process group.
+func (p *Process) Signal(signal unix.Signal) { p.send(wire.Signal, int(signal)) }
+
+// Kill ends the command's session and whatever still descends from it.
+func (p *Process) Kill() { p.send(wire.Kill, 0) }
+
+// CloseOutput says that nobody will read stream 1 or 2, so that the command
+// gets SIGPIPE once the caller has closed its end too.
+func (p *Process) CloseOutput(stream int) { p.send(wire.CloseOutput, stream) }
+
+// Release says that the caller has read what it wants. What background
+// processes write from then on is discarded.
+func (p *Process) Release() {
+	p.send(wire.Release, 0)
+	p.sandbox.link.forget(p.id)
+}

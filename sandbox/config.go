@@ -1,0 +1,157 @@
+package sandbox
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"realm/sandbox/internal/skeleton"
+	"realm/spec"
+	"realm/spec/profile"
+)
+
+// Config describes a session's container.
+type Config struct {
+	// ID names the container and its cgroup, so it must be unique on the host.
+	ID string
+	// Dir is a folder, not yet made, for the container's state. See Reap.
+	Dir       string
+	Workspace string
+	// Pin is the workspace as it was bound.
+	Pin unix.Stat_t
+	// Home is the host folder that holds the private home.
+	Home string
+	// Policy's mounts must have sources that are free of links.
+	Policy spec.Policy
+	// StarterPath is the PATH of whoever started the session.
+	StarterPath string
+	Umask       uint32
+	// Env holds further variables, which the policy's override.
+	Env map[string]string
+	// Files holds further read-only files by their path inside.
+	Files map[string]string
+}
+
+// layout is a Config worked out against this host.
+type layout struct {
+	input profile.Input
+	nodes []skeleton.Node
+	env   []string
+}
+
+func (c *Config) layout() (*layout, error) {
+	if c.Policy.Rootfs != "" {
+		return nil, spec.Errorf(spec.SandboxStartFailed, "this release cannot run on another rootfs").WithHint("remove rootfs from the policy")
+	}
+	root, err := hostSystem()
+	if err != nil {
+		return nil, err
+	}
+	id := identify(&c.Pin)
+	userName, groupName := names(id)
+	root.furnish(id, userName, groupName, c.Files)
+	own, err := c.binds(id)
+	if err != nil {
+		return nil, err
+	}
+	env := c.environment(id, userName)
+	l := &layout{nodes: root.nodes, input: profile.Input{
+		Identity:     id,
+		Root:         skeleton.Staging,
+		Binds:        append(root.binds, own...),
+		ScratchBytes: c.Policy.Limits.MemoryBytes,
+		// The supervisor needs only this; LD_PRELOAD or GOGC are not meant for it.
+		Env:   []string{"PATH=" + env["PATH"], "HOME=" + profile.Home, "GOMAXPROCS=1"},
+		Umask: c.Umask,
+		// A shared checkout's folders are setgid, and chmod repeats the bit.
+		AllowSetgid: c.Pin.Mode&unix.S_ISGID != 0 && !standsInForRoot(id),
+	}}
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		l.env = append(l.env, name+"="+env[name])
+	}
+	return l, nil
+}
+
+func (c *Config) binds(id profile.Identity) ([]profile.Bind, error) {
+	binary, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(c.Home, 0o700); err != nil {
+		return nil, err
+	}
+	if err := os.Lchown(c.Home, int(id.HostUID), int(id.HostGID)); err != nil {
+		return nil, err
+	}
+	binds := []profile.Bind{
+		{Source: binary, Target: profile.Supervisor},
+		{Source: c.Home, Target: profile.Home, Writable: true},
+		{Source: c.Workspace, Target: c.Workspace, Writable: true},
+	}
+	for _, m := range c.Policy.Mounts {
+		binds = append(binds, profile.Bind{Source: m.Source, Target: filepath.Clean(cmp.Or(m.Target, m.Source)), Writable: m.Writable})
+	}
+	for i, b := range binds {
+		var st unix.Stat_t
+		if err := unix.Stat(b.Source, &st); err != nil {
+			return nil, fmt.Errorf("mount %s: %w", b.Source, err)
+		}
+		// A read-only mount that anyone may read is left unmapped, so that
+		// root-only files in it stay closed.
+		closed := st.Mode&unix.S_IROTH == 0
+		binds[i].Idmap = st.Uid == 0 && (standsInForRoot(id) && (b.Writable || closed) || b.Source == binary && closed && os.Geteuid() == 0)
+	}
+	return binds, nil
+}
+
+var standardPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
+
+// searchPath keeps the starter's order for folders under /usr, so that the
+// same compiler is found inside and out.
+func searchPath(starter string) string {
+	var dirs []string
+	for _, dir := range append(filepath.SplitList(starter), standardPath...) {
+		dir = filepath.Clean(dir)
+		if (spec.Within(dir, "/usr") || slices.Contains(standardPath, dir)) && !slices.Contains(dirs, dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return strings.Join(dirs, ":")
+}
+
+func (c *Config) environment(id profile.Identity, userName string) map[string]string {
+	env := map[string]string{
+		"PATH":    searchPath(c.StarterPath),
+		"HOME":    profile.Home,
+		"USER":    userName,
+		"LOGNAME": userName,
+		"LANG":    "C.UTF-8",
+		"REALM":   "1",
+	}
+	if id.UID == 0 {
+		// As root, tar would try to give files to users that are not mapped.
+		env["TAR_OPTIONS"] = "--no-same-owner"
+	}
+	maps.Copy(env, c.Env)
+	maps.Copy(env, c.Policy.Env)
+	return env
+}
+
+// homePins keeps the folders that lead to a bind within the private home from
+// being renamed with the bind below them.
+func (l *layout) homePins() []spec.Mask {
+	var pins []spec.Mask
+	for _, b := range l.input.Binds {
+		for dir := filepath.Dir(b.Target); dir != profile.Home && spec.Within(dir, profile.Home); dir = filepath.Dir(dir) {
+			pins = append(pins, spec.Mask{Path: dir, Kind: spec.MaskPin})
+		}
+	}
+	slices.Reverse(pins)
+	return pins
+}

@@ -1,0 +1,158 @@
+// Package mounter changes a live container's mounts. It runs as a short-lived
+// child of the shim that joins the mount namespace but not the pid namespace,
+// so the workload cannot see or signal it and seccomp can deny mount outright.
+// It trusts the shim, and no name in the container.
+package mounter
+
+import "C" // for enter.c
+
+import (
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"realm/spec"
+	"realm/spec/profile"
+)
+
+// Run applies the batch of masks that r holds. Gob, unlike JSON, keeps file
+// names that are not UTF-8.
+func Run(r io.Reader) error {
+	var masks []spec.Mask
+	if err := gob.NewDecoder(r).Decode(&masks); err != nil {
+		return err
+	}
+	for _, m := range masks {
+		// A path that has gone needs no mask; if it was renamed, the watcher
+		// reports the new name.
+		if err := apply(m); err != nil && !gone(err) {
+			return fmt.Errorf("%s %q: %w", m.Kind, m.Path, err)
+		}
+	}
+	return nil
+}
+
+func gone(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
+}
+
+func apply(m spec.Mask) error {
+	switch m.Kind {
+	case spec.MaskHide:
+		return on(m.Path, hide)
+	case spec.MaskReadOnly:
+		return on(m.Path, readOnly)
+	case spec.MaskPin:
+		return on(profile.Shadow+m.Path, pin)
+	case spec.MaskLift:
+		if err := lift(profile.Shadow + m.Path); err != nil && !gone(err) {
+			return err
+		}
+		return lift(m.Path)
+	}
+	return errors.New("unknown kind of mask")
+}
+
+// on resolves unsafePath without following any link, and calls do with what it found.
+func on(unsafePath string, do func(fd int, st *unix.Statx_t) error) error {
+	fd, err := open(unsafePath)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	var st unix.Statx_t
+	if err := unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_TYPE|unix.STATX_INO, &st); err != nil {
+		return err
+	}
+	return do(fd, &st)
+}
+
+// open goes down in steps, since a command can make a tree deeper than one
+// path can name.
+func open(unsafePath string) (int, error) {
+	from, name := unix.AT_FDCWD, unsafePath
+	if len(unsafePath) >= unix.PathMax {
+		parent, err := open(filepath.Dir(unsafePath))
+		if err != nil {
+			return -1, err
+		}
+		defer unix.Close(parent)
+		from, name = parent, filepath.Base(unsafePath)
+	}
+	return unix.Openat2(from, name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+}
+
+func isMountPoint(st *unix.Statx_t) bool { return st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 }
+
+func hide(fd int, st *unix.Statx_t) error {
+	cover := profile.MaskFile
+	if st.Mode&unix.S_IFMT == unix.S_IFDIR {
+		cover = profile.MaskDir
+	}
+	coverFD, err := open(cover)
+	if err != nil {
+		// Not wrapped: a missing cover must not pass for a target that has gone.
+		return errors.New("open " + cover + ": " + err.Error())
+	}
+	defer unix.Close(coverFD)
+	var own unix.Stat_t
+	if err := unix.Fstat(coverFD, &own); err != nil {
+		return err
+	}
+	if st.Ino == own.Ino && unix.Mkdev(st.Dev_major, st.Dev_minor) == own.Dev {
+		return nil
+	}
+	return bindReadOnly(coverFD, fd)
+}
+
+func readOnly(fd int, st *unix.Statx_t) error {
+	var fs unix.Statfs_t
+	if err := unix.Fstatfs(fd, &fs); err != nil {
+		return err
+	}
+	if isMountPoint(st) && fs.Flags&unix.ST_RDONLY != 0 {
+		return nil
+	}
+	return bindReadOnly(fd, fd)
+}
+
+func pin(fd int, st *unix.Statx_t) error {
+	if isMountPoint(st) {
+		return nil
+	}
+	return bindReadOnly(fd, fd)
+}
+
+// bindReadOnly carries the mounts below source along, so that covering a
+// folder uncovers nothing in it.
+func bindReadOnly(source, target int) error {
+	const tree = unix.AT_EMPTY_PATH | unix.AT_RECURSIVE
+	clone, err := unix.OpenTree(source, "", tree|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(clone)
+	if err := unix.MountSetattr(clone, "", tree, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+		return err
+	}
+	return unix.MoveMount(clone, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
+}
+
+// lift names the mount from its parent folder, because umount takes only a path.
+func lift(unsafePath string) error {
+	if err := on(filepath.Dir(unsafePath), func(fd int, _ *unix.Statx_t) error { return unix.Fchdir(fd) }); err != nil {
+		return err
+	}
+	for {
+		err := unix.Unmount(filepath.Base(unsafePath), unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
+		if errors.Is(err, unix.EINVAL) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}

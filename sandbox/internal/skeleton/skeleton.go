@@ -1,0 +1,69 @@
+// Package skeleton builds a container's empty root in memory, from within the
+// new namespaces and before libcontainer mounts anything on it. Nothing is
+// written to the host, so a killed shim leaves no root to clean up.
+package skeleton
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// Staging is where the root is built. It must be a folder that every host has,
+// that any uid can reach, and that no bind's source lies in.
+const Staging = "/dev/pts"
+
+// Node is one file, folder or link of the root.
+type Node struct {
+	Path string      `json:"path"`
+	Mode fs.FileMode `json:"mode"`
+	// Content is a file's text or a link's target.
+	Content string `json:"content,omitempty"`
+	// CopyOf names a host file to copy. It is read as the sandbox's user, and
+	// left out if that user may not read it.
+	CopyOf string `json:"copyOf,omitempty"`
+}
+
+// Build mounts the root on Staging and fills it.
+func Build(nodes []Node) error {
+	// The namespace belongs to a new user namespace, so the kernel has already
+	// stopped its mounts from reaching the host.
+	if err := unix.Mount("realm", Staging, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=755,size=16m"); err != nil {
+		return fmt.Errorf("mount the root: %w", err)
+	}
+	// The user's umask must not narrow the system's modes; libcontainer sets
+	// the container's later.
+	unix.Umask(0)
+	for _, n := range nodes {
+		if err := n.create(); err != nil {
+			return fmt.Errorf("build the root: %w", err)
+		}
+	}
+	return nil
+}
+
+func (n Node) create() error {
+	path := filepath.Join(Staging, n.Path)
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	content := []byte(n.Content)
+	switch {
+	case n.Mode.IsDir():
+		return os.Mkdir(path, n.Mode.Perm())
+	case n.Mode&fs.ModeSymlink != 0:
+		return os.Symlink(n.Content, path)
+	case n.CopyOf != "":
+		var err error
+		if content, err = os.ReadFile(n.CopyOf); errors.Is(err, fs.ErrPermission) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return os.WriteFile(path, content, n.Mode.Perm())
+}

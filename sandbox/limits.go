@@ -1,0 +1,137 @@
+package sandbox
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/opencontainers/cgroups"
+	"github.com/opencontainers/cgroups/fscommon"
+
+	"realm/spec"
+)
+
+// supervisorPids is kept back from the process limit for the supervisor, so
+// that it can start a command while a fork storm holds all the rest.
+const supervisorPids = 16
+
+// limiter knows what really bounds a container.
+type limiter struct {
+	want   spec.Limits
+	report spec.LimitReport
+	paths  map[string]string
+
+	mu       sync.Mutex
+	oomKills uint64
+}
+
+// measureLimits reads back from the kernel what the cgroup of pid enforces.
+func measureLimits(pid int, paths map[string]string, want spec.Limits, why string) *limiter {
+	l := &limiter{want: want, paths: paths}
+	within := func(controller string, actual, limit float64) spec.LimitStatus {
+		members, _ := cgroups.GetPids(l.dir(controller))
+		if actual > 0 && actual <= limit && slices.Contains(members, pid) {
+			return spec.LimitStatus{Value: limit, Enforced: true, By: "cgroup"}
+		}
+		return spec.LimitStatus{Value: limit, Detail: why}
+	}
+	memory, quota, period := l.number("memory", "memory.max", 0), l.number("cpu", "cpu.max", 0), l.number("cpu", "cpu.max", 1)
+	if !cgroups.IsCgroup2UnifiedMode() {
+		memory, quota, period = l.number("memory", "memory.limit_in_bytes", 0), l.number("cpu", "cpu.cfs_quota_us", 0), l.number("cpu", "cpu.cfs_period_us", 0)
+	}
+	l.report = spec.LimitReport{
+		Pids:        within("pids", l.number("pids", "pids.max", 0), float64(want.Pids)),
+		MemoryBytes: within("memory", memory, float64(want.MemoryBytes)),
+		CPUs:        within("cpu", quota/period, want.CPUs),
+	}
+	if !l.report.Pids.Enforced {
+		// The kernel counts processes per user namespace, so this is a true total.
+		l.report.Pids = spec.LimitStatus{Value: float64(want.Pids), Enforced: true, By: "rlimit"}
+	}
+	if !l.report.MemoryBytes.Enforced {
+		l.report.MemoryBytes.Detail += "; an rlimit caps each process's private memory, but nothing caps the total"
+	}
+	return l
+}
+
+func (l *limiter) dir(controller string) string {
+	if cgroups.IsCgroup2UnifiedMode() {
+		return l.paths[""]
+	}
+	return l.paths[controller]
+}
+
+// number returns a field of a cgroup file, or 0 where it is absent or "max".
+func (l *limiter) number(controller, file string, field int) float64 {
+	text, _ := cgroups.ReadFile(l.dir(controller), file)
+	if fields := strings.Fields(text); field < len(fields) {
+		n, _ := strconv.ParseFloat(fields[field], 64)
+		return n
+	}
+	return 0
+}
+
+// required fails if the policy insists on a limit that is not enforced.
+func (l *limiter) required() error {
+	if !l.want.Required {
+		return nil
+	}
+	for name, status := range l.report.All() {
+		if !status.Enforced {
+			return spec.Errorf(spec.SandboxStartFailed, "limits.required is set, but limits.%s cannot be enforced: %s", name, status.Detail).
+				WithHint("see `realmctl doctor`, or unset limits.required; then run `realmctl retry`")
+		}
+	}
+	return nil
+}
+
+func (l *limiter) rlimits() (procs, data uint64) {
+	if !l.report.MemoryBytes.Enforced {
+		data = uint64(l.want.MemoryBytes)
+	}
+	return uint64(l.want.Pids - supervisorPids), data
+}
+
+// notices names the limits that may explain a failed command. The shim does
+// not see errno, so it goes by the cgroup's counters.
+func (l *limiter) notices() []spec.Notice {
+	var found []spec.Notice
+	if l.newOOMKill() {
+		found = append(found, spec.Notice{
+			Kind:    "memory",
+			Message: fmt.Sprintf("a process was killed because the session reached its memory limit of %d MiB", l.want.MemoryBytes>>20),
+			Hint:    "raise limits.memoryBytes in the policy, then run `realmctl down`",
+		})
+	}
+	if procs, _ := l.rlimits(); l.number("pids", "pids.current", 0) >= float64(procs-1) {
+		found = append(found, l.pidsNotice())
+	}
+	return found
+}
+
+func (l *limiter) pidsNotice() spec.Notice {
+	return spec.Notice{
+		Kind:    "pids",
+		Message: fmt.Sprintf("the session is at its limit of %d processes and threads", l.want.Pids),
+		Hint:    "end some of them, or raise limits.pids in the policy and run `realmctl down`",
+	}
+}
+
+// newOOMKill reports each kill once.
+func (l *limiter) newOOMKill() bool {
+	if !l.report.MemoryBytes.Enforced {
+		return false
+	}
+	file := "memory.oom_control"
+	if cgroups.IsCgroup2UnifiedMode() {
+		file = "memory.events"
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	kills, _ := fscommon.GetValueByKey(l.dir("memory"), file, "oom_kill")
+	fresh := kills > l.oomKills
+	l.oomKills = max(kills, l.oomKills)
+	return fresh
+}

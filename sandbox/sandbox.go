@@ -1,0 +1,176 @@
+// Package sandbox is everything about the container. It trusts the kernel and
+// the shim. It does not trust what it asked libcontainer for, and checks the
+// result; nor the supervisor, which shares the workload's uid.
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/opencontainers/runc/libcontainer"
+
+	"realm/sandbox/internal/wire"
+	"realm/spec"
+	"realm/spec/profile"
+)
+
+// Sandbox is a running container whose profile has been verified. It does not
+// defend against a flaw in the kernel.
+type Sandbox struct {
+	config Config
+	env    []string
+	expect profile.Expect
+	limits *limiter
+
+	pid        int
+	supervisor *os.Process
+	link       *link
+	stderr     *os.File
+	// mounts is the container's mount namespace, for the mounter to join.
+	mounts *os.File
+
+	// lost is set before done is closed.
+	done chan struct{}
+	lost error
+}
+
+// Start creates a container and verifies it. On an error, which is a
+// *spec.Error, nothing of the container is left.
+func Start(ctx context.Context, config Config) (*Sandbox, error) {
+	if _, err := kernelIsRecent(); err != nil {
+		return nil, spec.Classify(err, spec.SandboxStartFailed)
+	}
+	l, err := config.layout()
+	if err != nil {
+		return nil, spec.Classify(err, spec.SandboxStartFailed)
+	}
+	plan := planCgroup(config.ID, config.Policy.Limits)
+	s, err := start(ctx, config, l, plan)
+	// libcontainer's errors have no types. A host that refuses cgroups, as an
+	// outer container does, still gets a sandbox whose status says so.
+	if err != nil && plan.path != "" && spec.CodeOf(err) == spec.Internal && strings.Contains(err.Error(), "cgroup") {
+		s, err = start(ctx, config, l, cgroupPlan{why: err.Error()})
+	}
+	switch {
+	case err == nil:
+		return s, nil
+	case strings.Contains(err.Error(), idmapFailure):
+		return nil, spec.Classify(err, spec.SandboxStartFailed).WithHint(idmapFix)
+	}
+	return nil, spec.Classify(err, spec.SandboxStartFailed)
+}
+
+func start(ctx context.Context, config Config, l *layout, plan cgroupPlan) (_ *Sandbox, err error) {
+	s := &Sandbox{config: config, env: l.env, done: make(chan struct{})}
+	// The container's filter, and the supervisor's against further namespaces.
+	s.expect = profile.Expect{Private: profile.Namespaces(), Filters: 2, Identity: &l.input.Identity}
+	for _, b := range l.input.Binds {
+		if b.Writable {
+			s.expect.Writable = append(s.expect.Writable, b.Target)
+		}
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.Destroy())
+		}
+	}()
+	cgroupPaths, err := s.launch(l, plan)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.Probe(ctx); err != nil {
+		return nil, s.explain(err)
+	}
+	if s.mounts, err = os.Open(fmt.Sprintf("/proc/%d/ns/mnt", s.pid)); err != nil {
+		return nil, err
+	}
+	s.limits = measureLimits(s.pid, cgroupPaths, config.Policy.Limits, plan.why)
+	if err := s.limits.required(); err != nil {
+		return nil, err
+	}
+	return s, s.Mask(l.homePins())
+}
+
+// watch waits for PID 1, which the kernel lets go only after every other
+// process in the namespace.
+func (s *Sandbox) watch(process *libcontainer.Process) {
+	go func() {
+		// A supervisor that breaks the protocol is not left running.
+		<-s.link.broken
+		_ = s.supervisor.Kill()
+	}()
+	state, _ := process.Wait()
+	s.lost = s.explain(fmt.Errorf("the sandbox's supervisor ended: %v", state))
+	close(s.done)
+}
+
+// Done is closed when the container has no process left.
+func (s *Sandbox) Done() <-chan struct{} { return s.done }
+
+// Dying reports whether Done is closed or about to be.
+func (s *Sandbox) Dying() bool {
+	select {
+	case <-s.link.broken:
+		return true
+	default:
+		return false
+	}
+}
+
+// Err says why the container ended. It may be called once Done is closed.
+func (s *Sandbox) Err() error {
+	if s.limits.newOOMKill() {
+		return fmt.Errorf("%w, at the memory limit (limits.memoryBytes raises it)", s.lost)
+	}
+	return s.lost
+}
+
+// Limits reports what the kernel enforces.
+func (s *Sandbox) Limits() spec.LimitReport { return s.limits.report }
+
+// Processes returns how many processes run besides the supervisor.
+func (s *Sandbox) Processes(ctx context.Context) (int, error) {
+	reply, err := s.link.call(ctx, wire.Request{Op: wire.Count})
+	wire.CloseAll(reply.fds)
+	return reply.Value, err
+}
+
+// Probe checks that the supervisor answers and still has the profile.
+func (s *Sandbox) Probe(ctx context.Context) error {
+	if _, err := s.Processes(ctx); err != nil {
+		return fmt.Errorf("the supervisor does not answer: %w", err)
+	}
+	return s.verify()
+}
+
+// Stop asks every process to end, and kills those left after grace. It can be
+// repeated.
+func (s *Sandbox) Stop(grace time.Duration) {
+	if s.link == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	_, _ = s.link.call(ctx, wire.Request{Op: wire.Shutdown})
+	s.link.close()
+	// A process stuck in the kernel can outlast SIGKILL; Reap then reports it.
+	select {
+	case <-s.done:
+	case <-time.After(time.Second):
+	}
+}
+
+// Destroy kills the container and removes what it left. It can be repeated.
+func (s *Sandbox) Destroy() error {
+	s.Stop(0)
+	for _, f := range []*os.File{s.stderr, s.mounts} {
+		if f != nil {
+			f.Close()
+		}
+	}
+	return Reap(s.config.Dir)
+}

@@ -1,0 +1,119 @@
+package sandbox
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"realm/sandbox/internal/skeleton"
+	"realm/spec"
+	"realm/spec/profile"
+)
+
+// etcAllowed is what programs need from /etc, and tells nothing of the user,
+// the machine or their secrets. Patterns match names within one folder.
+var etcAllowed = map[string][]string{
+	"/etc": {
+		"alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "os-release", "debian_version", "lsb-release",
+		"localtime", "timezone", "locale.alias", "services", "protocols", "netconfig", "mime.types", "magic",
+		"shells", "inputrc", "terminfo", "manpath.config", "groff", "fonts", "vim", "gdb", "xml", "sgml",
+		"python3*", "perl", "java*", ".java", "php", "R", "mono", "ca-certificates", "crypto-policies",
+	},
+	"/etc/ssl":               {"certs", "cert.pem", "openssl.cnf"},
+	"/etc/pki":               {"ca-trust", "java"},
+	"/etc/pki/tls":           {"certs", "cert.pem", "openssl.cnf"},
+	"/etc/maven":             {"m2.conf", "logging"},
+	"/etc/postgresql-common": {"user_clusters"},
+	"/etc/dpkg":              {"origins"},
+}
+
+// system is a root file system: nodes built in memory, and read-only binds.
+type system struct {
+	nodes []skeleton.Node
+	binds []profile.Bind
+}
+
+// hostSystem describes the host's programs and libraries.
+func hostSystem() (*system, error) {
+	s := &system{}
+	for _, path := range []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"} {
+		s.adopt(path)
+	}
+	for dir, patterns := range etcAllowed {
+		entries, err := os.ReadDir(dir)
+		if err != nil && dir == "/etc" {
+			return nil, err
+		}
+		for _, entry := range entries {
+			for _, pattern := range patterns {
+				if ok, _ := filepath.Match(pattern, entry.Name()); ok {
+					s.adopt(filepath.Join(dir, entry.Name()))
+				}
+			}
+		}
+	}
+	return s, nil
+}
+
+// adopt shows a host path at the same place inside, if the host has it.
+func (s *system) adopt(path string) {
+	resolved, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return
+	}
+	info, err := os.Stat(resolved)
+	switch {
+	case err != nil:
+	case resolved != path && spec.Within(resolved, "/usr"):
+		// Programs read the name of the time zone from its link.
+		s.link(path, resolved)
+	case info.IsDir():
+		s.binds = append(s.binds, profile.Bind{Source: resolved, Target: path})
+	case info.Mode().IsRegular():
+		s.nodes = append(s.nodes, skeleton.Node{Path: path, Mode: 0o644, CopyOf: resolved})
+	}
+}
+
+func (s *system) link(path, target string) {
+	s.nodes = append(s.nodes, skeleton.Node{Path: path, Mode: fs.ModeSymlink, Content: target})
+}
+
+func (s *system) file(path, content string) {
+	s.nodes = append(s.nodes, skeleton.Node{Path: path, Mode: 0o644, Content: content})
+}
+
+// furnish adds the files that are Realm's own on any system.
+func (s *system) furnish(id profile.Identity, userName, groupName string, extra map[string]string) {
+	shell := "/bin/sh"
+	if _, err := os.Stat("/bin/bash"); err == nil {
+		shell = "/bin/bash"
+	}
+	field := strings.NewReplacer(":", "_", "\n", "_").Replace
+	passwd := fmt.Sprintf("%s:x:%d:%d::%s:%s\n", field(userName), id.UID, id.GID, profile.Home, shell)
+	group := fmt.Sprintf("%s:x:%d:\n", field(groupName), id.GID)
+	if id.UID != 0 {
+		passwd += "root:x:0:0::/root:/bin/false\n"
+		group += "root:x:0:\n"
+	}
+	// Files of every other host user show as nobody's.
+	s.file("/etc/passwd", passwd+"nobody:x:65534:65534::/nonexistent:/bin/false\n")
+	s.file("/etc/group", group+"nogroup:x:65534:\n")
+	s.file("/etc/hostname", profile.Hostname+"\n")
+	s.file("/etc/hosts", "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 "+profile.Hostname+"\n")
+	s.file("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\nservices: files\nprotocols: files\n")
+	s.file("/etc/resolv.conf", "")
+	s.file("/etc/bash.bashrc", `PS1='(realm) \w\$ '`+"\n")
+	for path, content := range extra {
+		s.file(path, content)
+	}
+	s.link("/etc/mtab", "/proc/self/mounts")
+	s.link("/var/tmp", "/tmp")
+	s.link("/var/run", "/run")
+	s.nodes = append(s.nodes,
+		skeleton.Node{Path: profile.MaskFile},
+		skeleton.Node{Path: profile.MaskDir, Mode: fs.ModeDir},
+		skeleton.Node{Path: profile.Shadow, Mode: fs.ModeDir},
+	)
+}
