@@ -1,0 +1,175 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"sync"
+
+	api "realm/shim/api/v1"
+	"realm/spec"
+)
+
+// Request names a tool and its parameters, which are one of package tool's
+// types, a json.RawMessage, or nil.
+type Request struct {
+	Tool   string
+	Params any
+	// User says that the user asks, not an agent, which opens the tools that
+	// grant or restore. A surface that serves an agent never sets it.
+	User bool
+	// Progress, if set, hears of slow work. It must not block.
+	Progress func(message string)
+}
+
+func (c *Client) encode(r Request) (*api.CallRequest, error) {
+	params, raw := r.Params.(json.RawMessage)
+	if !raw && r.Params != nil {
+		var err error
+		if params, err = json.Marshal(r.Params); err != nil {
+			return nil, spec.Errorf(spec.SchemaInvalid, "%w", err)
+		}
+	}
+	if len(params) > api.MaxJSONBytes {
+		return nil, spec.Errorf(spec.LimitExceeded, "the parameters are over the limit of %d bytes", api.MaxJSONBytes)
+	}
+	return &api.CallRequest{Tool: r.Tool, Params: params, User: r.User, Client: c.target.options.Surface}, nil
+}
+
+// decode fills value, if there is one on both sides, even when the call failed.
+func decode(r *api.CallResponse, value any) error {
+	if value != nil && len(r.Value) > 0 {
+		if err := json.Unmarshal(r.Value, value); err != nil {
+			return spec.Errorf(spec.Internal, "cannot read the shim's answer: %w", err)
+		}
+	}
+	return r.Error.Err()
+}
+
+// Call runs a tool and decodes its value into value, which may be nil. Ending
+// ctx cancels the call, and kills its command.
+func (c *Client) Call(ctx context.Context, r Request, value any) error {
+	if ctx.Done() != nil || r.Progress != nil {
+		s, err := c.stream(ctx, r, nil)
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		return s.Wait(value)
+	}
+	request, err := c.encode(r)
+	if err != nil {
+		return err
+	}
+	response, err := c.api.Call(ctx, request)
+	if err != nil {
+		return unreachable(err)
+	}
+	return decode(response, value)
+}
+
+// Stream is a call whose content flows through descriptors. Close must follow.
+type Stream struct {
+	// Files is what the tool handed over. It is empty if the call ended first.
+	Files []*os.File
+
+	// sending orders the inputs, which ttrpc does not.
+	sending sync.Mutex
+	rpc     api.Realm_StreamClient
+	unwatch func() bool
+
+	// result or err is set before done is closed.
+	done   chan struct{}
+	result *api.CallResponse
+	err    error
+}
+
+// Stream starts a call, and returns when it has handed over its descriptors
+// or has ended.
+func (c *Client) Stream(ctx context.Context, r Request) (*Stream, error) {
+	return c.stream(ctx, r, &api.Stdio{})
+}
+
+func (c *Client) stream(ctx context.Context, r Request, stdio *api.Stdio) (*Stream, error) {
+	request, err := c.encode(r)
+	if err != nil {
+		return nil, err
+	}
+	// Cancelling is a message, so that the result still says what happened.
+	rpc, err := c.api.Stream(context.WithoutCancel(ctx))
+	if err != nil {
+		return nil, unreachable(err)
+	}
+	if err := rpc.Send(&api.StreamInput{Input: &api.StreamInput_Start{Start: &api.StreamStart{Call: request, Stdio: stdio}}}); err != nil {
+		return nil, unreachable(errors.Join(err, rpc.CloseSend()))
+	}
+	s := &Stream{rpc: rpc, done: make(chan struct{})}
+	s.unwatch = context.AfterFunc(ctx, func() { s.send(&api.StreamInput{Input: &api.StreamInput_Cancel{Cancel: true}}) })
+	for s.Files == nil && s.receive(c, r.Progress) {
+	}
+	go func() {
+		// To the very end, or ttrpc would keep the stream for ever.
+		for s.receive(c, r.Progress) || s.result != nil && s.err == nil {
+		}
+	}()
+	return s, nil
+}
+
+// receive handles one message, and reports whether the call goes on.
+func (s *Stream) receive(c *Client, progress func(string)) bool {
+	if s.err != nil {
+		return false
+	}
+	out, err := s.rpc.Recv()
+	if opened := out.GetOpened(); opened != nil {
+		s.Files, err = c.conn.Take(opened.First, int(opened.Count))
+	}
+	ended := s.result != nil
+	switch {
+	case err != nil:
+		s.err = err
+	case out.GetResult() != nil && !ended:
+		s.result = out.GetResult()
+	default:
+		if message := out.GetProgress(); message != "" && progress != nil {
+			progress(message)
+		}
+		return !ended
+	}
+	if !ended {
+		close(s.done)
+	}
+	return false
+}
+
+func (s *Stream) send(in *api.StreamInput) {
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	// A failure shows as the call's own.
+	_ = s.rpc.Send(in)
+}
+
+// Commit says that all the content has been written.
+func (s *Stream) Commit() { s.send(&api.StreamInput{Input: &api.StreamInput_Commit{Commit: true}}) }
+
+// Wait returns when the call has ended, and decodes its value into value,
+// which may be nil.
+func (s *Stream) Wait(value any) error {
+	<-s.done
+	if s.result == nil {
+		return unreachable(s.err)
+	}
+	return decode(s.result, value)
+}
+
+// Close closes the files, and cancels the call if it has not ended.
+func (s *Stream) Close() {
+	s.unwatch()
+	for _, f := range s.Files {
+		f.Close()
+	}
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	_ = s.rpc.CloseSend()
+}

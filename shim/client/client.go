@@ -1,0 +1,157 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"sync"
+
+	"github.com/containerd/ttrpc"
+
+	api "realm/shim/api/v1"
+	"realm/shim/internal/carry"
+	"realm/shim/tool"
+	"realm/spec"
+)
+
+// Client is one connection to a shim. It is safe for concurrent use. Its
+// attachment, calls and commands all end with it.
+type Client struct {
+	target Target
+	conn   *carry.Receiver
+	api    api.RealmClient
+	gone   chan struct{}
+	hangUp func()
+
+	opened   tool.Status
+	startErr error
+}
+
+func newClient(t Target, conn *net.UnixConn) *Client {
+	c := &Client{target: t, conn: carry.NewReceiver(conn), gone: make(chan struct{})}
+	rpc := ttrpc.NewClient(c.conn, ttrpc.WithOnClose(func() { close(c.gone) }))
+	c.api, c.hangUp = api.NewRealmClient(rpc), sync.OnceFunc(func() { _ = rpc.Close() })
+	return c
+}
+
+// Target returns the session's place.
+func (c *Client) Target() Target { return c.target }
+
+// Opened returns the session's status as Open left it.
+func (c *Client) Opened() tool.Status { return c.opened }
+
+// StartError returns why the start that Open waited for failed, or nil.
+func (c *Client) StartError() error { return c.startErr }
+
+// Gone is closed when the connection has ended.
+func (c *Client) Gone() <-chan struct{} { return c.gone }
+
+// Close leaves the session. If that ends it, Close returns when it is gone.
+func (c *Client) Close() error {
+	defer c.hangUp()
+	if c.opened.ShimPid == 0 || c.opened.Persistent {
+		return nil
+	}
+	shim := c.target.openShim()
+	defer shim.close()
+	ctx, cancel := context.WithTimeout(context.Background(), teardownWait)
+	defer cancel()
+	status, err := c.Detach(ctx)
+	if c.hangUp(); err == nil && status.State == tool.Unbound {
+		shim.await(ctx)
+	}
+	return nil
+}
+
+// unreachable classes a failure of the RPC itself.
+func unreachable(err error) error {
+	if err == nil || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	return spec.Errorf(spec.ShimUnreachable, "lost the connection to realm-shim: %w", err)
+}
+
+func snapshot(r *api.SessionResponse, err error) (tool.Status, error) {
+	if err != nil {
+		return tool.Status{}, unreachable(err)
+	}
+	return r.Snapshot.Status(), r.Error.Err()
+}
+
+// Start brings the sandbox up, or waits for the start under way.
+func (c *Client) Start(ctx context.Context) (tool.Status, error) {
+	return snapshot(c.api.Start(ctx, &api.SessionRequest{}))
+}
+
+// Status describes the session without looking at its container.
+func (c *Client) Status(ctx context.Context) (tool.Status, error) {
+	return snapshot(c.api.Status(ctx, &api.SessionRequest{}))
+}
+
+// Probe checks the container and its guards, and then describes the session.
+func (c *Client) Probe(ctx context.Context) (tool.Status, error) {
+	return snapshot(c.api.Probe(ctx, &api.SessionRequest{}))
+}
+
+// Attach keeps the session from ending. Open has done it already.
+func (c *Client) Attach(ctx context.Context) (tool.Status, error) {
+	return snapshot(c.api.Attach(ctx, &api.SessionRequest{}))
+}
+
+// Detach undoes Attach.
+func (c *Client) Detach(ctx context.Context) (tool.Status, error) {
+	return snapshot(c.api.Detach(ctx, &api.SessionRequest{}))
+}
+
+// Stop ends the container and leaves the session in the stopping state.
+func (c *Client) Stop(ctx context.Context) (tool.Status, error) {
+	return snapshot(c.api.Stop(ctx, &api.SessionRequest{}))
+}
+
+// Destroy ends the session for every client. Target.Down also copes with a
+// shim that does not answer.
+func (c *Client) Destroy(ctx context.Context) (tool.Status, error) {
+	return snapshot(c.api.Destroy(ctx, &api.SessionRequest{}))
+}
+
+// Retry reads the policy again and makes a new container, from the error state.
+func (c *Client) Retry(ctx context.Context) (tool.Status, error) {
+	return snapshot(c.api.Retry(ctx, &api.SessionRequest{}))
+}
+
+// Events calls hear with each event, the first being EventSubscribed, until
+// the session ends or hear fails. replay begins with the recent events. ttrpc
+// drops a stream whose reader stalls, so a slow hear is fed from a queue.
+func (c *Client) Events(ctx context.Context, replay bool, hear func(tool.Event) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := c.api.Events(ctx, &api.EventsRequest{Replay: replay})
+	if err != nil {
+		return unreachable(err)
+	}
+	queue := make(chan tool.Event, 1024)
+	var ended error
+	go func() {
+		defer close(queue)
+		for {
+			var e *api.Event
+			if e, ended = stream.Recv(); ended != nil {
+				return
+			}
+			select {
+			case queue <- e.Event():
+			case <-ctx.Done():
+			}
+		}
+	}()
+	for e := range queue {
+		if err := hear(e); err != nil {
+			return err
+		}
+	}
+	if errors.Is(ended, io.EOF) {
+		return nil
+	}
+	return unreachable(ended)
+}

@@ -1,0 +1,131 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"unicode/utf8"
+
+	"golang.org/x/sys/unix"
+
+	api "realm/shim/api/v1"
+	"realm/shim/internal/pump"
+	"realm/shim/tool"
+	"realm/spec"
+)
+
+// Command is a streamed exec.
+type Command struct {
+	tool.ExecParams
+	// Input is read until it ends or fails, even past the command's exit. Nil
+	// means none.
+	Input io.Reader
+	// Stdout must be set. With a nil Stderr it gets both, in their order.
+	Stdout, Stderr io.Writer
+	Terminal       *tool.Terminal
+	// Progress is as in Request.
+	Progress func(message string)
+}
+
+// Process is a running command. Wait must follow.
+type Process struct {
+	stream  *Stream
+	outputs []*os.File
+	copying sync.WaitGroup
+	// copyErrs has one place for each output.
+	copyErrs [2]error
+}
+
+// Exec starts a command. Its streams are binary-clean, and a slow reader slows
+// it down rather than filling memory. Ending ctx kills it.
+func (c *Client) Exec(ctx context.Context, command Command) (*Process, error) {
+	stdio := &api.Stdio{MergeStderr: command.Stderr == nil}
+	if t := command.Terminal; t != nil {
+		stdio.Terminal = &api.Terminal{Rows: uint32(t.Rows), Columns: uint32(t.Columns), Name: string([]rune(t.Name))}
+	}
+	if slices.ContainsFunc(command.Argv, func(arg string) bool { return !utf8.ValidString(arg) }) {
+		for _, arg := range command.Argv {
+			stdio.Argv = append(stdio.Argv, []byte(arg))
+		}
+		command.Argv = nil
+	}
+	s, err := c.stream(ctx, Request{Tool: "exec", Params: command.ExecParams, Progress: command.Progress}, stdio)
+	if err != nil {
+		return nil, err
+	}
+	if len(s.Files) == 0 {
+		defer s.Close()
+		return nil, s.Wait(nil)
+	}
+	p := &Process{stream: s, outputs: s.Files}
+	if command.Terminal == nil {
+		p.outputs = s.Files[1:]
+	}
+	go p.feed(command.Input, command.Terminal == nil)
+	for i, output := range p.outputs {
+		p.copying.Go(func() { p.copyErrs[i] = p.deliver([]io.Writer{command.Stdout, command.Stderr}[i], output, int32(i+1)) })
+	}
+	return p, nil
+}
+
+func (p *Process) feed(input io.Reader, isPipe bool) {
+	stdin := p.stream.Files[0]
+	if input != nil {
+		// A command is free not to read its input.
+		_, _ = io.Copy(stdin, input)
+	}
+	if isPipe {
+		stdin.Close()
+	}
+}
+
+// deliver leaves the command to meet a reader that has gone as it would on
+// the host: with SIGPIPE.
+func (p *Process) deliver(dst io.Writer, src *os.File, number int32) error {
+	err := pump.Copy(dst, src)
+	if err == nil {
+		return nil
+	}
+	src.Close()
+	p.stream.send(&api.StreamInput{Input: &api.StreamInput_CloseOutput{CloseOutput: number}})
+	if errors.Is(err, syscall.EPIPE) {
+		return nil
+	}
+	return spec.Errorf(spec.IOFailed, "cannot deliver the command's output: %w", err)
+}
+
+// Signal goes to the command's process group.
+func (p *Process) Signal(signal syscall.Signal) {
+	p.stream.send(&api.StreamInput{Input: &api.StreamInput_Signal{Signal: int32(signal)}})
+}
+
+// Resize changes the size of the command's terminal.
+func (p *Process) Resize(rows, columns uint16) {
+	if raw, err := p.stream.Files[0].SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			_ = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &unix.Winsize{Row: rows, Col: columns})
+		})
+	}
+}
+
+// Exited is closed when the command has ended, though its output may still be
+// on its way to a slow reader.
+func (p *Process) Exited() <-chan struct{} { return p.stream.done }
+
+// Wait returns when the command has exited and all that it wrote before then
+// is delivered. A background process that holds its output delays nothing.
+func (p *Process) Wait() (tool.ExecResult, error) {
+	defer p.stream.Close()
+	var result tool.ExecResult
+	err := p.stream.Wait(&result)
+	for _, output := range p.outputs {
+		pump.Finish(output)
+	}
+	p.copying.Wait()
+	return result, cmp.Or(err, p.copyErrs[0], p.copyErrs[1])
+}

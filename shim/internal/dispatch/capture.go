@@ -1,0 +1,70 @@
+package dispatch
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+
+	"realm/sandbox"
+	"realm/shim/internal/pump"
+	"realm/shim/tool"
+)
+
+// capture feeds a command and keeps its output. finish, called after the
+// command's exit, fills in the result and releases the process.
+func capture(process *sandbox.Process, input string) (finish func(*tool.ExecResult)) {
+	stdin, outputs := process.Streams[0], process.Streams[1:]
+	var copying sync.WaitGroup
+	copying.Go(func() {
+		// A command is free not to read its input.
+		_, _ = io.WriteString(stdin, input)
+		stdin.Close()
+	})
+	var kept [2]ends
+	for i, output := range outputs {
+		copying.Go(func() {
+			defer output.Close()
+			_ = pump.Copy(&kept[i], output)
+		})
+	}
+	return func(result *tool.ExecResult) {
+		stdin.Close()
+		for _, output := range outputs {
+			pump.Finish(output)
+		}
+		copying.Wait()
+		process.Release()
+		result.Stdout, result.Stderr = kept[0].String(), kept[1].String()
+		result.Truncated = kept[0].omitted() > 0 || kept[1].omitted() > 0
+	}
+}
+
+const endBytes = tool.MaxOutputBytes / 2
+
+// ends keeps the start and the end of a stream: a compiler's first error and
+// a test run's summary.
+type ends struct {
+	head, tail []byte
+	total      int64
+}
+
+func (e *ends) Write(p []byte) (int, error) {
+	e.total += int64(len(p))
+	n := min(len(p), endBytes-len(e.head))
+	e.head = append(e.head, p[:n]...)
+	rest := p[max(n, len(p)-endBytes):]
+	keep := e.tail[max(0, len(e.tail)+len(rest)-endBytes):]
+	e.tail = append(append(e.tail[:0], keep...), rest...)
+	return len(p), nil
+}
+
+func (e *ends) omitted() int64 { return e.total - int64(len(e.head)+len(e.tail)) }
+
+func (e *ends) String() string {
+	var gap string
+	if n := e.omitted(); n > 0 {
+		gap = fmt.Sprintf("\n[… %d bytes omitted …]\n", n)
+	}
+	return strings.ToValidUTF8(string(e.head)+gap+string(e.tail), "\uFFFD")
+}

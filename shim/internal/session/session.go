@@ -1,0 +1,173 @@
+// Package session owns what one shim has: the workspace, the policy, the
+// container and the state that they are in. Tools reach them only through
+// package dispatch.
+package session
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"os"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/sirupsen/logrus"
+
+	"realm/hostfs"
+	"realm/sandbox"
+	"realm/shim/internal/machine"
+	"realm/shim/internal/statedir"
+	"realm/shim/tool"
+	"realm/spec"
+)
+
+// Session is the one session of a shim's life.
+type Session struct {
+	// ID starts with Key, which names the workspace in Dir.
+	ID, Key string
+	Dir     statedir.Dir
+	Root    string
+
+	realmID string
+	umask   uint32
+	machine *machine.Machine
+	// ctx ends when the session begins to stop.
+	ctx    context.Context
+	cancel context.CancelFunc
+	// ended is closed when nothing is left to serve.
+	ended chan struct{}
+	end   func()
+	calls sync.WaitGroup
+
+	// building is held while a container is made or removed, which can take
+	// seconds. It is taken before mu.
+	building sync.Mutex
+	guards   []Guard
+
+	// mu guards the rest, and is held across each transition so that the state
+	// and these fields change together. Listeners must not take it.
+	mu        sync.Mutex
+	request   Request
+	workspace *hostfs.Workspace
+	policy    *spec.Policy
+	box       *sandbox.Sandbox
+	// containerID is empty while there is no container.
+	containerID string
+	// failure is the cause of the last entry into the error state.
+	failure *spec.Error
+	// started says that this stay in the connecting state has its start.
+	started bool
+	life    lifetime
+}
+
+// New returns an unbound session. The caller holds the workspace's lock.
+func New(dir statedir.Dir, root string, umask uint32) *Session {
+	s := &Session{Dir: dir, Root: root, Key: statedir.Key(root), realmID: uuid.NewString(), umask: umask, ended: make(chan struct{})}
+	s.ID = s.Key + "-" + randomSuffix()
+	s.machine = machine.New(s.ID, func(err error) { logrus.WithError(err).Warn("an event was not delivered") })
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.end = sync.OnceFunc(func() { close(s.ended) })
+	return s
+}
+
+func randomSuffix() string {
+	var b [4]byte
+	_, _ = rand.Read(b[:])
+	return hex.EncodeToString(b[:])
+}
+
+// Ended is closed when the shim should exit.
+func (s *Session) Ended() <-chan struct{} { return s.ended }
+
+// Stopping is closed when the session begins to stop.
+func (s *Session) Stopping() <-chan struct{} { return s.ctx.Done() }
+
+// Workspace returns the bound workspace. It is valid within a Hold.
+func (s *Session) Workspace() *hostfs.Workspace {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.workspace
+}
+
+// Policy returns the policy in force, which only Retry replaces. It is valid
+// within a Hold, and must not be changed.
+func (s *Session) Policy() *spec.Policy {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.policy
+}
+
+// Request returns what the session was created with.
+func (s *Session) Request() Request {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.request
+}
+
+// Subscribe adds a listener for events, and returns the recent ones.
+func (s *Session) Subscribe(hear func(tool.Event) error) (recent []tool.Event, cancel func()) {
+	return s.machine.Subscribe(hear)
+}
+
+// Deny publishes a refusal to the listeners.
+func (s *Session) Deny(e *spec.Error) { s.machine.Deny(e) }
+
+// Snapshot describes the session from memory.
+func (s *Session) Snapshot() tool.Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at := s.machine.Position()
+	status := tool.Status{
+		State: at.State, Reason: at.Reason, LastTransitionAt: at.At,
+		ShimPid: os.Getpid(), ShimVersion: spec.Version(),
+		SessionID: s.ID, RealmID: s.realmID, ContainerID: s.containerID, WorkspaceRoot: s.Root,
+		PolicyPath: s.request.PolicyPath, Persistent: s.life.persistent, Clients: s.life.attached,
+		Limits: spec.DefaultPolicy().Limits.Unenforced(),
+	}
+	if s.policy != nil {
+		status.Mode, status.Limits = s.policy.Mode, s.policy.Limits.Unenforced()
+	}
+	if s.box != nil {
+		status.Limits = s.box.Limits()
+	}
+	return status
+}
+
+// Status is Snapshot with a look at the policy file.
+func (s *Session) Status() tool.Status {
+	status := s.Snapshot()
+	if inForce := s.Policy(); inForce != nil {
+		now, err := s.Request().admit(s.Dir, s.Root)
+		status.PolicyChanged = err != nil || !reflect.DeepEqual(now, inForce)
+	}
+	return status
+}
+
+func (s *Session) state() tool.State { return s.machine.Position().State }
+
+// move commits a transition and updates the record. The caller holds mu.
+func (s *Session) move(to tool.State, reason string) error {
+	if err := s.machine.Transition(to, reason); err != nil {
+		return err
+	}
+	logrus.WithFields(logrus.Fields{"session": s.ID, "reason": reason}).Info(to)
+	if to != tool.Unbound {
+		if err := s.record(to); err != nil {
+			logrus.WithError(err).Warn("the record is out of date")
+		}
+	}
+	return nil
+}
+
+// record writes the session's record. The caller holds mu.
+func (s *Session) record(state tool.State) error {
+	r := statedir.Record{RealmID: s.realmID, SessionID: s.ID, WorkspaceRoot: s.Root, State: state, ControlSocketPath: s.Dir.Socket(s.Key)}
+	if s.containerID != "" {
+		r.ContainerID = &s.containerID
+	}
+	return s.Dir.WriteRecord(r)
+}
+
+func milliseconds(ms int64) time.Duration { return time.Duration(ms) * time.Millisecond }

@@ -1,0 +1,177 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+
+	"github.com/sirupsen/logrus"
+
+	"realm/sandbox"
+	"realm/shim/tool"
+	"realm/spec"
+)
+
+// Start brings the container up unless that is done or under way, and waits
+// for the outcome. A caller that gives up does not stop the start.
+func (s *Session) Start(ctx context.Context) error {
+	s.mu.Lock()
+	at := s.machine.Position()
+	if at.State == tool.Connecting && !s.started {
+		s.started = true
+		go s.connect(s.policy, at.Left)
+	}
+	s.mu.Unlock()
+	if at.State == tool.Connecting {
+		select {
+		case <-at.Left:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.state() == tool.Error {
+		return s.failure
+	}
+	return s.inactive()
+}
+
+// Retry reads the policy again and makes a new container, from the error
+// state. In any other it only probes.
+func (s *Session) Retry(ctx context.Context) error {
+	if err := s.reconnect(); err != nil {
+		return err
+	}
+	s.Probe(ctx)
+	return s.Start(ctx)
+}
+
+func (s *Session) reconnect() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.state() != tool.Error {
+		return nil
+	}
+	policy, err := s.request.admit(s.Dir, s.Root)
+	if err != nil {
+		return err
+	}
+	s.policy, s.started = policy, false
+	return s.move(tool.Connecting, "retry")
+}
+
+// connect ends one stay in the connecting state; left is closed when it is over.
+func (s *Session) connect(policy *spec.Policy, left <-chan struct{}) {
+	ctx, cancel := context.WithTimeout(s.ctx, milliseconds(policy.StartupBudgetMs))
+	defer cancel()
+	conclude := func(box *sandbox.Sandbox, id string, err error) (kept bool) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		select {
+		case <-left:
+			return false
+		default:
+		}
+		if ctx.Err() != nil {
+			err = spec.Errorf(spec.StartupBudgetExceeded, "the sandbox did not start within startupBudgetMs (%d)", policy.StartupBudgetMs)
+		}
+		if err != nil {
+			s.fail(spec.Classify(err, spec.SandboxStartFailed))
+			return false
+		}
+		s.box, s.containerID = box, id
+		go s.watch(box)
+		return s.move(tool.Active, "profile verified") == nil
+	}
+	// libcontainer cannot be interrupted, but its caller need not wait for it.
+	defer context.AfterFunc(ctx, func() { conclude(nil, "", nil) })()
+
+	s.building.Lock()
+	defer s.building.Unlock()
+	var reaping sync.WaitGroup
+	reaping.Go(func() { Reap(s.Dir) })
+	id := s.Key + "-" + randomSuffix()
+	box, err := s.build(ctx, id, policy)
+	reaping.Wait()
+	if err != nil {
+		s.discard(box)
+		conclude(nil, "", err)
+	} else if !conclude(box, id, nil) {
+		s.discard(box)
+	}
+}
+
+// build may return a container with an error, for the caller to discard. The
+// caller holds building.
+func (s *Session) build(ctx context.Context, id string, policy *spec.Policy) (*sandbox.Sandbox, error) {
+	// A teardown that got in first has closed the guards.
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	workspace := s.Workspace()
+	if err := workspace.Check(); err != nil {
+		return nil, err
+	}
+	config := sandbox.Config{
+		ID: id, Dir: s.Dir.Container(s.Key), Home: s.Dir.Home(s.Key),
+		Workspace: s.Root, Pin: workspace.Stat(), Policy: *policy,
+		StarterPath: os.Getenv("PATH"), Umask: s.umask,
+		Env: map[string]string{}, Files: map[string]string{},
+	}
+	for _, g := range s.guards {
+		if err := g.Configure(&config); err != nil {
+			return nil, err
+		}
+	}
+	box, err := sandbox.Start(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	for _, g := range s.guards {
+		if err := g.Install(ctx, box); err != nil {
+			return box, err
+		}
+	}
+	return box, nil
+}
+
+// discard removes a container, if there is one. The caller holds building.
+func (s *Session) discard(box *sandbox.Sandbox) {
+	if box == nil {
+		return
+	}
+	box.Stop(0)
+	for _, g := range s.guards {
+		g.Uninstall()
+	}
+	if err := box.Destroy(); err != nil {
+		logrus.WithError(err).Warn("the container left something for the next start to remove")
+	}
+}
+
+// watch turns the unasked end of a container into the error state.
+func (s *Session) watch(box *sandbox.Sandbox) {
+	<-box.Done()
+	s.building.Lock()
+	defer s.building.Unlock()
+	s.mu.Lock()
+	lost := s.box == box && s.ctx.Err() == nil
+	if lost {
+		s.box, s.containerID = nil, ""
+		s.fail(spec.Errorf(spec.SandboxLost, "%w", box.Err()).WithHint("run `realmctl retry`"))
+	}
+	s.mu.Unlock()
+	if lost {
+		s.discard(box)
+	}
+}
+
+// fail enters the error state. The caller holds mu.
+func (s *Session) fail(cause *spec.Error) {
+	s.failure = cause
+	if err := s.move(tool.Error, cause.Reason); err != nil {
+		logrus.WithError(errors.Join(cause, err)).Error("cannot enter the error state")
+	}
+}
