@@ -29,3 +29,13 @@ type Guard interface {
 func (s *Session) newGuards() ([]Guard, error) {
 	return []Guard{}, nil
 }
+
+// GuardOf returns the session's guard of type T. It is valid within a Hold.
+func GuardOf[T Guard](s *Session) (guard T) {
+	for _, g := range s.guards {
+		if found, ok := g.(T); ok {
+			return found
+		}
+	}
+	return guard
+}
