@@ -17,6 +17,7 @@ type Dispatcher struct {
 	tools   map[string]entry
 	// observers are entered in order and left in reverse.
 	observers []observer
+	jobs      jobs
 }
 
 // gate says which states let a tool run.
@@ -50,9 +51,12 @@ type handler[P any] func(ctx context.Context, c *Call, params *P) (any, error)
 func New(s *session.Session) *Dispatcher {
 	d := &Dispatcher{session: s}
 	d.tools = map[string]entry{
-		"exec":   define(entry{gate: active}, d.checkExec, d.exec),
-		"status": define(entry{}, nil, d.status),
-		"retry":  define(entry{}, nil, d.retry),
+		"exec":       define(entry{gate: active}, d.checkExec, d.exec),
+		"job_start":  define(entry{gate: active}, d.checkJobStart, d.jobStart),
+		"job_output": define(entry{}, checkJobOutput, d.jobOutput),
+		"job_stop":   define(entry{}, nil, d.jobStop),
+		"status":     define(entry{}, nil, d.status),
+		"retry":      define(entry{}, nil, d.retry),
 	}
 	return d
 }

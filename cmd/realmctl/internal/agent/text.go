@@ -1,0 +1,178 @@
+package agent
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"realm/shim/tool"
+	"realm/spec"
+)
+
+// text renders results. Realm's own remarks beside content stand in brackets.
+type text struct{ strings.Builder }
+
+func (t *text) line(format string, args ...any) { fmt.Fprintf(t, format+"\n", args...) }
+
+// block adds content as it is, ending its last line.
+func (t *text) block(content string) {
+	if t.WriteString(content); content != "" && !strings.HasSuffix(content, "\n") {
+		t.WriteByte('\n')
+	}
+}
+
+func (t *text) hint(hint string) {
+	if hint != "" {
+		t.line("hint: %s", hint)
+	}
+}
+
+func (t *text) remarks(warning string, notices []spec.Notice) {
+	if warning != "" {
+		t.line("warning: %s", warning)
+	}
+	for _, n := range notices {
+		t.line("notice (%s): %s", n.Kind, n.Message)
+		t.hint(n.Hint)
+	}
+}
+
+// name keeps a file's name from passing for several entries.
+func name(s string) string {
+	if strings.ContainsFunc(s, unicode.IsControl) {
+		return strconv.Quote(s)
+	}
+	return s
+}
+
+func (t *text) exec(r *tool.ExecResult) {
+	t.block(r.Stdout)
+	if r.Stderr != "" {
+		t.line("[stderr]")
+		t.block(r.Stderr)
+	}
+	t.line("[exit code %d]", r.ExitCode)
+	t.remarks("", r.Notices)
+}
+
+func (t *text) job(r *tool.JobResult) {
+	t.block(r.Output)
+	if r.Matched != nil && !*r.Matched {
+		t.line("[the text in until has not appeared]")
+	}
+	switch {
+	case r.Running:
+		t.line("[%s is running]", r.Handle)
+	case r.ExitCode != nil:
+		t.line("[%s ended with exit code %d]", r.Handle, *r.ExitCode)
+	default:
+		t.line("[%s has ended]", r.Handle)
+	}
+	t.remarks("", r.Notices)
+}
+
+// absent says so, and reports whether that is all there is to say.
+func (t *text) absent(p tool.Presence) bool {
+	if p == tool.Absent {
+		t.line("[absent: there is nothing at this path]")
+	}
+	return p == tool.Absent
+}
+
+func (t *text) read(r *tool.ReadResult) {
+	if t.absent(r.Status) {
+		return
+	}
+	if r.Encoding == tool.Base64 {
+		t.line("[binary content, in base64]")
+	}
+	t.block(r.Content)
+	if r.Truncated {
+		t.line("[cut short: read the rest with startLine]")
+	}
+	t.line("[whole file: %d lines, %d bytes, sha256 %s]", r.Lines, r.Bytes, r.SHA256)
+}
+
+func (t *text) list(r *tool.ListResult) {
+	for _, e := range r.Entries {
+		switch e.Kind {
+		case tool.KindDirectory:
+			t.line("%s/", name(e.Name))
+		case tool.KindSymlink:
+			t.line("%s -> %s", name(e.Name), name(e.Target))
+		case tool.KindFile:
+			t.line("%s", name(e.Name))
+		default:
+			t.line("%s [special file]", name(e.Name))
+		}
+	}
+	if !t.absent(r.Status) && len(r.Entries) == 0 {
+		t.line("[empty]")
+	}
+	if r.Truncated {
+		t.line("[cut short: list a smaller folder or depth]")
+	}
+}
+
+func (t *text) search(r *tool.SearchResult) {
+	for _, m := range r.Matches {
+		if m.Line == 0 {
+			t.line("%s", name(m.Path))
+		} else {
+			t.line("%s:%d:%s", name(m.Path), m.Line, m.Text)
+		}
+	}
+	if !t.absent(r.Status) && len(r.Matches) == 0 {
+		t.line("[no matches]")
+	}
+	if r.Skipped > 0 {
+		t.line("[%d not searched: credentials, binary, too large or unreadable]", r.Skipped)
+	}
+	if r.Truncated {
+		t.line("[cut short: narrow the search, or raise maxResults]")
+	}
+}
+
+func (t *text) write(r *tool.WriteResult) {
+	did := "wrote"
+	if r.Created {
+		did = "created"
+	} else if r.Replacements > 0 {
+		did = fmt.Sprintf("replaced %d, now", r.Replacements)
+	}
+	t.line("%s %d bytes, sha256 %s", did, r.Bytes, r.SHA256)
+	t.remarks(r.Warning, r.Notices)
+}
+
+func (t *text) remove(r *tool.RemoveResult) {
+	if !t.absent(r.Status) {
+		t.line("removed %s %s (%d in all)", r.Kind, name(r.Path), r.Removed)
+	}
+	t.remarks(r.Warning, r.Notices)
+}
+
+func (t *text) status(s *statusValue) {
+	t.line("state: %s (%s)", s.State, s.Reason)
+	t.hint(s.Hint)
+	if s.WorkspaceRoot != "" {
+		t.line("workspace: %s", name(s.WorkspaceRoot))
+	}
+	if s.Mode != "" {
+		t.line("mode: %s", s.Mode)
+	}
+	if s.PolicyChanged {
+		t.line("the policy file has changed since the session read it")
+	}
+	if s.State != tool.Active {
+		return
+	}
+	for key, limit := range s.Limits.All() {
+		value := strconv.FormatFloat(limit.Value, 'f', -1, 64)
+		if limit.Enforced {
+			t.line("limit %s: %s", key, value)
+		} else {
+			t.line("limit %s: %s, not enforced", key, value)
+		}
+	}
+}

@@ -1,0 +1,165 @@
+package dispatch
+
+import (
+	"bytes"
+	"context"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+	"unicode/utf8"
+
+	"realm/sandbox"
+	"realm/shim/internal/pump"
+	"realm/shim/tool"
+	"realm/spec"
+)
+
+// stopGrace is how long a job has to act on SIGTERM.
+const stopGrace = 2 * time.Second
+
+// job is a command that outlives the call that started it.
+type job struct {
+	handle string
+	// process is set before started is.
+	process *sandbox.Process
+	started atomic.Bool
+	// exit and err are set before ended is closed, and the output is complete.
+	ended chan struct{}
+	exit  sandbox.Exit
+	err   error
+
+	mu     sync.Mutex
+	unread ends
+	// recent is the end of the unread output, for a text that spans two writes.
+	recent []byte
+	// awaited holds the text that each waiting call wants.
+	awaited map[chan struct{}][]byte
+}
+
+// follow keeps the job's output until it exits, and kills it if its client goes.
+func (j *job) follow(client *Client) {
+	stdin, output := j.process.Streams[0], j.process.Streams[1]
+	stdin.Close()
+	var copying sync.WaitGroup
+	copying.Go(func() {
+		defer output.Close()
+		_ = pump.Copy(j, output)
+	})
+	go func() {
+		select {
+		case <-client.Gone:
+			j.process.Kill()
+		case <-j.ended:
+		}
+	}()
+	j.exit, j.err = j.process.Wait(context.Background())
+	pump.Finish(output)
+	copying.Wait()
+	j.process.Release()
+	close(j.ended)
+}
+
+func (j *job) running() bool { return !isClosed(j.ended) }
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// Write matches as the output arrives, since the middle of it is not kept.
+func (j *job) Write(p []byte) (int, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.recent = append(j.recent, p...)
+	for seen, text := range j.awaited {
+		if bytes.Contains(j.recent, text) {
+			close(seen)
+			delete(j.awaited, seen)
+		}
+	}
+	j.recent = append(j.recent[:0], j.recent[max(0, len(j.recent)-tool.MaxUntilBytes):]...)
+	return j.unread.Write(p)
+}
+
+// watch returns a channel that is closed once the unread output holds text,
+// which an empty text never is.
+func (j *job) watch(text string) (seen chan struct{}, unwatch func()) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	seen = make(chan struct{})
+	switch {
+	case text == "":
+	case bytes.Contains(bytes.Join([][]byte{j.unread.head, j.unread.tail}, nil), []byte(text)):
+		close(seen)
+	default:
+		j.awaited[seen] = []byte(text)
+	}
+	return seen, func() {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		delete(j.awaited, seen)
+	}
+}
+
+// await returns when seen is closed, the job has ended or limit has passed.
+func (j *job) await(ctx context.Context, seen <-chan struct{}, limit time.Duration) error {
+	select {
+	case <-seen:
+	case <-j.ended:
+	case <-time.After(limit):
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	return nil
+}
+
+// stop asks first, so that a server can remove its lock and socket files.
+func (j *job) stop(ctx context.Context) error {
+	if !j.running() {
+		return nil
+	}
+	j.process.Signal(syscall.SIGTERM)
+	_ = j.await(ctx, nil, stopGrace)
+	j.process.Kill()
+	return j.await(ctx, nil, killLimit)
+}
+
+// report takes the unread output.
+func (j *job) report() (*tool.JobResult, error) {
+	result := &tool.JobResult{Handle: j.handle, Running: j.running(), Notices: []spec.Notice{}}
+	j.mu.Lock()
+	taken := j.unread
+	j.unread, j.recent = ends{}, nil
+	if result.Running {
+		_, _ = j.unread.Write(taken.cutPartialRune())
+	}
+	j.mu.Unlock()
+	result.Output, result.Truncated = taken.String(), taken.omitted() > 0
+	if result.Running {
+		return result, nil
+	}
+	if j.err == nil {
+		result.ExitCode, result.Notices = &j.exit.Code, append(result.Notices, j.exit.Notices...)
+	}
+	return result, j.err
+}
+
+// cutPartialRune removes and returns a last character whose end is yet to come.
+func (e *ends) cutPartialRune() []byte {
+	last := &e.tail
+	if len(e.tail) == 0 {
+		last = &e.head
+	}
+	for n := 1; n < utf8.UTFMax && n <= len(*last); n++ {
+		if rest := (*last)[len(*last)-n:]; utf8.RuneStart(rest[0]) && !utf8.FullRune(rest) {
+			*last, e.total = (*last)[:len(*last)-n], e.total-int64(n)
+			return rest
+		}
+	}
+	return nil
+}
