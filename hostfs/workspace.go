@@ -18,6 +18,12 @@ type Workspace struct {
 	root string
 	pin  *os.File
 	stat unix.Stat_t
+
+	locks locks
+	// journal is the start of the names under which writes note their temporary files.
+	journal string
+	// beforeStage, if set, can fail a write at the named stage.
+	beforeStage func(name string) error
 }
 
 // Bind pins the folder at root, which must be absolute and free of links.
