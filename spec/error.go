@@ -44,6 +44,10 @@ const (
 	IOFailed      Code = "IO_FAILED"
 	EditNoMatch   Code = "EDIT_NO_MATCH"
 	EditAmbiguous Code = "EDIT_AMBIGUOUS"
+
+	CheckpointFailed     Code = "CHECKPOINT_FAILED"
+	UndoConflict         Code = "UNDO_CONFLICT"
+	ConfirmationRequired Code = "CONFIRMATION_REQUIRED"
 )
 
 // catalogue holds what every error of a code shares. Retryable means that the
@@ -83,6 +87,10 @@ var catalogue = map[Code]struct {
 	IOFailed:      {false, "check permissions and free space"},
 	EditNoMatch:   {false, "read the file again and copy the text exactly"},
 	EditAmbiguous: {false, "include more of the surrounding text"},
+
+	CheckpointFailed:     {true, "free some space for the state folder, or have the user set checkpoints.enabled to false"},
+	UndoConflict:         {false, "name other paths, or have the user run `realmctl undo --force`, which saves these edits first"},
+	ConfirmationRequired: {false, "have the user run `realmctl undo` on a terminal, or with --yes"},
 }
 
 // Error is a refusal or failure as every surface reports it.

@@ -33,6 +33,7 @@ type Policy struct {
 	Env             map[string]string `json:"env"`
 	Rootfs          string            `json:"rootfs,omitempty"`
 	Limits          Limits            `json:"limits"`
+	Checkpoints     Checkpoints       `json:"checkpoints"`
 	ToolQueueMs     int64             `json:"toolQueueMs"`
 	StartupBudgetMs int64             `json:"startupBudgetMs"`
 	IdleTimeoutMs   int64             `json:"idleTimeoutMs"`
@@ -60,6 +61,7 @@ func DefaultPolicy() Policy {
 	return Policy{
 		Mode:            Advisory,
 		Limits:          Limits{Pids: 512, MemoryBytes: 1 << 30, CPUs: 2},
+		Checkpoints:     defaultCheckpoints(),
 		ToolQueueMs:     2000,
 		StartupBudgetMs: 30000,
 		IdleTimeoutMs:   1800000,
@@ -106,7 +108,7 @@ func ParsePolicy(data []byte) (*PolicyFile, error) {
 }
 
 // override decodes an entry on top of the base: arrays and plain values
-// replace the base's, while env and limits merge key by key. The base is
+// replace the base's, while env, limits and checkpoints merge key by key. The base is
 // decoded afresh so that the two share no slice or map.
 func override(data []byte, path string, entry jsontext.Value) (Policy, error) {
 	if err := checkPath("the key", path); err != nil {

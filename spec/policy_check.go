@@ -40,6 +40,7 @@ func (p *Policy) check() error {
 		each("hostPorts", p.HostPorts, checkPort),
 		each("mounts", p.Mounts, checkMount),
 		checkEnv(p.Env),
+		p.Checkpoints.check(),
 		checkRange("limits.pids", p.Limits.Pids, minPids, maxPids),
 		checkRange("limits.memoryBytes", p.Limits.MemoryBytes, minMemory, maxMemory),
 		checkRange("limits.cpus", p.Limits.CPUs, minCPUs, maxCPUs),
