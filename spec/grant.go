@@ -2,6 +2,7 @@ package spec
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -47,7 +48,8 @@ func (r Reserved) overlapsState(dir string) bool {
 }
 
 // Admit returns the policy under which a workspace runs, with the source of
-// each mount resolved, or says why it may not run.
+// each mount resolved and its git folder among the mounts, or says why it may
+// not run.
 func (r Reserved) Admit(file *PolicyFile, workspace string) (Policy, error) {
 	if err := r.CheckWorkspace(workspace); err != nil {
 		return Policy{}, err
@@ -63,6 +65,25 @@ func (r Reserved) Admit(file *PolicyFile, workspace string) (Policy, error) {
 			writable = append(writable, Resolve(m.Source))
 		}
 	}
+	var git []Mount
+	if policy.GitDir != "" {
+		policy.GitDir = filepath.Clean(policy.GitDir)
+		git = gitMounts(policy.GitDir)
+		writable = append(writable, git[0].Source)
+		err := CheckGitDir(policy.GitDir)
+		if problem := r.checkMount(git[0].Source, git[0], writable); err == nil && problem != "" {
+			err = errors.New("it " + problem)
+		}
+		if err != nil {
+			return Policy{}, Errorf(PolicyDenied, "cannot mount gitDir: %w", err).WithHint("run `realmctl init` there again, or remove gitDir from %s", file.Path)
+		}
+	}
+	if rootfs := policy.Rootfs; rootfs != "" {
+		policy.Rootfs = Resolve(rootfs)
+		if problem := r.checkMount(rootfs, Mount{Source: policy.Rootfs, Target: "/"}, writable); problem != "" {
+			return Policy{}, Errorf(PolicyDenied, "rootfs %s", problem).WithHint("unpack it in a folder of its own, outside the workspace")
+		}
+	}
 	policy.Mounts = slices.Clone(policy.Mounts)
 	for i, m := range policy.Mounts {
 		resolved := Mount{Source: Resolve(m.Source), Target: filepath.Clean(cmp.Or(m.Target, m.Source)), Writable: m.Writable}
@@ -71,7 +92,22 @@ func (r Reserved) Admit(file *PolicyFile, workspace string) (Policy, error) {
 		}
 		policy.Mounts[i] = resolved
 	}
+	policy.Mounts = append(policy.Mounts, git...)
 	return policy, nil
+}
+
+// CheckMount says why no policy can show a workspace the host's path at the
+// same place, read-only.
+func (r Reserved) CheckMount(path, workspace string) error {
+	mount := Mount{Source: Resolve(path), Target: path}
+	problem := r.checkMount(path, mount, []string{workspace})
+	if reservedInside(path) {
+		problem = "would cover a folder that the sandbox itself provides"
+	}
+	if problem != "" {
+		return Errorf(PolicyDenied, "a mount of %s %s", path, problem)
+	}
+	return nil
 }
 
 // checkMount takes the source as the policy spells it, and the folders that

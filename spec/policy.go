@@ -32,6 +32,7 @@ type Policy struct {
 	Mounts          []Mount           `json:"mounts"`
 	Env             map[string]string `json:"env"`
 	Rootfs          string            `json:"rootfs,omitempty"`
+	GitDir          string            `json:"gitDir,omitempty"`
 	Limits          Limits            `json:"limits"`
 	Checkpoints     Checkpoints       `json:"checkpoints"`
 	ToolQueueMs     int64             `json:"toolQueueMs"`
@@ -94,6 +95,9 @@ func ParsePolicy(data []byte) (*PolicyFile, error) {
 	}
 	if err := doc.check(); err != nil {
 		return nil, err
+	}
+	if doc.GitDir != "" {
+		return nil, invalid("gitDir", "belongs in one workspace's entry under workspaces")
 	}
 	file := &PolicyFile{Base: doc.Policy, Workspaces: map[string]Policy{}}
 	for _, path := range slices.Sorted(maps.Keys(doc.Workspaces)) {

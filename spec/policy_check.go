@@ -25,12 +25,9 @@ func (p *Policy) check() error {
 	if p.Mode != Advisory && p.Mode != FailClosed {
 		return invalid("mode", `must be "advisory" or "fail-closed"`)
 	}
-	if p.Rootfs != "" {
-		if err := checkPath("rootfs", p.Rootfs); err != nil {
-			return err
-		}
-	}
 	return cmp.Or(
+		checkPath("rootfs", cmp.Or(p.Rootfs, "/")),
+		checkPath("gitDir", cmp.Or(p.GitDir, "/")),
 		each("workspaceRoots", p.WorkspaceRoots, checkPath),
 		each("credentialAllow", p.CredentialAllow, checkGlob),
 		each("credentialDeny", p.CredentialDeny, checkGlob),

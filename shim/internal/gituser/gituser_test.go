@@ -1,0 +1,81 @@
+package gituser
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// Each case is put to git as well, which must agree both on the user's own
+// files and on the one that Config writes.
+func TestFindAgreesWithGit(t *testing.T) {
+	const ada = "[user]\n\tname = Ada\n\temail = ada@example.com\n"
+	const work = "[user]\nemail = work@example.com\n"
+	cases := map[string]struct {
+		files map[string]string
+		want  User
+	}{
+		"none":         {nil, User{}},
+		"plain":        {map[string]string{".gitconfig": ada}, User{"Ada", "ada@example.com"}},
+		"xdg is first": {map[string]string{".config/git/config": ada, ".gitconfig": work}, User{"Ada", "work@example.com"}},
+		"windows":      {map[string]string{".gitconfig": "\ufeff[User]\r\nNAME = Åda Ł ; note\r\n"}, User{Name: "Åda Ł"}},
+		"quotes":       {map[string]string{".gitconfig": "[user]\nname = \"A \\\"B\\\" \\\\ #c\\n[core]\"\n"}, User{Name: "A \"B\" \\ #c\n[core]"}},
+		"aliases":      {map[string]string{".gitconfig": "[alias]\nl = \"!f() { git log \\\n\\\"$@\\\"; }; f\"\n[url \"ssh://example.com/\"]\ninsteadOf = e:\n" + ada}, User{"Ada", "ada@example.com"}},
+		"include":      {map[string]string{".gitconfig": "[include]\npath = a\npath = absent\n", "a": ada}, User{"Ada", "ada@example.com"}},
+		"gitdir":       {map[string]string{".gitconfig": ada + "[includeIf \"gitdir:~/work/\"]\npath = ~/w\n", "w": work}, User{"Ada", "work@example.com"}},
+		"gitdir/i":     {map[string]string{".gitconfig": ada + "[includeIf \"gitdir/i:WORK/\"]\npath = w\n", "w": work}, User{"Ada", "work@example.com"}},
+		"other gitdir": {map[string]string{".gitconfig": ada + "[includeIf \"gitdir:~/play/\"]\npath = w\n", "w": work}, User{"Ada", "ada@example.com"}},
+	}
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			home := lay(t, c.files)
+			repo := filepath.Join(home, "work/app")
+			git := func(args ...string) string {
+				cmd := exec.Command("git", args...)
+				cmd.Env = []string{"HOME=" + home, "GIT_CONFIG_NOSYSTEM=1"}
+				out, _ := cmd.Output()
+				return strings.TrimSuffix(string(out), "\n")
+			}
+			git("init", repo)
+			got, err := Find(homeOnly(home), repo+"/.git")
+			if err != nil || got != c.want {
+				t.Errorf("got %q, %v; want %q", got, err, c.want)
+			}
+			written := filepath.Join(lay(t, map[string]string{"config": got.Config()}), "config")
+			for _, config := range [][]string{{"-C", repo, "config"}, {"config", "--file", written}} {
+				if gits := (User{git(append(config, "user.name")...), git(append(config, "user.email")...)}); gits != c.want {
+					t.Errorf("git %v says %q, want %q", config, gits, c.want)
+				}
+			}
+		})
+	}
+}
+
+func TestBrokenConfigKeepsWhatCameBefore(t *testing.T) {
+	for _, rest := range []string{"[oops\n", "x = \"open\n", "x = \\q\n", "[include]\npath = .gitconfig\npath = .gitconfig\n"} {
+		home := lay(t, map[string]string{".gitconfig": "[user]\nname = Ada\n" + rest})
+		if got, _ := Find(homeOnly(home), "/nowhere/.git"); got.Name != "Ada" {
+			t.Errorf("%q: got %q", rest, got)
+		}
+	}
+}
+
+func homeOnly(home string) func(string) string {
+	return func(name string) string { return map[string]string{"HOME": home}[name] }
+}
+
+func lay(t *testing.T, files map[string]string) string {
+	dir := t.TempDir()
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
