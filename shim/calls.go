@@ -71,7 +71,7 @@ func (c *connection) Stream(ctx context.Context, stream api.Realm_StreamServer) 
 }
 
 func newStream(stdio *api.Stdio) *dispatch.Stream {
-	s := &dispatch.Stream{MergeStderr: stdio.MergeStderr}
+	s := &dispatch.Stream{MergeStderr: stdio.MergeStderr, Background: stdio.Background}
 	for _, arg := range stdio.Argv {
 		s.Argv = append(s.Argv, string(arg))
 	}

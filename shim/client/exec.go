@@ -28,6 +28,9 @@ type Command struct {
 	// Stdout must be set. With a nil Stderr it gets both, in their order.
 	Stdout, Stderr io.Writer
 	Terminal       *tool.Terminal
+	// Background is for a command that lives alongside the user's own work, as
+	// a hosted agent does: a path that appears meanwhile is not taken for its own.
+	Background bool
 	// Progress is as in Request.
 	Progress func(message string)
 }
@@ -44,7 +47,7 @@ type Process struct {
 // Exec starts a command. Its streams are binary-clean, and a slow reader slows
 // it down rather than filling memory. Ending ctx kills it.
 func (c *Client) Exec(ctx context.Context, command Command) (*Process, error) {
-	stdio := &api.Stdio{MergeStderr: command.Stderr == nil}
+	stdio := &api.Stdio{MergeStderr: command.Stderr == nil, Background: command.Background}
 	if t := command.Terminal; t != nil {
 		stdio.Terminal = &api.Terminal{Rows: uint32(t.Rows), Columns: uint32(t.Columns), Name: string([]rune(t.Name))}
 	}

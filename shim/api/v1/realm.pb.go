@@ -972,7 +972,10 @@ type Stdio struct {
 	Terminal    *Terminal              `protobuf:"bytes,1,opt,name=terminal,proto3" json:"terminal,omitempty"`
 	MergeStderr bool                   `protobuf:"varint,2,opt,name=merge_stderr,json=mergeStderr,proto3" json:"merge_stderr,omitempty"`
 	// Replaces exec's argv, for arguments that JSON cannot hold.
-	Argv          [][]byte `protobuf:"bytes,3,rep,name=argv,proto3" json:"argv,omitempty"`
+	Argv [][]byte `protobuf:"bytes,3,rep,name=argv,proto3" json:"argv,omitempty"`
+	// The command is no foreground call, so a path that appears while it runs is
+	// not taken for its own.
+	Background    bool `protobuf:"varint,4,opt,name=background,proto3" json:"background,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1026,6 +1029,13 @@ func (x *Stdio) GetArgv() [][]byte {
 		return x.Argv
 	}
 	return nil
+}
+
+func (x *Stdio) GetBackground() bool {
+	if x != nil {
+		return x.Background
+	}
+	return false
 }
 
 type Terminal struct {
@@ -1323,11 +1333,14 @@ const file_shim_api_v1_realm_proto_rawDesc = "" +
 	"\x05input\"_\n" +
 	"\vStreamStart\x12)\n" +
 	"\x04call\x18\x01 \x01(\v2\x15.realm.v1.CallRequestR\x04call\x12%\n" +
-	"\x05stdio\x18\x02 \x01(\v2\x0f.realm.v1.StdioR\x05stdio\"n\n" +
+	"\x05stdio\x18\x02 \x01(\v2\x0f.realm.v1.StdioR\x05stdio\"\x8e\x01\n" +
 	"\x05Stdio\x12.\n" +
 	"\bterminal\x18\x01 \x01(\v2\x12.realm.v1.TerminalR\bterminal\x12!\n" +
 	"\fmerge_stderr\x18\x02 \x01(\bR\vmergeStderr\x12\x12\n" +
-	"\x04argv\x18\x03 \x03(\fR\x04argv\"L\n" +
+	"\x04argv\x18\x03 \x03(\fR\x04argv\x12\x1e\n" +
+	"\n" +
+	"background\x18\x04 \x01(\bR\n" +
+	"background\"L\n" +
 	"\bTerminal\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\rR\x04rows\x12\x18\n" +
 	"\acolumns\x18\x02 \x01(\rR\acolumns\x12\x12\n" +

@@ -45,6 +45,8 @@ type Call struct {
 type Stream struct {
 	Terminal    *tool.Terminal
 	MergeStderr bool
+	// Background marks a command that is no foreground call, such as a hosted agent.
+	Background bool
 	// Argv, if set, replaces exec's.
 	Argv []string
 

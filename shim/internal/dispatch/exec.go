@@ -70,7 +70,9 @@ func (d *Dispatcher) exec(ctx context.Context, c *Call, p *tool.ExecParams) (any
 		command.Argv = []string{"sh", "-c", runScript, "sh", p.Script}
 	}
 	if s := c.Stream; s != nil {
-		command.MergeStderr = s.MergeStderr
+		if command.MergeStderr = s.MergeStderr; s.Background {
+			how = byInteractive
+		}
 		if t := s.Terminal; t != nil {
 			command.Terminal, how = &sandbox.Terminal{Rows: t.Rows, Columns: t.Columns, Name: terminalName(t.Name)}, byInteractive
 		}
