@@ -1,0 +1,127 @@
+package mcp
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// maxLineBytes is far above the parameters that the shim takes, so that a call
+// which is merely too large is refused with its id and a code.
+const maxLineBytes = 32 << 20
+
+// lines is the stdio transport. The SDK's own ends the server at the first
+// line that it cannot read, which would end the session and its jobs, and it
+// answers requests that the client has cancelled.
+type lines struct {
+	in *bufio.Reader
+
+	// mu is held across a write, so that lines do not mix.
+	mu  sync.Mutex
+	out io.Writer
+
+	// wanted holds the requests that are neither answered nor cancelled.
+	wanted sync.Map
+}
+
+func newLines(in io.Reader, out io.Writer) *lines {
+	return &lines{in: bufio.NewReaderSize(in, 64<<10), out: out}
+}
+
+func (l *lines) Connect(context.Context) (sdk.Connection, error) { return l, nil }
+func (l *lines) SessionID() string                               { return "" }
+
+// Close leaves the streams to their owner.
+func (l *lines) Close() error { return nil }
+
+// Read answers the lines that hold no message, and returns the next that does.
+func (l *lines) Read(context.Context) (jsonrpc.Message, error) {
+	for {
+		line, fits, err := l.next()
+		if err != nil {
+			return nil, err
+		}
+		if !fits {
+			err = l.refuse(jsonrpc.CodeInvalidRequest, fmt.Sprintf("the line is over the limit of %d MiB", maxLineBytes>>20))
+		} else if len(line) > 0 {
+			var message jsonrpc.Message
+			if message, err = l.decode(line); message != nil {
+				return message, nil
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// next reads one line, and keeps none of one that is too long.
+func (l *lines) next() (line []byte, fits bool, err error) {
+	for size, more := 0, true; more; {
+		var part []byte
+		if part, more, err = l.in.ReadLine(); err != nil {
+			return nil, false, err
+		}
+		size += len(part)
+		if fits = size <= maxLineBytes; fits {
+			line = append(line, part...)
+		}
+	}
+	return bytes.TrimSpace(line), fits, nil
+}
+
+// decode returns no message for a line that it has answered.
+func (l *lines) decode(line []byte) (jsonrpc.Message, error) {
+	if !json.Valid(line) {
+		return nil, l.refuse(jsonrpc.CodeParseError, "the line is not JSON")
+	}
+	message, err := jsonrpc.DecodeMessage(line)
+	if err != nil {
+		return nil, l.refuse(jsonrpc.CodeInvalidRequest, "the line is not one JSON-RPC 2.0 message; batches are not supported")
+	}
+	switch r, ok := message.(*jsonrpc.Request); {
+	case !ok:
+	case r.IsCall():
+		l.wanted.Store(r.ID, true)
+	case r.Method == "notifications/cancelled":
+		// The SDK gets this too, and ends the call's context.
+		var params sdk.CancelledParams
+		err := json.Unmarshal(r.Params, &params)
+		if id, badID := jsonrpc.MakeID(params.RequestID); errors.Join(err, badID) == nil {
+			l.wanted.Delete(id)
+		}
+	}
+	return message, nil
+}
+
+func (l *lines) refuse(code int, message string) error {
+	return l.send(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":%q}}`, code, message))
+}
+
+func (l *lines) Write(_ context.Context, message jsonrpc.Message) error {
+	if r, ok := message.(*jsonrpc.Response); ok {
+		if _, wanted := l.wanted.LoadAndDelete(r.ID); !wanted {
+			return nil
+		}
+	}
+	line, err := jsonrpc.EncodeMessage(message)
+	if err != nil {
+		return err
+	}
+	return l.send(line)
+}
+
+func (l *lines) send(line []byte) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, err := l.out.Write(append(line, '\n'))
+	return err
+}
