@@ -21,6 +21,8 @@ type Command struct {
 	Terminal *Terminal
 	// MergeStderr sends stderr where stdout goes, which keeps their order.
 	MergeStderr bool
+	// EndsTree leaves none of the command's session behind when it exits.
+	EndsTree bool
 }
 
 // Terminal asks for a pseudo-terminal of the container's own.
@@ -51,7 +53,7 @@ type Exit struct {
 // Run starts c. A program that cannot be found or run is no error: it exits
 // with 127 or 126, as under a shell.
 func (s *Sandbox) Run(ctx context.Context, c Command) (*Process, error) {
-	request := &wire.Command{Dir: []byte(c.Dir), MergeStderr: c.MergeStderr}
+	request := &wire.Command{Dir: []byte(c.Dir), MergeStderr: c.MergeStderr, EndsTree: c.EndsTree}
 	request.MaxProcs, request.MaxData = s.limits.rlimits()
 	for _, arg := range c.Argv {
 		request.Argv = append(request.Argv, []byte(arg))

@@ -16,6 +16,7 @@ type command struct {
 	id       uint64
 	pid      int
 	terminal bool
+	endsTree bool
 	// outputs holds the supervisor's copy of the reading ends, by stream number.
 	outputs map[int]int
 }
@@ -100,7 +101,7 @@ func (s *supervisor) start(id uint64, request *wire.Command) {
 		refuse(wire.Reply{ID: id, Errno: errno, BadDir: failed == stepChdir})
 		return
 	}
-	c := &command{id: id, terminal: request.Terminal != nil, outputs: st.outputs}
+	c := &command{id: id, terminal: request.Terminal != nil, endsTree: request.EndsTree, outputs: st.outputs}
 	s.commands[id] = c
 	if errno == 0 {
 		c.pid, s.running[pid] = pid, c

@@ -151,6 +151,10 @@ func (s *supervisor) reap() {
 		// A child that made the supervisor its tracer is reported on stopping too.
 		if c := s.running[pid]; c != nil && !status.Stopped() {
 			delete(s.running, pid)
+			if c.endsTree {
+				// The kernel does not reuse a pid while a session has it for its id.
+				killTree(pid)
+			}
 			s.reply(wire.Reply{ID: c.id, Exited: true, Value: int(status)})
 		}
 		s.mu.Unlock()

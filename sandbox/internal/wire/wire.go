@@ -63,6 +63,8 @@ type Command struct {
 	Dir         []byte    `json:"dir"`
 	Terminal    *Terminal `json:"terminal,omitempty"`
 	MergeStderr bool      `json:"mergeStderr,omitempty"`
+	// EndsTree kills what is left of the command's session when it exits.
+	EndsTree bool `json:"endsTree,omitempty"`
 	// MaxProcs and MaxData become rlimits unless zero.
 	MaxProcs uint64 `json:"maxProcs,omitempty"`
 	MaxData  uint64 `json:"maxData,omitempty"`

@@ -78,7 +78,7 @@ func commandTools() []Tool {
 			Name: "job_start", Title: "Start a background command", Destructive: true, OpenWorld: true,
 			Description: "Start a command in the background, such as a dev server or a long build, and return a handle for job_output and job_stop. " +
 				"Give until to wait for it to be ready. Later commands reach its ports at 127.0.0.1. " +
-				"Do not add & or nohup. It has no stdin and no timeout, and ends when you disconnect.",
+				"Do not add & or nohup: when the command exits, its children are killed. It has no stdin and no timeout, and ends when you disconnect.",
 		}, help{"argv": argvHelp, "script": scriptHelp, "cwd": cwdHelp, "until": untilHelp, "waitMs": waitHelp}, (*text).job),
 		define[tool.JobOutputParams](Tool{
 			Name: "job_output", Title: "Read a background command", ReadOnly: true,
