@@ -2,6 +2,7 @@ package hostfs
 
 import (
 	"bytes"
+	"context"
 
 	"realm/spec"
 )
@@ -15,8 +16,11 @@ type Replacement struct {
 
 // Replace makes each replacement in the outcome of those before it, and counts
 // the places. Its errors quote no content, since they are logged.
-func Replace(content []byte, edits []Replacement, maxBytes int) (edited []byte, places int, err error) {
+func Replace(ctx context.Context, content []byte, edits []Replacement, maxBytes int) (edited []byte, places int, err error) {
 	for i, e := range edits {
+		if err := ctx.Err(); err != nil {
+			return nil, 0, err
+		}
 		first := bytes.Index(content, e.Old)
 		if first < 0 {
 			return nil, 0, noMatch(content, e.Old, i+1)

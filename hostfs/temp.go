@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"errors"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -85,9 +84,6 @@ func (t *temp) discard() {
 // yet written.
 func (w *Workspace) KeepJournal(prefix string) error {
 	folder, start := filepath.Split(prefix)
-	if err := os.Mkdir(folder, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
 	notes, err := os.ReadDir(folder)
 	if err != nil {
 		return err

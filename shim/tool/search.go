@@ -10,6 +10,8 @@ const (
 	MaxMatchBytes = 400
 	// MaxPatternBytes bounds each of the glob and the pattern.
 	MaxPatternBytes = 4096
+	// MaxGlobAlternatives bounds what a glob's braces multiply out to.
+	MaxGlobAlternatives = 1024
 	// MaxSearchMs is when a search returns what it has found so far.
 	MaxSearchMs = 20000
 )

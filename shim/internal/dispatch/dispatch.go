@@ -55,6 +55,12 @@ func New(s *session.Session) *Dispatcher {
 		"job_start":  define(entry{gate: active}, d.checkJobStart, d.jobStart),
 		"job_output": define(entry{}, checkJobOutput, d.jobOutput),
 		"job_stop":   define(entry{}, nil, d.jobStop),
+		"read":       define(entry{}, checkRead, d.read),
+		"list":       define(entry{}, checkList, d.list),
+		"search":     define(entry{}, checkSearch, d.search),
+		"write":      define(entry{gate: byMode}, checkWrite, d.write),
+		"edit":       define(entry{gate: byMode}, checkEdit, d.edit),
+		"remove":     define(entry{gate: byMode}, checkRemove, d.remove),
 		"status":     define(entry{}, nil, d.status),
 		"retry":      define(entry{}, nil, d.retry),
 	}

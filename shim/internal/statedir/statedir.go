@@ -41,13 +41,16 @@ func (d Dir) Log(key string) string { return d.join("log", key+".log") }
 // Home is the private home, kept from one session to the next.
 func (d Dir) Home(key string) string { return d.join("home", key) }
 
+// Writes starts the name of each note of a write under way in a workspace.
+func (d Dir) Writes(key string) string { return d.join("writes", key+".") }
+
 // Prepare makes the folders, and refuses any that is a link or that another
 // user could have written.
 func (d Dir) Prepare() error {
 	if err := os.MkdirAll(filepath.Dir(string(d)), 0o700); err != nil {
 		return unusable(err)
 	}
-	for _, name := range []string{"", "run", "sessions", "log", "home"} {
+	for _, name := range []string{"", "run", "sessions", "log", "home", "writes"} {
 		if err := os.Mkdir(d.join(name), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 			return unusable(err)
 		}
