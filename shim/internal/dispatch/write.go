@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"io"
 	"strings"
 
@@ -102,7 +103,15 @@ func checkEdit(c *Call, p *tool.EditParams) error {
 	if len(p.Edits) == 0 || len(p.Edits) > tool.MaxEdits {
 		return spec.Errorf(spec.SchemaInvalid, "edits must hold from 1 to %d replacements", tool.MaxEdits)
 	}
+	// A forgotten "new" must not pass for an empty one, which deletes.
+	var given struct{ Edits []struct{ New *string } }
+	if err := json.Unmarshal(c.Params, &given); err != nil {
+		return err
+	}
 	for i := range p.Edits {
+		if given.Edits[i].New == nil {
+			return spec.Errorf(spec.SchemaInvalid, "edit %d has no new text", i+1).WithHint("pass an empty string to delete the old text")
+		}
 		e := &p.Edits[i]
 		for _, text := range []*string{&e.Old, &e.New} {
 			data, err := p.Encoding.Decode(*text)
