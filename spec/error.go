@@ -39,6 +39,9 @@ const (
 	LimitExceeded    Code = "LIMIT_EXCEEDED"
 	Cancelled        Code = "CANCELLED"
 
+	EgressFailed    Code = "EGRESS_FAILED"
+	PortUnavailable Code = "PORT_UNAVAILABLE"
+
 	NotFound      Code = "NOT_FOUND"
 	WrongFileType Code = "WRONG_FILE_TYPE"
 	IOFailed      Code = "IO_FAILED"
@@ -81,6 +84,9 @@ var catalogue = map[Code]struct {
 	WorkspaceInvalid: {false, "choose a project folder with --workspace"},
 	LimitExceeded:    {false, "split the work into smaller calls"},
 	Cancelled:        {true, "call again if the result is still wanted"},
+
+	EgressFailed:    {true, "the host is allowed; check that it can be reached from outside the sandbox"},
+	PortUnavailable: {true, "free the port, or choose another"},
 
 	NotFound:      {false, "check the name"},
 	WrongFileType: {false, "list the parent folder to see what the path is"},
