@@ -53,8 +53,13 @@ type Exit struct {
 // Run starts c. A program that cannot be found or run is no error: it exits
 // with 127 or 126, as under a shell.
 func (s *Sandbox) Run(ctx context.Context, c Command) (*Process, error) {
+	c.Dir = s.inside(c.Dir)
 	request := &wire.Command{Dir: []byte(c.Dir), MergeStderr: c.MergeStderr, EndsTree: c.EndsTree}
-	request.MaxProcs, request.MaxData = s.limits.rlimits()
+	// An engine's container has its rlimits already, and may share its uid,
+	// and so its count of processes, with the host.
+	if s.config.Hosted == nil {
+		request.MaxProcs, request.MaxData = s.limits.rlimits()
+	}
 	for _, arg := range c.Argv {
 		request.Argv = append(request.Argv, []byte(arg))
 	}

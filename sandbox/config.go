@@ -36,6 +36,8 @@ type Config struct {
 	Env map[string]string
 	// Files holds further read-only files by their path inside.
 	Files map[string]string
+	// Hosted, if set, is an engine's container to use instead of making one.
+	Hosted *Hosted
 }
 
 // layout is a Config worked out against this host.

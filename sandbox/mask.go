@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 
 	"realm/spec"
 )
@@ -16,6 +17,10 @@ import (
 func (s *Sandbox) Mask(masks []spec.Mask) error {
 	if len(masks) == 0 {
 		return nil
+	}
+	masks = slices.Clone(masks)
+	for i := range masks {
+		masks[i].Path = s.inside(masks[i].Path)
 	}
 	var batch bytes.Buffer
 	if err := gob.NewEncoder(&batch).Encode(masks); err != nil {

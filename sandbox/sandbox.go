@@ -44,6 +44,9 @@ func Start(ctx context.Context, config Config) (*Sandbox, error) {
 	if _, err := kernelIsRecent(); err != nil {
 		return nil, spec.Classify(err, spec.SandboxStartFailed)
 	}
+	if config.Hosted != nil {
+		return config.Hosted.attach(ctx, config)
+	}
 	l, err := config.layout()
 	if err != nil {
 		return nil, spec.Classify(err, spec.SandboxStartFailed)
@@ -155,7 +158,10 @@ func (s *Sandbox) Stop(grace time.Duration) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
-	_, _ = s.link.call(ctx, wire.Request{Op: wire.Shutdown})
+	// It signals every process, and an engine's are for Hosted.End to end.
+	if s.config.Hosted == nil {
+		_, _ = s.link.call(ctx, wire.Request{Op: wire.Shutdown})
+	}
 	s.link.close()
 	// A process stuck in the kernel can outlast SIGKILL; Reap then reports it.
 	select {

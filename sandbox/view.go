@@ -63,7 +63,7 @@ func (s *Sandbox) verify() error {
 	}
 	// The workspace had to be mounted by path, which may have been swapped.
 	var mounted unix.Stat_t
-	if err := unix.Stat(proc+"/root"+s.config.Workspace, &mounted); err != nil {
+	if err := unix.Stat(proc+"/root"+s.inside(s.config.Workspace), &mounted); err != nil {
 		return fmt.Errorf("find the workspace in the container: %w", err)
 	}
 	if pin := s.config.Pin; mounted.Dev != pin.Dev || mounted.Ino != pin.Ino {

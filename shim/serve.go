@@ -15,6 +15,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
+	"realm/sandbox"
 	"realm/shim/internal/dispatch"
 	"realm/shim/internal/session"
 	"realm/shim/internal/statedir"
@@ -40,8 +41,9 @@ type server struct {
 	vacant chan struct{}
 }
 
-// Serve runs the session of a workspace until it ends.
-func Serve(stateDir, workspace string) error {
+// Serve runs the session of a workspace until it ends: in an engine's
+// container, or if that is nil in one of its own.
+func Serve(stateDir, workspace string, container *sandbox.Hosted) error {
 	unix.CloseOnExec(lockFD)
 	lock, socket := os.NewFile(lockFD, "lock"), os.NewFile(listenerFD, "listener")
 	listener, err := net.FileListener(socket)
@@ -55,6 +57,9 @@ func Serve(stateDir, workspace string) error {
 
 	dir := statedir.Dir(stateDir)
 	s := &server{session: session.New(dir, workspace, uint32(umask)), vacant: make(chan struct{}, 1)}
+	if container != nil {
+		s.session.Host(container)
+	}
 	s.dispatcher = dispatch.New(s.session)
 	go s.accept(listener.(*net.UnixListener))
 	s.run()

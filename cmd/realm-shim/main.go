@@ -1,12 +1,13 @@
-// Command realm-shim owns one workspace's session. realmctl starts it.
+// Command realm-shim owns one workspace's session, started by realmctl, and is
+// an OCI runtime for Podman and containerd.
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 
 	"realm/sandbox"
+	"realm/sandbox/runtime"
 	"realm/shim"
 	"realm/spec"
 )
@@ -23,7 +24,13 @@ func run(verb string, args []string) error {
 	case stage != nil:
 		return stage()
 	case verb == "serve" && len(args) == 2:
-		return shim.Serve(args[0], args[1])
+		return shim.Serve(args[0], args[1], nil)
+	case verb == "serve" && len(args) == 4:
+		container, err := sandbox.OpenHosted(args[2], args[3])
+		if err != nil {
+			return err
+		}
+		return shim.Serve(args[0], args[1], container)
 	case verb == "reap" && len(args) == 1:
 		shim.Reap(args[0])
 	case verb == "doctor":
@@ -31,7 +38,7 @@ func run(verb string, args []string) error {
 	case verb == "--version":
 		fmt.Println("realm-shim", spec.Version())
 	default:
-		return errors.New("this program is started by realmctl; see `realmctl --help`")
+		os.Exit(runtime.Main(os.Args[1:], shim.RuntimeHost{}))
 	}
 	return nil
 }

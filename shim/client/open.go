@@ -192,7 +192,7 @@ func (t Target) spawn(lock *os.File) (conn *net.UnixConn, err error) {
 	// and its reader would never see the end.
 	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
 	shim := &exec.Cmd{
-		Path: binary, Args: []string{binary, "serve", t.StateDir, t.Workspace}, Dir: "/",
+		Path: binary, Args: append([]string{binary, "serve", t.StateDir, t.Workspace}, t.hosted...), Dir: "/",
 		Stdout: log, Stderr: log, ExtraFiles: []*os.File{lock, listener},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}

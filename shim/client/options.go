@@ -35,6 +35,8 @@ type Target struct {
 	Workspace, Policy, StateDir string
 
 	options Options
+	// hosted holds a new shim's further arguments. See Host.
+	hosted []string
 }
 
 // Resolve fills in the defaults.

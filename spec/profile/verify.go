@@ -42,6 +42,8 @@ type Expect struct {
 	Identity *Identity
 	// Writable lists the binds at or below which a mount may be writable.
 	Writable []string
+	// Devices lists where an engine binds its terminal, and /dev/null as a mask.
+	Devices []string
 }
 
 // Verify names every way in which v falls short of the profile.
@@ -73,7 +75,12 @@ func Verify(v View, want Expect) error {
 	if !slices.ContainsFunc(v.Mounts, func(m MountView) bool { return m.Target == "/" }) {
 		fault("it has no root mount")
 	}
-	for _, m := range v.Mounts {
+	for i, m := range v.Mounts {
+		// Under cgroup v1 this one is made read-only by covering it.
+		covered := m.Target == "/sys/fs/cgroup" && slices.ContainsFunc(v.Mounts[i+1:], func(top MountView) bool { return top.Target == m.Target })
+		if covered || slices.Contains(want.Devices, m.Target) && !m.Propagates {
+			continue
+		}
 		if problem := checkMount(m, want.Writable); problem != "" {
 			fault("%q %s", m.Target, problem)
 		}

@@ -78,7 +78,7 @@ func (s *Session) armIdle() {
 		s.life.idle.Stop()
 		s.life.idle = nil
 	}
-	if !s.life.persistent || !s.life.unused() || s.ctx.Err() != nil {
+	if !s.life.persistent || !s.life.unused() || s.ctx.Err() != nil || s.hosted != nil {
 		return
 	}
 	var timer *time.Timer

@@ -33,6 +33,8 @@ type Session struct {
 	realmID string
 	umask   uint32
 	machine *machine.Machine
+	// hosted is nil unless the container is an engine's.
+	hosted *sandbox.Hosted
 	// ctx ends when the session begins to stop.
 	ctx    context.Context
 	cancel context.CancelFunc

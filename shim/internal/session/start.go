@@ -93,6 +93,9 @@ func (s *Session) connect(policy *spec.Policy, left <-chan struct{}) {
 	var reaping sync.WaitGroup
 	reaping.Go(func() { Reap(s.Dir) })
 	id := s.Key + "-" + randomSuffix()
+	if s.hosted != nil {
+		id = s.hosted.ID
+	}
 	box, err := s.build(ctx, id, policy)
 	reaping.Wait()
 	if err != nil {
@@ -117,7 +120,7 @@ func (s *Session) build(ctx context.Context, id string, policy *spec.Policy) (*s
 	config := sandbox.Config{
 		ID: id, Dir: s.Dir.Container(s.Key), Home: s.Dir.Home(s.Key),
 		Workspace: s.Root, Pin: workspace.Stat(), Policy: *policy,
-		StarterPath: os.Getenv("PATH"), Umask: s.umask,
+		StarterPath: os.Getenv("PATH"), Umask: s.umask, Hosted: s.hosted,
 		Env: map[string]string{}, Files: map[string]string{},
 	}
 	for _, g := range s.guards {
@@ -154,6 +157,9 @@ func (s *Session) discard(box *sandbox.Sandbox) {
 // watch turns the unasked end of a container into the error state.
 func (s *Session) watch(box *sandbox.Sandbox) {
 	<-box.Done()
+	if s.hosted != nil && s.hosted.EndsWithin(endNotice) {
+		return
+	}
 	s.building.Lock()
 	defer s.building.Unlock()
 	s.mu.Lock()

@@ -43,6 +43,9 @@ func (s *Session) Stop(reason string) error {
 
 	s.building.Lock()
 	defer s.building.Unlock()
+	if s.hosted != nil {
+		s.hosted.End(stopGrace)
+	}
 	// Only a holder of building replaces the container.
 	if s.box != nil {
 		s.box.Stop(stopGrace)

@@ -1,0 +1,207 @@
+package runtime
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/opencontainers/runc/libcontainer"
+	"github.com/opencontainers/runc/libcontainer/specconv"
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"realm/sandbox"
+	"realm/spec"
+	"realm/spec/profile"
+)
+
+// creation is one container on its way from a bundle to the created state.
+type creation struct {
+	*invocation
+	launch
+	id, dir string
+	options specconv.CreateOpts
+
+	bundle *specs.Spec
+	places spec.Reserved
+	file   *spec.PolicyFile
+	// grants are the user's bind mounts, and attached the one to get a session.
+	grants   []*grant
+	attached *grant
+	limits   spec.Limits
+}
+
+func create(in *invocation, flags *flag.FlagSet) func([]string) error {
+	c := &creation{invocation: in}
+	bundle := flags.String("bundle", ".", "")
+	flags.StringVar(bundle, "b", ".", "")
+	flags.BoolVar(&c.options.NoPivotRoot, "no-pivot", false, "")
+	flags.BoolVar(&c.options.NoNewKeyring, "no-new-keyring", false, "")
+	c.declare(flags)
+	return func(args []string) error {
+		if len(args) != 1 {
+			return errors.New("name one container, after the flags")
+		}
+		c.id, c.dir = args[0], filepath.Join(in.root, args[0])
+		// Paths in flags are relative to where the runtime was started.
+		var err error
+		if c.places, err = in.host.Places(in.policy, in.stateDir); err != nil {
+			return err
+		}
+		if err := c.prepare(); err != nil {
+			return err
+		}
+		// specconv takes the current folder for the bundle's.
+		if err := os.Chdir(*bundle); err != nil {
+			return err
+		}
+		if err := c.admit(); err != nil {
+			return err
+		}
+		return c.build()
+	}
+}
+
+// admit reads the bundle and the policy, and refuses before anything is made.
+func (c *creation) admit() (err error) {
+	c.bundle = &specs.Spec{}
+	if err := readJSON("config.json", c.bundle); err != nil {
+		return err
+	}
+	if err := profile.CheckBundle(c.bundle, isHostNamespace); err != nil {
+		return err
+	}
+	if c.file, err = spec.LoadPolicy(c.places.Policy); err != nil {
+		return err
+	}
+	if err := c.admitMounts(); err != nil {
+		return err
+	}
+	c.limits = c.file.Base.Limits
+	if c.attached != nil {
+		c.limits = c.attached.policy.Limits
+	} else if len(c.grants) > 0 {
+		c.limits = c.grants[0].policy.Limits
+	}
+	return nil
+}
+
+func isHostNamespace(ns specs.LinuxNamespace) bool {
+	name := map[specs.LinuxNamespaceType]string{specs.PIDNamespace: "pid", specs.IPCNamespace: "ipc", specs.NetworkNamespace: "net"}[ns.Type]
+	return sameFile(ns.Path, "/proc/self/ns/"+name)
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
+}
+
+// build leaves nothing behind if it fails.
+func (c *creation) build() (err error) {
+	own, err := c.ownBinds()
+	if err != nil {
+		return err
+	}
+	hardening := profile.Hardening{Limits: c.limits, Cgroup: sandbox.CgroupLimits(c.limits, c.systemd), Own: own, NoPivot: c.options.NoPivotRoot}
+	if err := profile.Harden(c.bundle, hardening); err != nil {
+		return err
+	}
+	c.options.Spec, c.options.CgroupName, c.options.UseSystemdCgroup = c.bundle, c.id, c.systemd
+	c.options.RootlessEUID, c.options.RootlessCgroups = os.Geteuid() != 0, sandbox.Rootless()
+	config, err := specconv.CreateLibcontainerConfig(&c.options)
+	if err != nil {
+		return err
+	}
+	// Kept in the container's config, these also bind each later exec.
+	config.AppArmorProfile = c.bundle.Process.ApparmorProfile
+	if config.Rlimits, err = rlimits(c.bundle.Process.Rlimits); err != nil {
+		return err
+	}
+	container, err := libcontainer.Create(c.root, c.id, config)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, c.destroy(container))
+		}
+	}()
+	if err := c.furnish(own); err != nil {
+		return err
+	}
+	record := &sandbox.Record{Process: c.bundle.Process, Limits: hardening.Cgroup, Resources: c.bundle.Linux.Resources, Expect: profile.Expectation(c.bundle)}
+	if c.attached != nil {
+		record.Workspace = c.attached.target
+	}
+	if err := record.Save(c.dir); err != nil {
+		return err
+	}
+	process, err := c.process(c.bundle.Process)
+	if err != nil {
+		return err
+	}
+	process.Init = true
+	if err := container.Start(process); err != nil {
+		return err
+	}
+	pid, err := process.Pid()
+	if err != nil {
+		return err
+	}
+	if err := c.guard(container, pid, record.Expect); err != nil {
+		return err
+	}
+	return c.writePid(pid)
+}
+
+// guard runs while the container's first process still waits for `start`.
+func (c *creation) guard(container *libcontainer.Container, pid int, want profile.Expect) error {
+	var masks []spec.Mask
+	for _, g := range c.grants {
+		// It had to be mounted by path, which may have been swapped since it
+		// was judged; and a mask is passed over if its path is not there.
+		if mounted, err := os.Stat(fmt.Sprintf("/proc/%d/root%s", pid, g.target)); err != nil || !os.SameFile(mounted, g.judged) {
+			return fmt.Errorf("what is mounted at %q is not the %q that the policy granted", g.target, g.source)
+		}
+		masks = append(masks, g.masks...)
+	}
+	if err := sandbox.Confirm(container, masks, want, c.limits); err != nil || c.attached == nil {
+		return err
+	}
+	return c.host.Attach(c.places, c.attached.source, c.root, c.id)
+}
+
+// ownBinds returns what masks and a session need inside. A container with
+// neither gets nothing of Realm's.
+func (c *creation) ownBinds() ([]profile.Bind, error) {
+	var binds []profile.Bind
+	for _, g := range c.grants {
+		if len(g.masks) > 0 || g == c.attached {
+			binds = append(binds, profile.Bind{Source: g.source, Target: profile.Shadow + g.target})
+		}
+	}
+	if len(binds) == 0 {
+		return nil, nil
+	}
+	binds = append(binds, profile.Bind{Source: sandbox.OwnFolder(c.dir), Target: spec.OwnDir})
+	if c.attached == nil {
+		return binds, nil
+	}
+	binary, err := os.Executable()
+	return append(binds, profile.Bind{Source: binary, Target: profile.Supervisor}), err
+}
+
+// furnish makes the folder that is bound read-only at spec.OwnDir.
+func (c *creation) furnish(binds []profile.Bind) error {
+	if len(binds) == 0 {
+		return nil
+	}
+	own := sandbox.OwnFolder(c.dir)
+	at := func(inside string) string { return filepath.Join(own, filepath.Base(inside)) }
+	return errors.Join(
+		os.Mkdir(own, 0o755), os.Chmod(own, 0o755), os.Mkdir(at(profile.MaskDir), 0), os.Mkdir(at(profile.Shadow), 0),
+		os.WriteFile(at(profile.MaskFile), nil, 0), os.WriteFile(at(profile.Supervisor), nil, 0),
+	)
+}

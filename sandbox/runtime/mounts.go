@@ -1,0 +1,226 @@
+package runtime
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"realm/spec"
+	"realm/spec/profile"
+)
+
+// workspaceAnnotation names the bound folder that gets a session. No annotation
+// names a policy or adds a mount: Podman 4 copies an image's into the bundle.
+const workspaceAnnotation = "realm.workspace"
+
+// grant is a user's bind mount that the policy allows.
+type grant struct {
+	// source is on the host and target inside. Both are free of links.
+	source, target string
+	judged         fs.FileInfo
+	policy         spec.Policy
+	// masks are by their paths inside.
+	masks []spec.Mask
+}
+
+// admitMounts judges each bind mount, and pins down the paths of every mount
+// so that what is judged is what is mounted.
+func (c *creation) admitMounts() error {
+	bundleDir, err := os.Getwd()
+	if err != nil {
+		return err
+	}
+	hostPath := func(path string) string {
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(bundleDir, path)
+		}
+		return spec.Resolve(path)
+	}
+	rootfs := hostPath(c.bundle.Root.Path)
+	c.bundle.Root.Path = rootfs
+	if rootfs == "/" || c.places.Home != "" && spec.Within(spec.Resolve(c.places.Home), rootfs) {
+		return profile.Refusal("--rootfs", "%q would show the host's own files", rootfs)
+	}
+	for i := range c.bundle.Mounts {
+		m := &c.bundle.Mounts[i]
+		inside, err := securejoin.SecureJoin(rootfs, m.Destination)
+		if err != nil {
+			return err
+		}
+		if m.Destination = filepath.Join("/", strings.TrimPrefix(inside, rootfs)); !profile.IsBind(*m) {
+			continue
+		}
+		if m.Source == "/sys" && m.Destination == "/sys" {
+			// Rootless engines bind it where they do not expect to own the network.
+			*m = specs.Mount{Destination: "/sys", Type: "sysfs", Source: "sysfs", Options: []string{"noexec"}}
+			continue
+		}
+		if m.Source == "/sys/fs/cgroup" && m.Destination == m.Source {
+			*m = specs.Mount{Destination: m.Source, Type: "cgroup", Source: "cgroup", Options: []string{"noexec"}}
+			continue
+		}
+		m.Source = hostPath(m.Source)
+		if err := c.admitBind(m, engine{bundle: spec.Resolve(bundleDir), id: c.id}); err != nil {
+			return err
+		}
+	}
+	return c.findAttached()
+}
+
+func (c *creation) admitBind(m *specs.Mount, e engine) error {
+	flag := fmt.Sprintf("--volume %q", m.Source)
+	info, err := os.Stat(m.Source)
+	if err != nil {
+		return fmt.Errorf("%s: %w", flag, err)
+	}
+	if socket := engineSocketNear(m.Source); socket != "" {
+		return refuseSocket(flag, socket)
+	}
+	switch mode := info.Mode(); {
+	case mode&fs.ModeDevice != 0, spec.Within(m.Source, "/dev") && !spec.Within(m.Source, "/dev/shm"):
+		return profile.Refusal("--device or "+flag, "it is or holds a host device")
+	case !mode.IsDir() && !mode.IsRegular():
+		return profile.Refusal(flag, "a socket or FIFO leads to a process on the host")
+	case profile.KernelPath(m.Destination):
+		return profile.Refusal(flag, "nothing may be bound at %q", m.Destination)
+	}
+	owned, writable := e.owns(m.Source, info)
+	if !owned {
+		g := &grant{source: m.Source, target: m.Destination, judged: info}
+		if writable, err = c.admitGrant(flag, g); err != nil {
+			return err
+		}
+		c.grants = append(c.grants, g)
+	}
+	if !writable {
+		m.Options = append(m.Options, "ro")
+	}
+	return nil
+}
+
+// admitGrant takes a source within one of the policy's mounts or workspaceRoots.
+func (c *creation) admitGrant(flag string, g *grant) (writable bool, err error) {
+	workspace := c.workspaceOf(g)
+	if policy := c.file.For(workspace); policy.Grants(workspace) {
+		if g.policy, err = c.places.Admit(c.file, workspace); err != nil {
+			cause := spec.Classify(err, spec.PolicyDenied)
+			return false, profile.Refusal(flag, "%s", cause.Reason).WithHint("%s", cause.Hint)
+		}
+		return c.mask(flag, g, workspace)
+	}
+	// The mounts of a workspace's entry count where that workspace is named.
+	g.policy = c.file.For(spec.Resolve(cmp.Or(c.annotated(), "/")))
+	for _, granted := range g.policy.Mounts {
+		if spec.Within(g.source, spec.Resolve(granted.Source)) {
+			if err := c.places.CheckMount(g.source, os.DevNull); err != nil {
+				return false, profile.Refusal(flag, "%s", spec.Classify(err, spec.PolicyDenied).Reason)
+			}
+			return granted.Writable, g.hideSockets(flag)
+		}
+	}
+	return false, profile.Refusal(flag, "the policy does not grant it").
+		WithHint("run `realmctl init` in that folder, or add it to mounts in %s", c.places.Policy)
+}
+
+// workspaceOf returns the folder whose rules cover a source. Rules go by names
+// such as .git/hooks and .aws/credentials, which binding only a part would
+// hide: so it is the enclosing checkout, or else the folder above any dotted name.
+func (c *creation) workspaceOf(g *grant) string {
+	workspace := g.source
+	if !g.judged.IsDir() {
+		workspace = filepath.Dir(workspace)
+	}
+	for dir := workspace; dir != "/"; dir = filepath.Dir(dir) {
+		if policy := c.file.For(dir); !policy.Grants(dir) {
+			break
+		}
+		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+			return dir
+		}
+		if above := c.file.For(filepath.Dir(dir)); strings.HasPrefix(filepath.Base(dir), ".") && above.Grants(filepath.Dir(dir)) {
+			workspace = filepath.Dir(dir)
+		}
+	}
+	return workspace
+}
+
+// mask keeps those of a workspace's masks that fall within the source.
+func (c *creation) mask(flag string, g *grant, workspace string) (writable bool, err error) {
+	masks, err := c.host.Masks(&g.policy, workspace)
+	if err != nil {
+		return false, fmt.Errorf("%s: %w", flag, err)
+	}
+	writable = true
+	for _, m := range masks {
+		switch covers := spec.Within(g.source, m.Path); {
+		case covers && m.Kind == spec.MaskHide:
+			return false, profile.Refusal(flag, "it is a credential").WithHint("leave it out, or add it to credentialAllow")
+		case covers:
+			writable = writable && m.Kind != spec.MaskReadOnly
+		case spec.Within(m.Path, g.source) && isEngineSocket(m.Path):
+			return false, refuseSocket(flag, m.Path)
+		case spec.Within(m.Path, g.source):
+			g.add(m.Path, m.Kind)
+		}
+	}
+	return writable, nil
+}
+
+func (g *grant) add(hostPath string, kind spec.MaskKind) {
+	g.masks = append(g.masks, spec.Mask{Path: g.target + strings.TrimPrefix(hostPath, g.source), Kind: kind})
+}
+
+// hideSockets covers the host's sockets, which a read-only bind leaves connectable.
+func (g *grant) hideSockets(flag string) error {
+	return filepath.WalkDir(g.source, func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			// What cannot be listed may still be entered.
+			g.add(path, spec.MaskHide)
+		case entry.Type() != fs.ModeSocket:
+		case isEngineSocket(path):
+			return refuseSocket(flag, path)
+		default:
+			g.add(path, spec.MaskHide)
+		}
+		return nil
+	})
+}
+
+func (c *creation) annotated() string { return c.bundle.Annotations[workspaceAnnotation] }
+
+func (c *creation) findAttached() error {
+	dir, named := c.bundle.Annotations[workspaceAnnotation]
+	if !named {
+		return nil
+	}
+	flag := fmt.Sprintf("--annotation %s=%q", workspaceAnnotation, dir)
+	if !filepath.IsAbs(dir) {
+		return profile.Refusal(flag, "it must be an absolute path on the host").WithHint(`pass "$PWD"`)
+	}
+	workspace := spec.Resolve(dir)
+	policy, err := c.places.Admit(c.file, workspace)
+	if err != nil {
+		cause := spec.Classify(err, spec.PolicyDenied)
+		return profile.Refusal(flag, "%s", cause.Reason).WithHint("%s", cause.Hint)
+	}
+	i := slices.IndexFunc(c.grants, func(g *grant) bool { return g.source == workspace && g.judged.IsDir() })
+	if i < 0 {
+		return profile.Refusal(flag, "that folder is not bound in the container").WithHint("add --volume %[1]s:%[1]s", workspace)
+	}
+	c.attached = c.grants[i]
+	c.attached.policy = policy
+	for _, g := range c.grants {
+		if g != c.attached && (spec.Within(g.source, workspace) || spec.Within(workspace, g.source)) {
+			return profile.Refusal(fmt.Sprintf("--volume %q", g.source), "it would show the workspace a second time, past its guards")
+		}
+	}
+	return nil
+}
