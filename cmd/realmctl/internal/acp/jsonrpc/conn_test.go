@@ -55,6 +55,7 @@ var lines = []struct {
 	{"scalar", `null`, invalid, 0},
 	{"object id", `{"jsonrpc":"2.0","id":{},"method":"m"}`, invalid, 0},
 	{"boolean id", `{"jsonrpc":"2.0","id":true,"method":"m"}`, invalid, 0},
+	{"long id", `{"jsonrpc":"2.0","id":"` + strings.Repeat("x", maxIDBytes) + `","method":"m"}`, invalid, 0},
 	{"old version", `{"jsonrpc":"1.0","id":7,"method":"m"}`, invalid7, 0},
 	{"method in capitals", `{"jsonrpc":"2.0","id":7,"Method":"m"}`, invalid7, 0},
 	{"numeric method", `{"jsonrpc":"2.0","method":1}`, invalid, 0},

@@ -24,8 +24,12 @@ const (
 	ResourceNotFound = -32002
 )
 
-// maxBatch bounds the answers that one line can ask for.
-const maxBatch = 1024
+const (
+	// maxBatch bounds the answers that one line can ask for.
+	maxBatch = 1024
+	// maxIDBytes bounds what is remembered of a request until its answer.
+	maxIDBytes = 1024
+)
 
 // Raw is JSON as it was read.
 type Raw = jsontext.Value
@@ -138,8 +142,8 @@ func parseMessage(raw Raw) entry {
 	if raw.Kind() != '{' || Decode(raw, &m) != nil {
 		return faulty(nil, InvalidRequest, "Invalid Request: a message must be an object")
 	}
-	if kind := m.ID.Kind(); m.ID != nil && kind != '"' && kind != '0' && kind != 'n' {
-		return faulty(nil, InvalidRequest, "Invalid Request: id must be a string, a number or null")
+	if kind := m.ID.Kind(); m.ID != nil && kind != '"' && kind != '0' && kind != 'n' || len(m.ID) > maxIDBytes {
+		return faulty(nil, InvalidRequest, "Invalid Request: id must be a string, a number or null, of at most 1 KiB")
 	}
 	if m.Method == nil && m.ID != nil && (m.Result != nil || m.Error != nil) {
 		return entry{Message: parseResponse(m.ID, m.Result, m.Error)}
