@@ -62,6 +62,10 @@ func (c *Config) layout() (*layout, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A workspace under /var/tmp must be at that path, not behind the link to /tmp.
+	root.nodes = slices.DeleteFunc(root.nodes, func(n skeleton.Node) bool {
+		return spec.Within(n.Path, "/var") && slices.ContainsFunc(own, func(b profile.Bind) bool { return spec.Within(b.Target, n.Path) })
+	})
 	env := c.environment(id, userName)
 	l := &layout{nodes: root.nodes, input: profile.Input{
 		Identity:     id,

@@ -38,6 +38,8 @@ type Sandbox struct {
 	lost error
 }
 
+var errLaunch = errors.New("cannot create the container")
+
 // Start creates a container and verifies it. On an error, which is a
 // *spec.Error, nothing of the container is left.
 func Start(ctx context.Context, config Config) (*Sandbox, error) {
@@ -55,7 +57,7 @@ func Start(ctx context.Context, config Config) (*Sandbox, error) {
 	s, err := start(ctx, config, l, plan)
 	// libcontainer's errors have no types. A host that refuses cgroups, as an
 	// outer container does, still gets a sandbox whose status says so.
-	if err != nil && plan.path != "" && spec.CodeOf(err) == spec.Internal && strings.Contains(err.Error(), "cgroup") {
+	if err != nil && plan.path != "" && errors.Is(err, errLaunch) && strings.Contains(err.Error(), "cgroup") {
 		s, err = start(ctx, config, l, cgroupPlan{why: err.Error()})
 	}
 	switch {
@@ -83,7 +85,7 @@ func start(ctx context.Context, config Config, l *layout, plan cgroupPlan) (_ *S
 	}()
 	cgroupPaths, err := s.launch(l, plan)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", errLaunch, err)
 	}
 	if err := s.Probe(ctx); err != nil {
 		return nil, s.explain(err)

@@ -109,6 +109,7 @@ func (s *system) furnish(id profile.Identity, userName, groupName string, extra 
 		s.file(path, content)
 	}
 	s.link("/etc/mtab", "/proc/self/mounts")
+	s.link(profile.DevLink, "/dev")
 	s.link("/var/tmp", "/tmp")
 	s.link("/var/run", "/run")
 	s.nodes = append(s.nodes,

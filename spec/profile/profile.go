@@ -28,6 +28,9 @@ const (
 	// a pin made here leaves the visible tree free of mount boundaries, across
 	// which rename and link would fail.
 	Shadow = spec.OwnDir + "/shadow"
+	// DevLink leads to /dev. The root is built at the host's /dev/pts, and
+	// libcontainer would take a target of that name for the root itself.
+	DevLink = spec.OwnDir + "/dev"
 )
 
 // Hostname is the same in every container, so that it tells nothing of the host.
@@ -103,7 +106,8 @@ func Build(in Input) (*specs.Spec, error) {
 			Resources:         Resources(in.Limits),
 			Seccomp:           filter,
 			MaskedPaths:       MaskedPaths(),
-			ReadonlyPaths:     ReadonlyPaths(),
+			// Under cgroup v1, libcontainer leaves the folder of controllers writable.
+			ReadonlyPaths: append(ReadonlyPaths(), "/sys/fs/cgroup"),
 			// The loopback is private, so a dev server may take port 80.
 			Sysctl: map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"},
 		},
@@ -170,7 +174,7 @@ func mounts(in Input) []specs.Mount {
 		kernel("/proc", "proc", "nodev"),
 		kernel("/sys", "sysfs", "nodev", "ro"),
 		kernel("/dev", "tmpfs", "ro", "mode=755", "size=64k"),
-		kernel("/dev/pts", "devpts", "newinstance", "ptmxmode=0666", "mode=0620", "max=256"),
+		kernel(DevLink+"/pts", "devpts", "newinstance", "ptmxmode=0666", "mode=0620", "max=256"),
 	}
 	if in.CgroupsPath != "" {
 		// Go and the JVM size their heaps and thread pools from these files.

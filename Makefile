@@ -1,0 +1,49 @@
+PREFIX ?= /usr/local
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+
+# Without seccomp the shim refuses to start a sandbox. The others keep CRIU out
+# and let it link statically, so that it runs on any root file system.
+TAGS := seccomp,runc_nocriu,netgo,osusergo
+GO_FLAGS := -trimpath -tags $(TAGS)
+LD_FLAGS := -s -w -X realm/spec.version=$(VERSION)
+BIN ?= bin
+
+.PHONY: build try test test-long bench lint install uninstall clean
+
+build:
+	CGO_ENABLED=0 go build $(GO_FLAGS) -ldflags '$(LD_FLAGS)' -o $(BIN)/realmctl ./cmd/realmctl
+	CGO_ENABLED=1 go build $(GO_FLAGS) -ldflags '$(LD_FLAGS) -linkmode external -extldflags -static' -o $(BIN)/realm-shim ./cmd/realm-shim
+
+try:
+	hack/setup.sh build
+	$(MAKE) build
+	hack/try.sh
+
+test:
+	hack/setup.sh test
+	$(MAKE) build
+	hack/test.sh $(TAGS)
+
+test-long:
+	hack/setup.sh long
+	$(MAKE) build
+	REALM_LONG=1 hack/test.sh $(TAGS),long
+
+bench:
+	hack/setup.sh bench
+	$(MAKE) build
+	hack/bench.sh $(TAGS) $(BENCH)
+
+lint:
+	go vet -tags $(TAGS),long ./...
+	PATH="$(CURDIR)/.cache/bin:$$PATH" golangci-lint run
+
+install: build
+	install -d $(DESTDIR)$(PREFIX)/bin
+	install -m 755 $(BIN)/realm* $(DESTDIR)$(PREFIX)/bin
+
+uninstall:
+	rm -f $(DESTDIR)$(PREFIX)/bin/realmctl $(DESTDIR)$(PREFIX)/bin/realm-shim
+
+clean:
+	rm -rf bin dist

@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"realm/shim/client"
+	"realm/shim/tool"
+)
+
+const exitStatuses = `The exit status is the command's, or 128+N for signal N; 124 after a timeout, 125 when Realm refuses,
+126 when the program cannot be run and 127 when it is not found.`
+
+func (a *app) execCommand() *cobra.Command {
+	return a.commandRunner(client.Lingering, &cobra.Command{
+		Use: "exec [--timeout D] -- ARGV...", Short: "Run a command in the workspace's session",
+		Long:    "Runs a command in the session, starting that if need be. /tmp and background processes last between commands.\n\n" + exitStatuses,
+		Example: "  realmctl exec -- go test ./...\n  realmctl exec --timeout 30s -- sh -c 'make && ./a.out'",
+	})
+}
+
+func (a *app) runCommand() *cobra.Command {
+	return a.commandRunner(client.OneCommand, &cobra.Command{
+		Use: "run [--timeout D] -- ARGV...", Short: "Run one command in a session that ends with it",
+		Long:    "Runs a command in a session that ends with it. With no policy file, the workspace alone is granted.\n\n" + exitStatuses,
+		Example: "  realmctl run -- make test",
+	})
+}
+
+func (a *app) commandRunner(life client.Lifetime, command *cobra.Command) *cobra.Command {
+	var timeout time.Duration
+	command.Flags().DurationVar(&timeout, "timeout", 0, "kill the command after this long, such as 30s or 5m")
+	// What follows the program's name is the program's, with or without "--".
+	command.Flags().SetInterspersed(false)
+	command.Annotations = map[string]string{runsCommand: "yes"}
+	command.Args = func(_ *cobra.Command, argv []string) error {
+		switch {
+		case len(argv) == 0:
+			return usageError("name a command after --")
+		case timeout < 0:
+			return usageError("--timeout must not be negative")
+		}
+		return nil
+	}
+	command.RunE = func(cmd *cobra.Command, argv []string) error {
+		return a.execute(cmd.Context(), life, tool.ExecParams{Argv: argv, TimeoutMs: (timeout + time.Millisecond - 1).Milliseconds()})
+	}
+	return command
+}
+
+func (a *app) shellCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "shell", Short: "Open a shell in the workspace's session", Args: cobra.NoArgs,
+		Example: "  realmctl shell", Annotations: map[string]string{runsCommand: "yes"},
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			argv := []string{"sh", "-c", "if command -v bash >/dev/null; then exec bash; else exec sh; fi"}
+			return a.execute(cmd.Context(), client.Lingering, tool.ExecParams{Argv: argv})
+		},
+	}
+}
+
+func (a *app) execute(ctx context.Context, life client.Lifetime, params tool.ExecParams) error {
+	c, err := a.open(ctx, life)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	if err := c.StartError(); err != nil {
+		return err
+	}
+	params.Cwd = subfolder(c.Target().Workspace)
+	var result *tool.ExecResult
+	if a.json {
+		if err = c.Call(ctx, client.Request{Tool: "exec", Params: params, User: true}, &result); result != nil {
+			_ = a.report(result, nil)
+		}
+	} else if result, err = attach(ctx, c, params); result != nil {
+		showNotices(result.Notices)
+	}
+	if err == nil && result.ExitCode != 0 {
+		return exitStatus(result.ExitCode)
+	}
+	return err
+}

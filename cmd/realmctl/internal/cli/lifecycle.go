@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"realm/shim/client"
+	"realm/shim/tool"
+	"realm/spec"
+)
+
+func (a *app) upCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "up", Short: "Start the workspace's session", Args: cobra.NoArgs,
+		Long:    "Starts the session, or keeps the one that is there. It lasts until `down`, or until it has been idle for idleTimeoutMs.",
+		Example: "  realmctl up\n  realmctl up --workspace ~/src/app --json",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := a.open(cmd.Context(), client.Persistent)
+			if err != nil {
+				return err
+			}
+			defer c.Close()
+			return a.reportStart(c.Opened(), c.StartError())
+		},
+	}
+}
+
+// reportStart turns any state but active into a refusal.
+func (a *app) reportStart(status tool.Status, err error) error {
+	if err != nil {
+		return err
+	}
+	if status.State != tool.Active {
+		return spec.Errorf(spec.RealmNotActive, "the sandbox is in state %s: %s", status.State, status.Reason).WithHint("fix the cause, then run `realmctl retry`")
+	}
+	return a.report(status, func() {
+		say("%s is active", status.WorkspaceRoot)
+		for name, limit := range status.Limits.All() {
+			if !limit.Enforced {
+				warn("notice: limits."+name+" is not enforced: "+limit.Detail, "")
+			}
+		}
+	})
+}
+
+func (a *app) downCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "down", Short: "End the workspace's session and all that runs in it", Args: cobra.NoArgs,
+		Example: "  realmctl down",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			target, err := a.options.Resolve()
+			if err != nil {
+				return err
+			}
+			ended, err := target.Down(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return a.report(map[string]any{"workspaceRoot": target.Workspace, "state": tool.Unbound, "ended": ended}, func() {
+				if ended {
+					say("%s is down", target.Workspace)
+				} else {
+					say("%s has no session", target.Workspace)
+				}
+			})
+		},
+	}
+}
+
+func (a *app) retryCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "retry", Short: "Make the sandbox again after an error", Args: cobra.NoArgs,
+		Long:    "From the error state, reads the policy again and makes a new sandbox. In any other state it only checks the one that is there.",
+		Example: "  realmctl retry",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := a.connect()
+			if err != nil {
+				return err
+			}
+			defer c.Close()
+			var status tool.Status
+			err = c.Call(cmd.Context(), client.Request{Tool: "retry", User: true}, &status)
+			return a.reportStart(status, err)
+		},
+	}
+}

@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"realm/cmd/realmctl/internal/text"
+	"realm/shim/client"
+	"realm/spec"
+)
+
+func (a *app) policyCommand() *cobra.Command {
+	check := &cobra.Command{
+		Use: "check", Short: "Check the policy, and show what it grants this workspace", Args: cobra.NoArgs,
+		Example: "  realmctl policy check\n  realmctl policy check --policy draft.json --json",
+		RunE: func(*cobra.Command, []string) error {
+			target, err := a.options.Resolve()
+			if err != nil {
+				return err
+			}
+			verdict, err := checkPolicy(target)
+			if err != nil {
+				return err
+			}
+			return a.report(verdict, verdict.describe)
+		},
+	}
+	schema := &cobra.Command{
+		Use: "schema", Short: "Print the policy's JSON Schema", Args: cobra.NoArgs,
+		Example: "  realmctl policy schema > ~/.config/realm/policy.schema.json",
+		Run:     func(*cobra.Command, []string) { fmt.Print(spec.PolicySchema) },
+	}
+	return parent("policy", "Check the policy, or print its schema", check, schema)
+}
+
+type policyVerdict struct {
+	PolicyPath    string `json:"policyPath"`
+	Missing       bool   `json:"missing"`
+	WorkspaceRoot string `json:"workspaceRoot"`
+	Granted       bool   `json:"granted"`
+	// Refusal says why the workspace is not granted.
+	Refusal *spec.Error `json:"refusal,omitempty"`
+	Policy  spec.Policy `json:"policy"`
+}
+
+// checkPolicy fails for a bad policy, but not for a folder that a good one leaves out.
+func checkPolicy(target client.Target) (*policyVerdict, error) {
+	file, err := spec.LoadPolicy(target.Policy)
+	if err != nil {
+		return nil, err
+	}
+	v := &policyVerdict{PolicyPath: file.Path, Missing: file.Missing, WorkspaceRoot: target.Workspace, Policy: file.For(target.Workspace)}
+	reserved := spec.Reserve(target.Policy, target.StateDir)
+	if _, err = reserved.Admit(file, target.Workspace); err == nil {
+		v.Granted = true
+		return v, nil
+	}
+	if v.Policy.Grants(target.Workspace) && reserved.CheckWorkspace(target.Workspace) == nil {
+		return nil, err
+	}
+	v.Refusal = spec.Classify(err, spec.PolicyDenied)
+	return v, nil
+}
+
+func (v *policyVerdict) describe() {
+	if v.Missing {
+		say("%s does not exist, so nothing is granted; `realmctl init` makes it", v.PolicyPath)
+		return
+	}
+	say("%s is valid", v.PolicyPath)
+	p := v.Policy
+	rows := [][]string{{"workspace", v.WorkspaceRoot + " is granted"}}
+	if !v.Granted {
+		rows[0][1] = v.Refusal.Reason
+	}
+	rows = append(rows,
+		[]string{"roots", strings.Join(p.WorkspaceRoots, ", ")},
+		[]string{"mode", string(p.Mode)},
+		[]string{"shellEnabled", fmt.Sprint(p.ShellEnabled)},
+		[]string{"limits", fmt.Sprintf("%d pids, %s, %v CPUs", p.Limits.Pids, text.Bytes(p.Limits.MemoryBytes), p.Limits.CPUs)},
+	)
+	for _, m := range p.Mounts {
+		rows = append(rows, []string{"mount", m.Source + map[bool]string{true: " (writable)", false: " (read-only)"}[m.Writable]})
+	}
+	for _, e := range p.EgressAllow {
+		rows = append(rows, []string{"egress", fmt.Sprintf("%s port %d", e.Host, e.Port)})
+	}
+	for _, port := range p.HostPorts {
+		rows = append(rows, []string{"host port", fmt.Sprint(port)})
+	}
+	table(rows)
+}

@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"realm/cmd/realmctl/internal/text"
+	"realm/shim/client"
+	"realm/shim/tool"
+	"realm/spec"
+)
+
+// statusWait is above the time that a shim gives its own probe.
+const statusWait = 10 * time.Second
+
+func (a *app) statusCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "status", Short: "Show the session's state and which limits are enforced", Args: cobra.NoArgs,
+		Example: "  realmctl status\n  realmctl status --json | jq .limits",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			target, err := a.options.Resolve()
+			if err != nil {
+				return err
+			}
+			status, err := probe(cmd.Context(), target)
+			if err != nil {
+				return err
+			}
+			return a.report(status, func() { describeStatus(status) })
+		},
+	}
+}
+
+func probe(ctx context.Context, target client.Target) (tool.Status, error) {
+	c, err := target.Connect()
+	if spec.CodeOf(err) == spec.RealmUnbound {
+		policy := spec.DefaultPolicy()
+		if file, err := spec.LoadPolicy(target.Policy); err == nil {
+			policy = file.For(target.Workspace)
+		}
+		return tool.Status{State: tool.Unbound, Reason: "no workspace", WorkspaceRoot: target.Workspace, Limits: policy.Limits.Unenforced()}, nil
+	} else if err != nil {
+		return tool.Status{}, err
+	}
+	defer c.Close()
+	ctx, cancel := context.WithTimeout(ctx, statusWait)
+	defer cancel()
+	status, err := c.Probe(ctx)
+	if ctx.Err() != nil {
+		err = spec.Errorf(spec.ShimUnreachable, "the shim did not answer within %v", statusWait)
+	}
+	return status, err
+}
+
+func describeStatus(s tool.Status) {
+	if s.ShimPid == 0 {
+		say("%s has no session (unbound)", s.WorkspaceRoot)
+		return
+	}
+	rows := [][]string{
+		{"workspace", s.WorkspaceRoot},
+		{"state", fmt.Sprintf("%s (%s) since %s", s.State, s.Reason, s.LastTransitionAt.Local().Format(time.DateTime))},
+		{"policy", fmt.Sprintf("%s (%s)", s.PolicyPath, s.Mode)},
+		{"shim", fmt.Sprintf("pid %d, version %s", s.ShimPid, s.ShimVersion)},
+	}
+	for name, limit := range s.Limits.All() {
+		value := strconv.FormatFloat(limit.Value, 'f', -1, 64)
+		if name == "memoryBytes" {
+			value = text.Bytes(int64(limit.Value))
+		}
+		if limit.Enforced {
+			rows = append(rows, []string{name, value + ", enforced by " + limit.By})
+		} else {
+			rows = append(rows, []string{name, value + ", NOT enforced: " + limit.Detail})
+		}
+	}
+	table(rows)
+	if s.PolicyChanged {
+		warn("notice: the policy has changed since this session read it", "run `realmctl down` to apply it")
+	}
+	if s.ShimVersion != spec.Version() {
+		warn("notice: the session runs another version than this realmctl, "+spec.Version(), "run `realmctl down` to change over")
+	}
+}
+
+func (a *app) psCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "ps", Short: "List the live sessions", Args: cobra.NoArgs,
+		Example: "  realmctl ps",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			target, err := a.options.Resolve()
+			if err != nil {
+				return err
+			}
+			sessions := target.Sessions(cmd.Context())
+			return a.report(sessions, func() {
+				rows := [][]string{{"STATE", "SHIM", "CLIENTS", "WORKSPACE"}}
+				for _, s := range sessions {
+					rows = append(rows, []string{string(s.State), strconv.Itoa(s.ShimPid), strconv.Itoa(s.Clients), s.WorkspaceRoot})
+				}
+				table(rows)
+			})
+		},
+	}
+}

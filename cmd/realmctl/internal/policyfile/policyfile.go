@@ -1,0 +1,106 @@
+// Package policyfile changes the user's policy in place, keeping all that the
+// change does not name.
+package policyfile
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/sys/unix"
+
+	"realm/spec"
+)
+
+// Edit lets change alter doc, the text of the policy at path; file is what it
+// meant before. The result replaces the file only if it differs and passes
+// every check. A missing policy starts as an empty object.
+func Edit(path string, change func(doc *Object, file *spec.PolicyFile) error) error {
+	// A policy that is a link into a dotfiles folder stays a link.
+	real := spec.Resolve(path)
+	if err := os.MkdirAll(filepath.Dir(real), 0o700); err != nil {
+		return unwritable(err)
+	}
+	dir, err := os.Open(filepath.Dir(real))
+	if err != nil {
+		return unwritable(err)
+	}
+	defer dir.Close()
+	// Two edits at once would otherwise lose one.
+	if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX); err != nil {
+		return unwritable(err)
+	}
+	doc, file, err := read(path)
+	if err != nil {
+		return err
+	}
+	before, _ := json.Marshal(doc, jsontext.WithIndent("  "))
+	if err := change(doc, file); err != nil {
+		return err
+	}
+	after, err := json.Marshal(doc, jsontext.WithIndent("  "))
+	if err != nil || bytes.Equal(before, after) {
+		return err
+	}
+	if _, err := spec.CheckPolicy(path, after); err != nil {
+		return err
+	}
+	if err := errors.Join(replace(real, append(after, '\n')), dir.Sync()); err != nil {
+		return unwritable(err)
+	}
+	return nil
+}
+
+// Where runs change on the part of doc that decides key for a workspace: its
+// entry in workspaces if that sets the key, or else the top level.
+func Where(doc *Object, file *spec.PolicyFile, workspace, key string, change func(*Object) error) error {
+	var entries map[string]*Object
+	if err := doc.Get("workspaces", &entries); err != nil {
+		return err
+	}
+	for path := range file.Workspaces {
+		if spec.Resolve(path) == workspace && entries[path].Has(key) {
+			return doc.Within("workspaces", func(all *Object) error { return all.Within(path, change) })
+		}
+	}
+	return change(doc)
+}
+
+func read(path string) (*Object, *spec.PolicyFile, error) {
+	doc := &Object{}
+	data, err := spec.ReadPolicy(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return doc, &spec.PolicyFile{Base: spec.DefaultPolicy(), Path: path, Missing: true}, nil
+	} else if err != nil {
+		return nil, nil, err
+	}
+	file, err := spec.CheckPolicy(path, data)
+	if err != nil {
+		return nil, nil, err
+	}
+	return doc, file, json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), doc)
+}
+
+func replace(path string, data []byte) error {
+	f, err := os.CreateTemp(filepath.Dir(path), ".policy-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	if old, statErr := os.Stat(path); statErr == nil {
+		err = f.Chmod(old.Mode().Perm())
+	}
+	_, writeErr := f.Write(data)
+	if err := errors.Join(err, writeErr, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	return os.Rename(f.Name(), path)
+}
+
+func unwritable(err error) error {
+	return spec.Errorf(spec.PolicyDenied, "cannot change the policy: %w", err).WithHint("make its folder writable, or name another with --policy")
+}

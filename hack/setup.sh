@@ -1,0 +1,71 @@
+#!/bin/sh
+# Installs what is missing on Debian or Ubuntu: hack/setup.sh build|test|long|bench|lint
+# Programs that Debian does not have go under .cache/ or into node_modules.
+set -eu
+cd "$(dirname "$0")/.."
+
+# debian PACKAGE... installs those that are not there, through sudo if need be.
+debian() {
+	missing=
+	for package; do
+		dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing="$missing $package"
+	done
+	[ -n "$missing" ] || return 0
+	if ! command -v apt-get >/dev/null; then
+		echo "setup: this is not Debian or Ubuntu; if the next step fails, install your equivalents of:$missing" >&2
+		return 0
+	fi
+	echo "setup: installing$missing" >&2
+	sudo=
+	[ "$(id -u)" = 0 ] || sudo=sudo
+	$sudo apt-get update -qq
+	# shellcheck disable=SC2086
+	$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing >/dev/null
+}
+
+# peers installs the npm packages that tests run against.
+peers() {
+	command -v npm >/dev/null || debian nodejs npm
+	for manifest in integration/peers/*/package.json; do
+		dir=$(dirname "$manifest")
+		[ -f "$manifest" ] || continue
+		cmp -s "$manifest" "$dir/node_modules/.installed" && continue
+		echo "setup: installing $dir" >&2
+		(cd "$dir" && npm install --no-package-lock --no-audit --no-fund --loglevel=error >/dev/null)
+		cp "$manifest" "$dir/node_modules/.installed"
+	done
+}
+
+for_build() {
+	debian gcc libc6-dev libseccomp-dev pkg-config make
+}
+
+for_test() {
+	for_build
+	debian git curl procps python3 iproute2 strace
+	peers
+}
+
+for_long() {
+	for_test
+}
+
+for_bench() {
+	for_test
+	debian bubblewrap
+}
+
+for_lint() {
+	for_build
+	peers
+	command -v golangci-lint >/dev/null || [ -x .cache/bin/golangci-lint ] ||
+		GOBIN="$PWD/.cache/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+}
+
+case "${1:-}" in
+build | test | long | bench | lint) "for_$1" ;;
+*)
+	echo "usage: hack/setup.sh build|test|long|bench|lint" >&2
+	exit 2
+	;;
+esac

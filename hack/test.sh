@@ -1,0 +1,20 @@
+#!/bin/bash
+# Runs every test, given the build tags, and counts a skipped one as a failure.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+log=$(mktemp)
+trap 'rm -f "$log"' EXIT
+
+run() {
+	go test -trimpath -tags "$tags" -count=1 -v "$@" 2>&1 | tee -a "$log" | grep --line-buffered -vE '^(=== |\?|PASS$| +--- PASS)'
+}
+
+tags=$1
+status=0
+mapfile -t units < <(go list -tags "$tags" ./... | grep -v '^realm/integration')
+run -race "${units[@]}" || status=1
+run -timeout "$([ -n "${REALM_LONG:-}" ] && echo 120m || echo 20m)" ./integration/... || status=1
+if grep -E -- '--- (SKIP|FAIL)' "$log"; then
+	status=1
+fi
+exit $status

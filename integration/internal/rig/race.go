@@ -1,0 +1,58 @@
+package rig
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+	"time"
+)
+
+// Contender is one way of doing a piece of work.
+type Contender struct {
+	Name string
+	// Prepare, if set, runs untimed before each Run.
+	Prepare, Run func()
+}
+
+// Spawn is a contender that runs a program on the host, with no output.
+func (r *Rig) Spawn(name string, argv ...string) Contender {
+	path := r.find(argv[0])
+	return Contender{Name: name, Run: func() {
+		cmd := r.Command(path, argv[1:]...)
+		if cmd.Run() != nil {
+			r.Run(r.Command(path, argv[1:]...)).OK()
+			r.T.Fatalf("%q failed once", argv)
+		}
+	}}
+}
+
+// Race runs the contenders in turn, so that a change in the machine's load
+// meets them all, and prints each one's median and its ratio to the first's.
+// One round before the others is not counted. It returns the medians.
+func Race(b *testing.B, title string, rounds int, contenders ...Contender) []time.Duration {
+	b.Helper()
+	times := make([][]time.Duration, len(contenders))
+	for round := range rounds + 1 {
+		for turn := range contenders {
+			// The order turns round, so that none always follows the same other.
+			i := (turn + round) % len(contenders)
+			if contenders[i].Prepare != nil {
+				contenders[i].Prepare()
+			}
+			start := time.Now()
+			contenders[i].Run()
+			if round > 0 {
+				times[i] = append(times[i], time.Since(start))
+			}
+		}
+	}
+	medians := make([]time.Duration, len(contenders))
+	fmt.Fprintf(os.Stdout, "\n== %s (median of %d)\n", title, rounds)
+	for i, c := range contenders {
+		slices.Sort(times[i])
+		medians[i] = times[i][rounds/2]
+		fmt.Fprintf(os.Stdout, "   %-44s %10.2f ms %8.2fx\n", c.Name, medians[i].Seconds()*1000, float64(medians[i])/float64(medians[0]))
+	}
+	return medians
+}
