@@ -38,6 +38,7 @@ const (
 	WorkspaceInvalid Code = "WORKSPACE_INVALID"
 	LimitExceeded    Code = "LIMIT_EXCEEDED"
 	Cancelled        Code = "CANCELLED"
+	AuditBroken      Code = "AUDIT_BROKEN"
 
 	EgressFailed    Code = "EGRESS_FAILED"
 	PortUnavailable Code = "PORT_UNAVAILABLE"
@@ -83,6 +84,7 @@ var catalogue = map[Code]struct {
 	StateUnusable:    {false, "fix the state folder, or choose another with --state-dir"},
 	WorkspaceInvalid: {false, "choose a project folder with --workspace"},
 	LimitExceeded:    {false, "split the work into smaller calls"},
+	AuditBroken:      {false, "keep a copy of audit/ in the state folder; the lines that are not named still stand"},
 	Cancelled:        {true, "call again if the result is still wanted"},
 
 	EgressFailed:    {true, "the host is allowed; check that it can be reached from outside the sandbox"},

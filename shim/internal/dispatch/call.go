@@ -29,6 +29,8 @@ type Call struct {
 	// Progress tells the client of slow work, if it listens.
 	Progress func(message string)
 
+	// ID names the call in the audit log, among all of a workspace's sessions.
+	ID string
 	// Detail goes into the call's next audit line. It never holds content.
 	Detail map[string]any
 	// Warning is set when the advisory mode let the call through.

@@ -6,6 +6,8 @@ package dispatch
 import (
 	"context"
 	"errors"
+	"strconv"
+	"sync/atomic"
 
 	"realm/shim/internal/session"
 	"realm/spec"
@@ -15,6 +17,7 @@ import (
 type Dispatcher struct {
 	session *session.Session
 	tools   map[string]entry
+	calls   atomic.Int64
 	// observers are entered in order and left in reverse.
 	observers []observer
 	jobs      jobs
@@ -74,7 +77,7 @@ func (d *Dispatcher) Dispatch(ctx context.Context, c *Call) (any, error) {
 		return nil, err
 	}
 	defer release()
-	c.Detail = map[string]any{}
+	c.ID, c.Detail = d.session.ID[len(d.session.Key)+1:]+"-"+strconv.FormatInt(d.calls.Add(1), 10), map[string]any{}
 	value, err := d.run(ctx, c)
 	if errors.Is(err, context.Canceled) {
 		err = spec.Errorf(spec.Cancelled, "the call was cancelled")

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"realm/sandbox"
+	"realm/shim/internal/audit"
 	"realm/shim/tool"
 	"realm/spec"
 )
@@ -26,6 +27,7 @@ func (d *Dispatcher) checkExec(c *Call, p *tool.ExecParams) error {
 	if c.Stream != nil && len(c.Stream.Argv) > 0 {
 		p.Argv = c.Stream.Argv
 	}
+	describeExec(c.Detail, p)
 	switch {
 	case (len(p.Argv) == 0) == (p.Script == ""):
 		return spec.Errorf(spec.SchemaInvalid, "exec takes either argv or script")
@@ -47,6 +49,20 @@ func (d *Dispatcher) checkExec(c *Call, p *tool.ExecParams) error {
 		return spec.Errorf(spec.PathEscape, "cwd %q is outside the workspace", p.Cwd)
 	}
 	return nil
+}
+
+func describeExec(detail map[string]any, p *tool.ExecParams) {
+	if len(p.Argv) > 0 {
+		detail["argv"] = audit.Argv(p.Argv)
+	}
+	if p.Cwd != "" && p.Cwd != "." {
+		detail["cwd"] = p.Cwd
+	}
+	for name, text := range map[string]string{"script": p.Script, "stdin": p.Stdin} {
+		if text != "" {
+			detail[name+"Bytes"], detail[name+"Sha256"] = len(text), audit.Sum([]byte(text))
+		}
+	}
 }
 
 func checkArguments(args []string) error {

@@ -17,6 +17,7 @@ import (
 
 	"realm/hostfs"
 	"realm/sandbox"
+	"realm/shim/internal/audit"
 	"realm/shim/internal/machine"
 	"realm/shim/internal/statedir"
 	"realm/shim/tool"
@@ -29,6 +30,7 @@ type Session struct {
 	ID, Key string
 	Dir     statedir.Dir
 	Root    string
+	Log     *audit.Log
 
 	realmID string
 	umask   uint32
@@ -68,6 +70,7 @@ type Session struct {
 func New(dir statedir.Dir, root string, umask uint32) *Session {
 	s := &Session{Dir: dir, Root: root, Key: statedir.Key(root), realmID: uuid.NewString(), umask: umask, ended: make(chan struct{})}
 	s.ID = s.Key + "-" + randomSuffix()
+	s.Log = audit.New(audit.Place{Dir: dir.Audit(), Key: s.Key}, s.ID)
 	s.machine = machine.New(s.ID, func(err error) { logrus.WithError(err).Warn("an event was not delivered") })
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.end = sync.OnceFunc(func() { close(s.ended) })
@@ -115,6 +118,17 @@ func (s *Session) Subscribe(hear func(tool.Event) error) (recent []tool.Event, c
 
 // Deny publishes a refusal to the listeners.
 func (s *Session) Deny(e *spec.Error) { s.machine.Deny(e) }
+
+// Audit records a decision made outside any call; refusal is nil for a grant.
+// If it fails, what was decided must not go ahead.
+func (s *Session) Audit(what string, detail map[string]any, refusal error) error {
+	line := tool.AuditLine{Phase: tool.PhaseResult, Tool: what, Outcome: tool.OutcomeOK, Detail: detail}
+	if refusal != nil {
+		e := spec.Classify(refusal, spec.Internal)
+		line.Outcome, line.Code, line.Reason = tool.OutcomeRefused, e.Code, audit.Text(e.Reason)
+	}
+	return s.Log.Append(line, false)
+}
 
 // Snapshot describes the session from memory.
 func (s *Session) Snapshot() tool.Status {

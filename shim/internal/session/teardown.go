@@ -77,7 +77,7 @@ func (s *Session) Destroy(reason string) {
 	for _, g := range s.guards {
 		errs = append(errs, g.Close())
 	}
-	if err := errors.Join(append(errs, s.Workspace().Close())...); err != nil {
+	if err := errors.Join(append(errs, s.Log.Close(), s.Workspace().Close())...); err != nil {
 		logrus.WithError(err).Warn("the teardown was not complete")
 	}
 	s.mu.Lock()

@@ -38,6 +38,9 @@ func (d Dir) Container(key string) string { return d.join("run", key+".container
 // Log is the shim's own log.
 func (d Dir) Log(key string) string { return d.join("log", key+".log") }
 
+// Audit holds every workspace's audit log.
+func (d Dir) Audit() string { return d.join("audit") }
+
 // Home is the private home, kept from one session to the next.
 func (d Dir) Home(key string) string { return d.join("home", key) }
 
@@ -50,7 +53,7 @@ func (d Dir) Prepare() error {
 	if err := os.MkdirAll(filepath.Dir(string(d)), 0o700); err != nil {
 		return unusable(err)
 	}
-	for _, name := range []string{"", "run", "sessions", "log", "home", "writes"} {
+	for _, name := range []string{"", "run", "sessions", "log", "home", "audit", "writes"} {
 		if err := os.Mkdir(d.join(name), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 			return unusable(err)
 		}

@@ -87,6 +87,7 @@ func (a *app) root() *cobra.Command {
 	)
 	group(groupFiles, "Files")
 	group(groupInspect, "Inspect",
+		a.auditCommand(),
 		a.doctorCommand(),
 		a.policyCommand(),
 	)
