@@ -12,6 +12,7 @@ BIN ?= bin
 
 build:
 	CGO_ENABLED=0 go build $(GO_FLAGS) -ldflags '$(LD_FLAGS)' -o $(BIN)/realmctl ./cmd/realmctl
+	CGO_ENABLED=0 go build $(GO_FLAGS) -ldflags '$(LD_FLAGS)' -o $(BIN)/realm-mcp ./cmd/realmctl/realm-mcp
 	CGO_ENABLED=1 go build $(GO_FLAGS) -ldflags '$(LD_FLAGS) -linkmode external -extldflags -static' -o $(BIN)/realm-shim ./cmd/realm-shim
 
 try:
@@ -43,7 +44,7 @@ install: build
 	install -m 755 $(BIN)/realm* $(DESTDIR)$(PREFIX)/bin
 
 uninstall:
-	rm -f $(DESTDIR)$(PREFIX)/bin/realmctl $(DESTDIR)$(PREFIX)/bin/realm-shim
+	rm -f $(DESTDIR)$(PREFIX)/bin/realmctl $(DESTDIR)$(PREFIX)/bin/realm-shim $(DESTDIR)$(PREFIX)/bin/realm-mcp
 
 clean:
 	rm -rf bin dist
