@@ -38,6 +38,7 @@ bench:
 lint:
 	go vet -tags $(TAGS),long ./...
 	PATH="$(CURDIR)/.cache/bin:$$PATH" golangci-lint run
+	integration/peers/omp/node_modules/.bin/tsc -p integration/peers/omp
 
 install: build
 	install -d $(DESTDIR)$(PREFIX)/bin

@@ -91,7 +91,9 @@ func (a *app) root() *cobra.Command {
 		a.doctorCommand(),
 		a.policyCommand(),
 	)
-	group(groupAgents, "Agents")
+	group(groupAgents, "Agents",
+		a.acpCommand(),
+	)
 	return root
 }
 
