@@ -1,0 +1,174 @@
+package cli
+
+import (
+	"context"
+	"path/filepath"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"realm/shim/client"
+	"realm/shim/tool"
+	"realm/spec"
+)
+
+// onFile runs do in the workspace's session, with the first of args as the
+// file tools take a path. With no args that is the current folder.
+func (a *app) onFile(cmd *cobra.Command, args []string, do func(ctx context.Context, c *client.Client, path string) error) error {
+	given := append(args, ".")[0]
+	if given == "" {
+		return usageError("the path is empty")
+	}
+	c, err := a.open(cmd.Context(), client.Lingering)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	path := toolPath(given, c.Target().Workspace)
+	// JSON would put another character in its place, and so name another file.
+	if !utf8.ValidString(path) {
+		return spec.Errorf(spec.SchemaInvalid, "the path %q is not UTF-8", path).WithHint("reach this file with `realmctl exec`")
+	}
+	return do(cmd.Context(), c, path)
+}
+
+// toolPath reads a path as a shell would. It does not clean it, since ".."
+// after a link is not the name before it.
+func toolPath(given, workspace string) string {
+	if !filepath.IsAbs(given) {
+		if here := subfolder(workspace); here != "." {
+			return here + "/" + given
+		}
+		return given
+	}
+	// $PWD may reach the workspace through a link, which the shim does not follow.
+	for i, r := range given + "/" {
+		if r == '/' && i > 0 && spec.Resolve(given[:i]) == workspace {
+			return workspace + given[i:]
+		}
+	}
+	return given
+}
+
+// reportFound is report for a tool whose path may be absent. JSON has a status
+// for that; without it, only a refusal tells absent from empty.
+func (a *app) reportFound(status tool.Presence, path string, value any, describe func()) error {
+	if status == tool.Absent && !a.json {
+		return spec.Errorf(spec.NotFound, "%q is absent", path)
+	}
+	return a.report(value, describe)
+}
+
+func showWarning(warning string, notices []spec.Notice) {
+	if warning != "" {
+		warn("warning: "+warning, "")
+	}
+	showNotices(notices)
+}
+
+func (a *app) listCommand() *cobra.Command {
+	var params tool.ListParams
+	command := &cobra.Command{
+		Use: "list [PATH] [--depth N]", Short: "List a folder of the workspace", Args: cobra.MaximumNArgs(1),
+		Example: "  realmctl list\n  realmctl list src --depth 3",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.onFile(cmd, args, func(ctx context.Context, c *client.Client, path string) error {
+				var result tool.ListResult
+				params.Path = path
+				if err := c.Call(ctx, client.Request{Tool: "list", Params: params, User: true}, &result); err != nil {
+					return err
+				}
+				return a.reportFound(result.Status, path, result, func() { describeList(result) })
+			})
+		},
+	}
+	command.Flags().IntVar(&params.Depth, "depth", 1, "how many levels to show")
+	return command
+}
+
+func describeList(result tool.ListResult) {
+	for _, e := range result.Entries {
+		switch e.Kind {
+		case tool.KindDirectory:
+			say("%s/", e.Name)
+		case tool.KindSymlink:
+			say("%s -> %s", e.Name, e.Target)
+		default:
+			say("%s", e.Name)
+		}
+	}
+	if result.Truncated {
+		warn("the list was cut short at its limit", "list a subfolder, or lower --depth")
+	}
+}
+
+func (a *app) searchCommand() *cobra.Command {
+	var params tool.SearchParams
+	command := &cobra.Command{
+		Use: "search [PATH] [--glob G] [--pattern P]", Short: "Find files by name, or lines by content", Args: cobra.MaximumNArgs(1),
+		Example: "  realmctl search --glob '*_test.go'\n  realmctl search src -i --pattern 'todo|fixme'",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.onFile(cmd, args, func(ctx context.Context, c *client.Client, path string) error {
+				var result tool.SearchResult
+				if params.Path = path; !utf8.ValidString(params.Glob + "/" + params.Pattern) {
+					return usageError("--glob and --pattern must be UTF-8")
+				}
+				if err := c.Call(ctx, client.Request{Tool: "search", Params: params, User: true}, &result); err != nil {
+					return err
+				}
+				return a.reportFound(result.Status, path, result, func() { describeSearch(result, subfolder(c.Target().Workspace)) })
+			})
+		},
+	}
+	flags := command.Flags()
+	flags.StringVarP(&params.Glob, "glob", "g", "", "choose files by name, or with a slash by path; ** crosses folders")
+	flags.StringVarP(&params.Pattern, "pattern", "e", "", "show the lines that match this RE2 expression")
+	flags.BoolVarP(&params.Literal, "literal", "F", false, "take the pattern as plain text")
+	flags.BoolVarP(&params.IgnoreCase, "ignore-case", "i", false, "ignore case in the pattern")
+	flags.BoolVar(&params.All, "all", false, "also enter .git, node_modules and site-packages")
+	flags.IntVar(&params.MaxResults, "max-results", tool.DefaultSearchResults, "stop after this many matches")
+	command.MarkFlagsOneRequired("glob", "pattern")
+	return command
+}
+
+// describeSearch names each match as the other commands would take it from here.
+func describeSearch(result tool.SearchResult, here string) {
+	for _, m := range result.Matches {
+		if path, _ := filepath.Rel(here, m.Path); m.Line == 0 {
+			say("%s", path)
+		} else {
+			say("%s:%d:%s", path, m.Line, strings.ReplaceAll(m.Text, "\t", "    "))
+		}
+	}
+	if result.Truncated {
+		warn("the search was cut short at a limit", "narrow it, or raise --max-results")
+	}
+}
+
+func (a *app) removeCommand() *cobra.Command {
+	var params tool.RemoveParams
+	command := &cobra.Command{
+		Use: "remove PATH [--recursive]", Short: "Remove a file, link or folder of the workspace", Args: cobra.ExactArgs(1),
+		Example: "  realmctl remove notes.txt\n  realmctl remove -r build",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.onFile(cmd, args, func(ctx context.Context, c *client.Client, path string) error {
+				var result tool.RemoveResult
+				params.Path = path
+				err := c.Call(ctx, client.Request{Tool: "remove", Params: params, User: true}, &result)
+				if showWarning(result.Warning, result.Notices); err != nil {
+					return err
+				}
+				return a.reportFound(result.Status, path, result, func() {
+					if result.Removed > 1 {
+						say("removed %s and %d more below it", result.Path, result.Removed-1)
+					} else {
+						say("removed %s", result.Path)
+					}
+				})
+			})
+		},
+	}
+	command.Flags().BoolVarP(&params.Recursive, "recursive", "r", false, "also remove what a folder holds")
+	return command
+}
