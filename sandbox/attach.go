@@ -119,7 +119,7 @@ func (h *Hosted) searchPath() string {
 			return variable
 		}
 	}
-	return "PATH=" + strings.Join(standardPath, ":")
+	return "PATH=" + strings.Join(spec.StandardPath(), ":")
 }
 
 // furnish writes those files that belong in Realm's own folder. The rest of

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -45,18 +44,14 @@ type layout struct {
 	input profile.Input
 	nodes []skeleton.Node
 	env   []string
+	// masks are applied before any command runs.
+	masks []spec.Mask
 }
 
 func (c *Config) layout() (*layout, error) {
-	if c.Policy.Rootfs != "" {
-		return nil, spec.Errorf(spec.SandboxStartFailed, "this release cannot run on another rootfs").WithHint("remove rootfs from the policy")
-	}
-	root, err := hostSystem()
-	if err != nil {
-		return nil, err
-	}
 	id := identify(&c.Pin)
 	userName, groupName := names(id)
+	root := &system{rootfs: c.Policy.Rootfs}
 	root.furnish(id, userName, groupName, c.Files)
 	own, err := c.binds(id)
 	if err != nil {
@@ -66,8 +61,16 @@ func (c *Config) layout() (*layout, error) {
 	root.nodes = slices.DeleteFunc(root.nodes, func(n skeleton.Node) bool {
 		return spec.Within(n.Path, "/var") && slices.ContainsFunc(own, func(b profile.Bind) bool { return spec.Within(b.Target, n.Path) })
 	})
+	if root.rootfs == "" {
+		err = root.adoptHost()
+	} else {
+		err = root.borrow(own)
+	}
+	if err != nil {
+		return nil, err
+	}
 	env := c.environment(id, userName)
-	l := &layout{nodes: root.nodes, input: profile.Input{
+	l := &layout{nodes: root.nodes, masks: append(root.masks, homePins(own)...), input: profile.Input{
 		Identity:     id,
 		Root:         skeleton.Staging,
 		Binds:        append(root.binds, own...),
@@ -106,7 +109,8 @@ func (c *Config) binds(id profile.Identity) ([]profile.Bind, error) {
 	for i, b := range binds {
 		var st unix.Stat_t
 		if err := unix.Stat(b.Source, &st); err != nil {
-			return nil, fmt.Errorf("mount %s: %w", b.Source, err)
+			return nil, spec.Errorf(spec.SandboxStartFailed, "cannot mount %s: %w", b.Source, err).
+				WithHint("correct the policy's mounts; `realmctl init --toolchains` does so for a toolchain that has moved")
 		}
 		// A read-only mount that anyone may read is left unmapped, so that
 		// root-only files in it stay closed.
@@ -116,12 +120,11 @@ func (c *Config) binds(id profile.Identity) ([]profile.Bind, error) {
 	return binds, nil
 }
 
-var standardPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
-
 // searchPath keeps the starter's order for folders under /usr, so that the
 // same compiler is found inside and out.
 func searchPath(starter string) string {
 	var dirs []string
+	standardPath := spec.StandardPath()
 	for _, dir := range append(filepath.SplitList(starter), standardPath...) {
 		dir = filepath.Clean(dir)
 		if (spec.Within(dir, "/usr") || slices.Contains(standardPath, dir)) && !slices.Contains(dirs, dir) {
@@ -151,9 +154,9 @@ func (c *Config) environment(id profile.Identity, userName string) map[string]st
 
 // homePins keeps the folders that lead to a bind within the private home from
 // being renamed with the bind below them.
-func (l *layout) homePins() []spec.Mask {
+func homePins(binds []profile.Bind) []spec.Mask {
 	var pins []spec.Mask
-	for _, b := range l.input.Binds {
+	for _, b := range binds {
 		for dir := filepath.Dir(b.Target); dir != profile.Home && spec.Within(dir, profile.Home); dir = filepath.Dir(dir) {
 			pins = append(pins, spec.Mask{Path: dir, Kind: spec.MaskPin})
 		}

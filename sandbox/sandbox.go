@@ -97,7 +97,7 @@ func start(ctx context.Context, config Config, l *layout, plan cgroupPlan) (_ *S
 	if err := s.limits.required(); err != nil {
 		return nil, err
 	}
-	return s, s.Mask(l.homePins())
+	return s, s.Mask(l.masks)
 }
 
 // watch waits for PID 1, which the kernel lets go only after every other

@@ -31,20 +31,22 @@ var etcAllowed = map[string][]string{
 
 // system is a root file system: nodes built in memory, and read-only binds.
 type system struct {
-	nodes []skeleton.Node
-	binds []profile.Bind
+	// rootfs is empty for the host's own system.
+	rootfs string
+	nodes  []skeleton.Node
+	binds  []profile.Bind
+	masks  []spec.Mask
 }
 
-// hostSystem describes the host's programs and libraries.
-func hostSystem() (*system, error) {
-	s := &system{}
+// adoptHost adds the host's programs and libraries.
+func (s *system) adoptHost() error {
 	for _, path := range []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"} {
 		s.adopt(path)
 	}
 	for dir, patterns := range etcAllowed {
 		entries, err := os.ReadDir(dir)
 		if err != nil && dir == "/etc" {
-			return nil, err
+			return err
 		}
 		for _, entry := range entries {
 			for _, pattern := range patterns {
@@ -54,7 +56,7 @@ func hostSystem() (*system, error) {
 			}
 		}
 	}
-	return s, nil
+	return nil
 }
 
 // adopt shows a host path at the same place inside, if the host has it.
@@ -87,7 +89,7 @@ func (s *system) file(path, content string) {
 // furnish adds the files that are Realm's own on any system.
 func (s *system) furnish(id profile.Identity, userName, groupName string, extra map[string]string) {
 	shell := "/bin/sh"
-	if _, err := os.Stat("/bin/bash"); err == nil {
+	if s.holdsAny("/bin/bash") {
 		shell = "/bin/bash"
 	}
 	field := strings.NewReplacer(":", "_", "\n", "_").Replace

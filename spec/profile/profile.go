@@ -17,7 +17,7 @@ import (
 
 // Fixed paths inside a container.
 const (
-	Home       = "/home/sandbox"
+	Home       = spec.Home
 	Supervisor = spec.OwnDir + "/realm-shim"
 	// MaskFile and MaskDir have mode 0 on a read-only mount, so that their
 	// owner can neither open them nor change the mode.

@@ -123,6 +123,7 @@ func (s *Session) build(ctx context.Context, id string, policy *spec.Policy) (*s
 		StarterPath: os.Getenv("PATH"), Umask: s.umask, Hosted: s.hosted,
 		Env: map[string]string{}, Files: map[string]string{},
 	}
+	s.introduce(&config)
 	for _, g := range s.guards {
 		if err := g.Configure(&config); err != nil {
 			return nil, err

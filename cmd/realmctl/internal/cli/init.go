@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -17,51 +18,66 @@ type grant struct {
 	// Created says that the policy is new, and Added that the workspace is new to it.
 	Created bool `json:"created"`
 	Added   bool `json:"added"`
+	// GitDir is a git folder outside the workspace, and GitDirRefused why the
+	// one that a .git file names was not granted.
+	GitDir        string `json:"gitDir,omitempty"`
+	GitDirRefused string `json:"gitDirRefused,omitempty"`
+	// Tools is nil unless PATH was searched.
+	Tools *toolchainGrant `json:"tools,omitempty"`
 }
 
 func (a *app) initCommand() *cobra.Command {
-	return &cobra.Command{
+	var toolchains bool
+	c := &cobra.Command{
 		Use: "init", Short: "Grant this folder in the policy", Args: cobra.NoArgs,
-		Long:    "Adds the folder to the policy's workspaceRoots and prints what it granted. A new policy is fail-closed and allows scripts.",
-		Example: "  cd ~/src/app && realmctl init",
-		RunE: func(*cobra.Command, []string) error {
+		Long: "Adds the folder to the policy's workspaceRoots and prints what it granted. For a linked worktree or a submodule, that includes its git folder.\n" +
+			"A new policy is fail-closed, allows scripts, and mounts the toolchains on your PATH read-only.",
+		Example: "  cd ~/src/app && realmctl init\n  realmctl init --toolchains    after installing or removing one",
+		RunE: func(c *cobra.Command, _ []string) error {
 			target, err := a.options.Resolve()
 			if err != nil {
 				return err
 			}
-			g, err := grantWorkspace(target)
+			if !c.Flags().Changed("toolchains") {
+				toolchains = isGone(target.Policy)
+			}
+			g, err := grantWorkspace(target, toolchains)
 			if err != nil {
 				return err
 			}
 			return a.report(g, g.describe)
 		},
 	}
+	c.Flags().BoolVar(&toolchains, "toolchains", false, "grant the toolchains on PATH (default: only in a new policy)")
+	return c
 }
 
-func grantWorkspace(target client.Target) (*grant, error) {
+func grantWorkspace(target client.Target, toolchains bool) (*grant, error) {
 	if info, err := os.Stat(target.Workspace); err != nil || !info.IsDir() {
 		return nil, spec.Errorf(spec.WorkspaceInvalid, "%s is not a folder", target.Workspace)
 	}
-	if err := spec.Reserve(target.Policy, target.StateDir).CheckWorkspace(target.Workspace); err != nil {
+	reserved := spec.Reserve(target.Policy, target.StateDir)
+	if err := reserved.CheckWorkspace(target.Workspace); err != nil {
 		return nil, err
 	}
 	g := &grant{PolicyPath: target.Policy, WorkspaceRoot: target.Workspace}
-	return g, policyfile.Edit(target.Policy, func(doc *policyfile.Object, file *spec.PolicyFile) error {
+	if toolchains {
+		g.Tools = findToolchains(reserved, target.Workspace)
+	}
+	return g, policyfile.Edit(target.Policy, func(doc *policyfile.Object, file *spec.PolicyFile) (err error) {
 		if g.Created = file.Missing; g.Created {
-			if err := doc.Set("mode", spec.FailClosed); err != nil {
-				return err
-			}
-			if err := doc.Set("shellEnabled", true); err != nil {
-				return err
-			}
+			err = errors.Join(doc.Set("mode", spec.FailClosed), doc.Set("shellEnabled", true))
 		}
 		policy := file.For(target.Workspace)
-		if g.Added = !policy.Grants(target.Workspace); !g.Added {
-			return nil
+		if g.Added = !policy.Grants(target.Workspace); g.Added {
+			err = errors.Join(err, policyfile.Where(doc, file, target.Workspace, "workspaceRoots", func(o *policyfile.Object) error {
+				return o.Append("workspaceRoots", target.Workspace)
+			}))
 		}
-		return policyfile.Where(doc, file, target.Workspace, "workspaceRoots", func(o *policyfile.Object) error {
-			return o.Append("workspaceRoots", target.Workspace)
-		})
+		if g.Tools != nil {
+			err = errors.Join(err, g.Tools.record(doc, file, target.Workspace))
+		}
+		return errors.Join(err, g.recordGitDir(doc, file))
 	})
 }
 
@@ -73,5 +89,16 @@ func (g *grant) describe() {
 		say("granted %s: read and write", g.WorkspaceRoot)
 	} else {
 		say("%s is already granted in %s", g.WorkspaceRoot, g.PolicyPath)
+	}
+	if g.GitDir != "" {
+		say("granted %s: the repository's history, read and write; hooks and config, read-only", spec.CommonGitDir(g.GitDir))
+	} else if g.GitDirRefused != "" {
+		say("left out the git folder that .git names: %s", g.GitDirRefused)
+	}
+	if g.Tools != nil {
+		g.Tools.describe()
+	}
+	if !g.Created && (g.GitDir != "" || g.Tools != nil) {
+		say("a live session keeps its mounts until `realmctl down`")
 	}
 }

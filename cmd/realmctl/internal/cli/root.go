@@ -84,6 +84,7 @@ func (a *app) root() *cobra.Command {
 		a.retryCommand(),
 		a.psCommand(),
 		a.eventsCommand(),
+		a.pruneCommand(),
 	)
 	group(groupFiles, "Files")
 	group(groupInspect, "Inspect",

@@ -127,7 +127,7 @@ func (f Found) Env() map[string]string {
 
 // isSystem reports whether every sandbox has path already.
 func isSystem(path string) bool {
-	return slices.ContainsFunc([]string{"/usr", "/bin", "/sbin"}, func(dir string) bool { return spec.Within(path, dir) })
+	return slices.ContainsFunc([]string{"/usr", "/bin", "/sbin", "/lib", "/lib64"}, func(dir string) bool { return spec.Within(path, dir) })
 }
 
 func unique(paths []string) []string {

@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"realm/cmd/realmctl/internal/gitlink"
+	"realm/cmd/realmctl/internal/policyfile"
+	"realm/cmd/realmctl/internal/toolchain"
+	"realm/spec"
+)
+
+// toolchainGrant is what init found on PATH, and what that changed.
+type toolchainGrant struct {
+	toolchain.Found
+	Env map[string]string `json:"env"`
+	// Dropped lists read-only mounts whose source has gone.
+	Dropped []string `json:"dropped"`
+}
+
+func findToolchains(reserved spec.Reserved, workspace string) *toolchainGrant {
+	host := toolchain.Host{Getenv: os.Getenv, Admit: func(path string) error { return reserved.CheckMount(path, workspace) }}
+	found := host.Find()
+	return &toolchainGrant{Found: found, Env: found.Env(), Dropped: []string{}}
+}
+
+// record keeps what the user added by hand, unless it no longer exists.
+func (g *toolchainGrant) record(doc *policyfile.Object, file *spec.PolicyFile, workspace string) error {
+	policy := file.For(workspace)
+	mounts := []spec.Mount{}
+	for _, m := range policy.Mounts {
+		if !m.Writable && isGone(m.Source) {
+			g.Dropped = append(g.Dropped, m.Source)
+		} else {
+			mounts = append(mounts, m)
+		}
+	}
+	for _, path := range g.Mounts() {
+		if !slices.ContainsFunc(mounts, func(m spec.Mount) bool { return spec.Within(path, filepath.Clean(cmp.Or(m.Target, m.Source))) }) {
+			mounts = append(mounts, spec.Mount{Source: path})
+		}
+	}
+	path := filepath.SplitList(g.Env["PATH"])
+	for _, dir := range filepath.SplitList(policy.Env["PATH"]) {
+		if !slices.Contains(path, dir) && !slices.ContainsFunc(g.Dropped, func(gone string) bool { return spec.Within(dir, gone) }) {
+			path = append(path, dir)
+		}
+	}
+	g.Env["PATH"] = strings.Join(path, ":")
+	err := policyfile.Where(doc, file, workspace, "mounts", func(o *policyfile.Object) error { return o.Set("mounts", mounts) })
+	return errors.Join(err, doc.Within("env", func(env *policyfile.Object) (err error) {
+		for _, name := range slices.Sorted(maps.Keys(g.Env)) {
+			err = errors.Join(err, env.Set(name, g.Env[name]))
+		}
+		return err
+	}))
+}
+
+func isGone(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+func (g *toolchainGrant) describe() {
+	for _, t := range g.Toolchains {
+		if len(t.Mounts) > 0 {
+			say("granted %s, read-only: %s", t.Name, abridge(t.Mounts))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(g.Env)) {
+		say("set %s=%s", name, g.Env[name])
+	}
+	for _, path := range g.Dropped {
+		say("dropped the mount of %s, which no longer exists", path)
+	}
+	for _, s := range g.Skipped {
+		say("left out %s: %s", s.Path, s.Reason)
+	}
+}
+
+// abridge writes neighbours as a shell would: /opt/node/{bin,lib}.
+func abridge(paths []string) string {
+	var groups []string
+	for len(paths) > 0 {
+		dir := filepath.Dir(paths[0])
+		var names []string
+		for ; len(paths) > 0 && filepath.Dir(paths[0]) == dir; paths = paths[1:] {
+			names = append(names, filepath.Base(paths[0]))
+		}
+		if len(names) > 1 {
+			names = []string{"{" + strings.Join(names, ",") + "}"}
+		}
+		groups = append(groups, filepath.Join(dir, names[0]))
+	}
+	return strings.Join(groups, " ")
+}
+
+// recordGitDir grants the git folder of a linked worktree or a submodule.
+func (g *grant) recordGitDir(doc *policyfile.Object, file *spec.PolicyFile) error {
+	recorded := file.For(g.WorkspaceRoot).GitDir
+	gitDir, err := gitlink.Follow(g.WorkspaceRoot)
+	switch {
+	case err == nil:
+		g.GitDir = gitDir
+	case recorded != "" && spec.CheckGitDir(filepath.Clean(recorded)) == nil:
+		// The user's own grant, of a folder that has no way to point back.
+		g.GitDir = recorded
+	default:
+		g.GitDirRefused = err.Error()
+	}
+	if g.GitDir == recorded {
+		return nil
+	}
+	key := g.WorkspaceRoot
+	for _, path := range slices.Backward(slices.Sorted(maps.Keys(file.Workspaces))) {
+		if spec.Resolve(path) == g.WorkspaceRoot {
+			key = path
+		}
+	}
+	return doc.Within("workspaces", func(all *policyfile.Object) error {
+		return all.Within(key, func(entry *policyfile.Object) error { return entry.Set("gitDir", g.GitDir) })
+	})
+}
