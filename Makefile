@@ -8,7 +8,7 @@ GO_FLAGS := -trimpath -tags $(TAGS)
 LD_FLAGS := -s -w -X realm/spec.version=$(VERSION)
 BIN ?= bin
 
-.PHONY: build try test test-long bench lint install uninstall clean
+.PHONY: build try test test-long bench lint dist install uninstall clean
 
 build:
 	CGO_ENABLED=0 go build $(GO_FLAGS) -ldflags '$(LD_FLAGS)' -o $(BIN)/realmctl ./cmd/realmctl
@@ -39,6 +39,9 @@ lint:
 	go vet -tags $(TAGS),long ./...
 	PATH="$(CURDIR)/.cache/bin:$$PATH" golangci-lint run
 	integration/peers/omp/node_modules/.bin/tsc -p integration/peers/omp
+
+dist:
+	VERSION='$(VERSION)' TAGS=$(TAGS) hack/dist.sh
 
 install: build
 	install -d $(DESTDIR)$(PREFIX)/bin

@@ -43,11 +43,15 @@ for_build() {
 for_test() {
 	for_build
 	debian git curl procps python3 iproute2 strace
+	# The corpus of everyday commands, and a root with no C library.
+	debian g++ gdb rustc cargo postgresql patch xz-utils busybox-static
+	command -v javac >/dev/null || debian default-jdk-headless
 	peers
 }
 
 for_long() {
 	for_test
+	debian mmdebstrap debian-archive-keyring man-db gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 }
 
 for_bench() {
