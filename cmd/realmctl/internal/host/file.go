@@ -54,7 +54,11 @@ func (c *Change) Apply() error {
 }
 
 func (c *Change) replace(path string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	mode := fs.FileMode(0o700)
+	if c.public {
+		mode = 0o755
+	}
+	if err := os.MkdirAll(filepath.Dir(path), mode); err != nil {
 		return err
 	}
 	f, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".realm-tmp-")
@@ -63,6 +67,9 @@ func (c *Change) replace(path string) error {
 	}
 	defer f.Close()
 	defer os.Remove(f.Name())
+	if err := f.Chmod(mode &^ 0o111); err != nil {
+		return err
+	}
 	if info, err := os.Stat(path); err == nil {
 		owner := info.Sys().(*syscall.Stat_t)
 		if err := errors.Join(f.Chown(int(owner.Uid), int(owner.Gid)), f.Chmod(info.Mode().Perm())); err != nil {

@@ -22,6 +22,8 @@ type Host struct {
 	Name string
 
 	file func(Paths) string
+	// public says that other users may have to read the file.
+	public bool
 	// install and uninstall turn the file's content into what it should be. Nil
 	// stands for a file that does not exist, on either side.
 	install   func(old []byte, p Paths) ([]byte, error)
@@ -40,6 +42,7 @@ func All() []Host {
 		codex(),
 		gemini(),
 		cursor(),
+		podman(),
 	}
 }
 
@@ -81,6 +84,7 @@ type Change struct {
 	Advice  string   `json:"advice,omitempty"`
 
 	before, after []byte
+	public        bool
 }
 
 // Install plans Realm's registration, or brings it up to date.
@@ -103,7 +107,7 @@ func (h Host) Uninstall(p Paths) (*Change, error) {
 }
 
 func (h Host) plan(p Paths, edit func([]byte) ([]byte, error)) (c *Change, err error) {
-	c = &Change{Host: h.Name, File: h.file(p)}
+	c = &Change{Host: h.Name, File: h.file(p), public: h.public}
 	if c.before, err = read(c.File); err != nil {
 		return nil, err
 	}
