@@ -117,12 +117,11 @@ func forModel(err error) *spec.Error {
 	case spec.ShimUnreachable:
 		return e.WithHint("check what the call had done, then call the retry tool")
 	}
-	return e.WithHint("%s", strings.NewReplacer(
-		"run `realmctl retry`", "call the retry tool",
-		"with `realmctl status`", "with the status tool",
-		"have the user run `realmctl", "have the user run `realmctl",
-		"run `realmctl", "have the user run `realmctl",
-	).Replace(e.Hint))
+	hint := strings.NewReplacer("run `realmctl retry`", "call the retry tool", "with `realmctl status`", "with the status tool").Replace(e.Hint)
+	if strings.Contains(hint, "`realmctl") && !strings.Contains(hint, "the user") {
+		hint = "tell the user: " + hint
+	}
+	return e.WithHint("%s", hint)
 }
 
 // Structured is the value, with a refusal added under the key "error". It

@@ -1,0 +1,32 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"realm/spec"
+)
+
+func (a *app) mcpCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "mcp", Short: "Serve Realm's tools to an agent over MCP, on stdin and stdout", Args: cobra.NoArgs,
+		Long: "Serve Realm's tools over the Model Context Protocol, on stdin and stdout. An agent's host\n" +
+			"starts this: see `realmctl host install`. The session begins with the first call.",
+		Example: "  realmctl host install claude\n  realmctl mcp --workspace ~/src/app",
+		RunE: func(*cobra.Command, []string) error {
+			self, err := os.Executable()
+			if err != nil {
+				return err
+			}
+			server := filepath.Join(filepath.Dir(self), "realm-mcp")
+			argv := []string{server, "--workspace", a.options.Workspace, "--policy", a.options.Policy, "--state-dir", a.options.StateDir}
+			err = syscall.Exec(server, argv, os.Environ())
+			// Even under --json, stdout is for the protocol alone.
+			a.reported = true
+			return spec.Errorf(spec.NotFound, "cannot run %s: %w", server, err).WithHint("install it beside realmctl with `make install`")
+		},
+	}
+}
