@@ -64,6 +64,7 @@ func TestHostInstallIsListedByTheRealHost(t *testing.T) {
 			node, err := exec.LookPath("node")
 			rig.Must(t, err)
 			r.Write(r.Home+"/.gemini/trustedFolders.json", `{"`+r.Workspace+`": "TRUST_FOLDER"}`)
+			r.Write(r.Home+"/.claude.json", `{"projects": {"`+r.Workspace+`": {"hasTrustDialogAccepted": true}}}`)
 			mcp := func(args ...string) rig.Result {
 				isolated := []string{"--map-current-user", "--net", node, mcpPeer("node_modules/" + c.program), "mcp"}
 				return r.Run(r.Command("unshare", append(isolated, args...)...)).OK()

@@ -109,9 +109,9 @@ func TestMCPClientsMeetEveryRefusalOfASession(t *testing.T) {
 		h.call("status", nil).has(mcpArgs{"state": "unbound"}).says("POLICY_DENIED", "hint: ")
 		h.call("read", mcpArgs{"path": "file"}).refused(spec.PolicyDenied)
 
-		r.SetPolicy(mcpArgs{"rootfs": r.Mkdir(r.Base + "/gone") + "/missing"})
+		r.SetPolicy(mcpArgs{"rootfs": r.Base + "/no-rootfs"})
 		h.sh("true").refused(spec.RealmNotActive).says("call the retry tool")
-		h.call("status", nil).has(mcpArgs{"state": "error"}).says("gone/missing")
+		h.call("status", nil).has(mcpArgs{"state": "error"}).says("rootfs")
 		h.call("read", mcpArgs{"path": "file"}).has(mcpArgs{"content": "text"})
 		h.call("write", mcpArgs{"path": "file", "content": ""}).refused(spec.RealmNotActive)
 		h.call("retry", nil).refused(spec.SandboxStartFailed)

@@ -13,6 +13,9 @@ import (
 	"realm/spec"
 )
 
+// unlistedName is the context key for the name that the client really gave.
+type unlistedName struct{}
+
 // Serve answers one client until in ends, and cancels the calls in flight then.
 // Only protocol is written to out.
 func Serve(ctx context.Context, session *agent.Session, in io.Reader, out io.Writer) error {
@@ -24,7 +27,11 @@ func Serve(ctx context.Context, session *agent.Session, in io.Reader, out io.Wri
 	call := func(ctx context.Context, r *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 		progress, stop := reportProgress(ctx, r)
 		defer stop()
-		result := session.Call(ctx, r.Params.Name, r.Params.Arguments, progress)
+		name, unlisted := ctx.Value(unlistedName{}).(string)
+		if !unlisted {
+			name = r.Params.Name
+		}
+		result := session.Call(ctx, name, r.Params.Arguments, progress)
 		return &sdk.CallToolResult{
 			Content:           []sdk.Content{&sdk.TextContent{Text: result.Text()}},
 			StructuredContent: result.Structured(),
@@ -38,11 +45,12 @@ func Serve(ctx context.Context, session *agent.Session, in io.Reader, out io.Wri
 		server.AddTool(describe(t), call)
 		listed[t.Name] = true
 	}
-	// For the same reason, an unknown name is the dispatcher's to refuse.
+	// For the same reason, an unknown name is the dispatcher's to refuse. It
+	// travels under a listed one, since only then does the SDK complete a result.
 	server.AddReceivingMiddleware(func(next sdk.MethodHandler) sdk.MethodHandler {
 		return func(ctx context.Context, method string, r sdk.Request) (sdk.Result, error) {
 			if r, ok := r.(*sdk.CallToolRequest); ok && r.Params != nil && !listed[r.Params.Name] {
-				return call(ctx, r)
+				ctx, r.Params.Name = context.WithValue(ctx, unlistedName{}, r.Params.Name), "status"
 			}
 			return next(ctx, method, r)
 		}
