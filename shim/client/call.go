@@ -39,7 +39,9 @@ func (c *Client) encode(r Request) (*api.CallRequest, error) {
 
 // decode fills value, if there is one on both sides, even when the call failed.
 func decode(r *api.CallResponse, value any) error {
-	if value != nil && len(r.Value) > 0 {
+	if raw, ok := value.(*json.RawMessage); ok {
+		*raw = r.Value
+	} else if value != nil && len(r.Value) > 0 {
 		if err := json.Unmarshal(r.Value, value); err != nil {
 			return spec.Errorf(spec.Internal, "cannot read the shim's answer: %w", err)
 		}

@@ -3,6 +3,7 @@ package session
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -112,7 +113,8 @@ func (s *Session) claim() error {
 	}
 }
 
-// Binaries returns the paths of the shim and of the client that started it.
+// Binaries returns the paths of the shim, of the client that started it and
+// of the clients beside that one.
 func (r Request) Binaries() []string {
 	var paths []string
 	if shim, err := os.Executable(); err == nil {
@@ -120,6 +122,13 @@ func (r Request) Binaries() []string {
 	}
 	if r.ClientBinary != "" {
 		paths = append(paths, r.ClientBinary)
+		// realmctl runs realm-mcp, so whichever this is, the user runs the other too.
+		for _, name := range []string{"realmctl", "realm-mcp"} {
+			path := filepath.Join(filepath.Dir(r.ClientBinary), name)
+			if _, err := os.Stat(path); err == nil && path != r.ClientBinary {
+				paths = append(paths, path)
+			}
+		}
 	}
 	return paths
 }

@@ -147,14 +147,28 @@ func (r Result) Structured() json.RawMessage {
 // Text is the result as a model reads it best. A refusal comes first, as
 // "CODE: reason" and a "hint:" line.
 func (r Result) Text() string {
+	text, _ := r.Render()
+	return text
+}
+
+// Render returns Text, and a value that encodes as Structured does but faster.
+func (r Result) Render() (rendered string, structured any) {
 	var t text
+	t.Grow(len(r.Value) + 256)
 	if r.Err != nil {
 		t.line("%s", r.Err)
 		t.hint(r.Err.Hint)
 	}
-	i := slices.IndexFunc(Tools(), func(t Tool) bool { return t.Name == r.Tool })
-	if len(r.Value) > 0 && string(r.Value) != "null" && (i < 0 || Tools()[i].render(&t, r.Value) != nil) {
-		t.line("%s", r.Value)
+	if len(r.Value) > 0 && string(r.Value) != "null" {
+		if i := slices.IndexFunc(Tools(), func(t Tool) bool { return t.Name == r.Tool }); i >= 0 {
+			structured = Tools()[i].render(&t, r.Value)
+		}
+		if structured == nil {
+			t.line("%s", r.Value)
+		}
 	}
-	return strings.TrimSuffix(t.String(), "\n")
+	if structured == nil || r.Err != nil {
+		structured = r.Structured()
+	}
+	return strings.TrimSuffix(t.String(), "\n"), structured
 }

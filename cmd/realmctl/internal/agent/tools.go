@@ -1,10 +1,12 @@
 package agent
 
 import (
-	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"sync"
+
+	"github.com/go-json-experiment/json"
 
 	"realm/shim/tool"
 	"realm/spec"
@@ -24,7 +26,8 @@ type Tool struct {
 	// ReadOnly, Destructive, Idempotent and OpenWorld are MCP's hints.
 	ReadOnly, Destructive, Idempotent, OpenWorld bool
 
-	render func(*text, json.RawMessage) error
+	// render returns the value that it decoded, or nil if it could not.
+	render func(*text, []byte) any
 }
 
 // Tools returns the catalogue, which must not be changed. It is built on first
@@ -32,20 +35,20 @@ type Tool struct {
 func Tools() []Tool { return catalogue() }
 
 var catalogue = sync.OnceValue(func() []Tool {
-	return append(append(commandTools(), fileTools()...), sessionTools()...)
+	return slices.Concat(commandTools(), fileTools(), sessionTools())
 })
 
 // define completes t from its parameters P and its value V.
 func define[P, V any](t Tool, parameters help, render func(*text, *V)) Tool {
 	t.Input, t.Output = schemaOf(reflect.TypeFor[P](), parameters), schemaOf(reflect.TypeFor[V](), nil)
 	t.Output.Properties["error"] = schemaOf(reflect.TypeFor[spec.Error](), nil)
-	t.render = func(out *text, encoded json.RawMessage) error {
+	t.render = func(out *text, encoded []byte) any {
 		value := new(V)
-		err := json.Unmarshal(encoded, value)
-		if err == nil {
-			render(out, value)
+		if json.Unmarshal(encoded, value) != nil {
+			return nil
 		}
-		return err
+		render(out, value)
+		return value
 	}
 	return t
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -103,7 +104,7 @@ func (l *lines) decode(line []byte) (jsonrpc.Message, error) {
 }
 
 func (l *lines) refuse(code int, message string) error {
-	return l.send(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":%q}}`, code, message))
+	return l.send(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":%q}}`+"\n", code, message))
 }
 
 func (l *lines) Write(_ context.Context, message jsonrpc.Message) error {
@@ -111,17 +112,21 @@ func (l *lines) Write(_ context.Context, message jsonrpc.Message) error {
 		if _, wanted := l.wanted.LoadAndDelete(r.ID); !wanted {
 			return nil
 		}
+		if id, err := json.Marshal(r.ID.Raw()); err == nil && r.Error == nil {
+			// The SDK has just encoded the result, and would scan it again.
+			return l.send(slices.Concat([]byte(`{"jsonrpc":"2.0","id":`), id, []byte(`,"result":`), r.Result, []byte("}\n")))
+		}
 	}
 	line, err := jsonrpc.EncodeMessage(message)
 	if err != nil {
 		return err
 	}
-	return l.send(line)
+	return l.send(append(line, '\n'))
 }
 
 func (l *lines) send(line []byte) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	_, err := l.out.Write(append(line, '\n'))
+	_, err := l.out.Write(line)
 	return err
 }

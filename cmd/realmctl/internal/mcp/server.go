@@ -13,9 +13,6 @@ import (
 	"realm/spec"
 )
 
-// unlistedName is the context key for the name that the client really gave.
-type unlistedName struct{}
-
 // Serve answers one client until in ends, and cancels the calls in flight then.
 // Only protocol is written to out.
 func Serve(ctx context.Context, session *agent.Session, in io.Reader, out io.Writer) error {
@@ -24,33 +21,16 @@ func Serve(ctx context.Context, session *agent.Session, in io.Reader, out io.Wri
 		// The default would also offer logging and changes to the list of tools.
 		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
 	})
-	call := func(ctx context.Context, r *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
-		progress, stop := reportProgress(ctx, r)
-		defer stop()
-		name, unlisted := ctx.Value(unlistedName{}).(string)
-		if !unlisted {
-			name = r.Params.Name
-		}
-		result := session.Call(ctx, name, r.Params.Arguments, progress)
-		return &sdk.CallToolResult{
-			Content:           []sdk.Content{&sdk.TextContent{Text: result.Text()}},
-			StructuredContent: result.Structured(),
-			IsError:           result.Err != nil,
-		}, nil
-	}
-	listed := map[string]bool{}
 	for _, t := range agent.Tools() {
-		// Not the typed AddTool, which would refuse bad input before the
-		// dispatcher could give it a code and an audit line.
-		server.AddTool(describe(t), call)
-		listed[t.Name] = true
+		// These are only listed: the middleware takes every call.
+		server.AddTool(describe(t), nil)
 	}
-	// For the same reason, an unknown name is the dispatcher's to refuse. It
-	// travels under a listed one, since only then does the SDK complete a result.
+	// The SDK would refuse an unknown name or bad input before the dispatcher
+	// could give it a code and an audit line.
 	server.AddReceivingMiddleware(func(next sdk.MethodHandler) sdk.MethodHandler {
 		return func(ctx context.Context, method string, r sdk.Request) (sdk.Result, error) {
-			if r, ok := r.(*sdk.CallToolRequest); ok && r.Params != nil && !listed[r.Params.Name] {
-				ctx, r.Params.Name = context.WithValue(ctx, unlistedName{}, r.Params.Name), "status"
+			if r, ok := r.(*sdk.CallToolRequest); ok {
+				return call(ctx, session, r), nil
 			}
 			return next(ctx, method, r)
 		}
@@ -65,4 +45,34 @@ func describe(t agent.Tool) *sdk.Tool {
 			Title: t.Title, ReadOnlyHint: t.ReadOnly, DestructiveHint: &t.Destructive, IdempotentHint: t.Idempotent, OpenWorldHint: &t.OpenWorld,
 		},
 	}
+}
+
+// statelessRevision is the first that has resultType.
+const statelessRevision = "2026-07-28"
+
+// callResult stands in for the SDK's, whose nested marshallers scan the
+// content four times over, which is most of what a read costs.
+type callResult struct {
+	sdk.ResultBase
+	ResultType        string         `json:"resultType,omitempty"`
+	Content           [1]textContent `json:"content"`
+	StructuredContent any            `json:"structuredContent"`
+	IsError           bool           `json:"isError,omitempty"`
+}
+
+type textContent struct {
+	Type string `json:"type"`
+	Text string `json:"text"`
+}
+
+func call(ctx context.Context, session *agent.Session, r *sdk.CallToolRequest) *callResult {
+	progress, stop := reportProgress(ctx, r)
+	defer stop()
+	outcome := session.Call(ctx, r.Params.Name, r.Params.Arguments, progress)
+	text, structured := outcome.Render()
+	result := &callResult{Content: [1]textContent{{"text", text}}, StructuredContent: structured, IsError: outcome.Err != nil}
+	if r.ProtocolVersion() >= statelessRevision {
+		result.ResultType = "complete"
+	}
+	return result
 }
