@@ -93,7 +93,9 @@ func (a *app) root() *cobra.Command {
 		a.policyCommand(),
 	)
 	group(groupAgents, "Agents",
+		a.mcpCommand(),
 		a.acpCommand(),
+		a.hostCommand(),
 	)
 	return root
 }
