@@ -87,9 +87,6 @@ func (d *Dispatcher) changing(ctx context.Context, c *Call, unsafePath string, a
 		if err := prepare(ctx, place); err != nil {
 			return err
 		}
-		if c.Warning != "" {
-			c.Detail["warning"] = c.Warning
-		}
 		if err := d.admit(c, true); err != nil {
 			return err
 		}

@@ -86,7 +86,14 @@ func (a *app) root() *cobra.Command {
 		a.eventsCommand(),
 		a.pruneCommand(),
 	)
-	group(groupFiles, "Files")
+	group(groupFiles, "Files",
+		a.readCommand(),
+		a.listCommand(),
+		a.searchCommand(),
+		a.writeCommand(),
+		a.editCommand(),
+		a.removeCommand(),
+	)
 	group(groupInspect, "Inspect",
 		a.auditCommand(),
 		a.doctorCommand(),
