@@ -42,7 +42,7 @@ for_build() {
 
 for_test() {
 	for_build
-	debian git curl procps python3 iproute2 strace
+	debian git curl procps python3 iproute2 strace python3-pip
 	# The corpus of everyday commands, and a root with no C library.
 	debian g++ gdb rustc cargo postgresql patch xz-utils busybox-static
 	command -v javac >/dev/null || debian default-jdk-headless

@@ -66,7 +66,10 @@ func New(s *session.Session) *Dispatcher {
 		"remove":     define(entry{gate: byMode}, checkRemove, d.remove),
 		"status":     define(entry{}, nil, d.status),
 		"retry":      define(entry{}, nil, d.retry),
+		"allow":      define(entry{userOnly: true}, nil, d.allow),
+		"forward":    define(entry{userOnly: true}, checkForward, d.forward),
 	}
+	d.observers = append(d.observers, d.watchEgress)
 	return d
 }
 

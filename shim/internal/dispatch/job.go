@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"realm/sandbox"
+	"realm/sandbox/egress"
 	"realm/shim/internal/pump"
 	"realm/shim/tool"
 	"realm/spec"
@@ -24,6 +25,7 @@ type job struct {
 	// process is set before started is.
 	process *sandbox.Process
 	started atomic.Bool
+	denials *egress.Watcher
 	// exit and err are set before ended is closed, and the output is complete.
 	ended chan struct{}
 	exit  sandbox.Exit
@@ -57,6 +59,7 @@ func (j *job) follow(client *Client) {
 	pump.Finish(output)
 	copying.Wait()
 	j.process.Release()
+	j.denials.Stop()
 	close(j.ended)
 }
 
@@ -131,7 +134,7 @@ func (j *job) stop(ctx context.Context) error {
 
 // report takes the unread output.
 func (j *job) report() (*tool.JobResult, error) {
-	result := &tool.JobResult{Handle: j.handle, Running: j.running(), Notices: []spec.Notice{}}
+	result := &tool.JobResult{Handle: j.handle, Running: j.running(), Notices: append([]spec.Notice{}, j.denials.Take()...)}
 	j.mu.Lock()
 	taken := j.unread
 	j.unread, j.recent = ends{}, nil

@@ -111,7 +111,9 @@ func (d *Dispatcher) jobStart(ctx context.Context, c *Call, p *tool.JobStartPara
 		// Only this call is observed: a job can run for hours, and what the user
 		// does on the host meanwhile must not be laid at its door.
 		err = d.observed(ctx, c, byInteractive, func() (err error) {
+			j.denials = d.network().Watch()
 			if j.process, err = c.box.Run(ctx, command); err != nil {
+				j.denials.Stop()
 				return err
 			}
 			j.started.Store(true)

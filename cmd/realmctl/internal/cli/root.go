@@ -24,12 +24,12 @@ type app struct {
 // Exit statuses. A command that runs another has its own, since it must leave
 // the small numbers to that one.
 const (
-	exitRefused, exitUsage   = 1, 2
-	exitTimeout, exitNotRun  = 124, 125
-	runsCommand              = "runs-command"
-	groupRun, groupSession   = "run", "session"
-	groupFiles, groupInspect = "files", "inspect"
-	groupAgents              = "agents"
+	exitRefused, exitUsage    = 1, 2
+	exitTimeout, exitNotRun   = 124, 125
+	runsCommand               = "runs-command"
+	groupRun, groupSession    = "run", "session"
+	groupFiles, groupInspect  = "files", "inspect"
+	groupAgents, groupNetwork = "agents", "network"
 )
 
 // exitStatus ends realmctl with a status and no further message.
@@ -94,7 +94,12 @@ func (a *app) root() *cobra.Command {
 		a.editCommand(),
 		a.removeCommand(),
 	)
+	group(groupNetwork, "Network",
+		a.allowCommand(),
+		a.forwardCommand(),
+	)
 	group(groupInspect, "Inspect",
+		a.whyCommand(),
 		a.auditCommand(),
 		a.doctorCommand(),
 		a.policyCommand(),
