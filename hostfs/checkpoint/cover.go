@@ -1,0 +1,217 @@
+package checkpoint
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"github.com/git-pkgs/gitignore"
+
+	"realm/spec"
+)
+
+// cover decides by name what checkpoints leave out. It reads git's ignore
+// rules during one walk, and then keeps to them whatever happens to their
+// files. It is safe for concurrent use.
+type cover struct {
+	include, exclude *gitignore.Matcher
+	// leadsIn has the folders on the way to an included path.
+	leadsIn map[string]bool
+
+	mu sync.Mutex
+	// read is nil once the rules are fixed. It returns nil for what it cannot read.
+	read func(path string) []byte
+	// ignores has the text of each folder's .gitignore. repos has the top of
+	// each repository, with the text of its info/exclude.
+	ignores, repos map[string]string
+	// kept paths are covered although a rule matches them: those that git
+	// tracks, and those that an undo has to replace.
+	kept    map[string]bool
+	folders map[string]*folder
+}
+
+// folder is how the rules stand in one folder.
+type folder struct {
+	scope *scope
+	// ignored is for a folder that is covered only for something in it.
+	ignored, inGit bool
+}
+
+// scope is one folder's ignore rules, which come before those of outer.
+type scope struct {
+	outer   *scope
+	matcher *gitignore.Matcher
+	// tracked lists the repository's files with their folders.
+	tracked func() map[string]bool
+}
+
+func newCover(policy spec.Checkpoints, read func(string) []byte) *cover {
+	c := &cover{
+		include: matcher("", policy.Include...), exclude: matcher("", policy.Exclude...), read: read,
+		leadsIn: map[string]bool{}, ignores: map[string]string{}, repos: map[string]string{},
+		kept: map[string]bool{}, folders: map[string]*folder{},
+	}
+	for _, pattern := range policy.Include {
+		if base, _ := doublestar.SplitPattern(strings.Trim(pattern, "/")); base != "." {
+			addWithFolders(c.leadsIn, base)
+		}
+	}
+	return c
+}
+
+func matcher(dir string, texts ...string) *gitignore.Matcher {
+	m := gitignore.New("")
+	for _, text := range texts {
+		m.AddPatterns([]byte(text), dir)
+	}
+	return m
+}
+
+func addWithFolders(set map[string]bool, path string) {
+	for ; path != "" && !set[path]; path, _ = split(path) {
+		set[path] = true
+	}
+}
+
+func (c *cover) folder(dir string) *folder {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.enter(dir)
+}
+
+func (c *cover) enter(dir string) *folder {
+	f := c.folders[dir]
+	if f != nil {
+		return f
+	}
+	f = &folder{}
+	if dir != "" {
+		above, name := split(dir)
+		*f = *c.enter(above)
+		f.inGit = f.inGit || name == ".git"
+		f.ignored = f.ignores(dir, true)
+	}
+	c.folders[dir] = f
+	if f.inGit || f.ignored {
+		return f
+	}
+	read := c.read
+	if read != nil {
+		c.learn(dir)
+	}
+	switch exclude, isRepo := c.repos[dir]; {
+	case isRepo:
+		f.scope = &scope{matcher: matcher(dir, exclude, c.ignores[dir]), tracked: sync.OnceValue(func() map[string]bool {
+			paths := map[string]bool{}
+			for _, e := range readIndex(read(join(dir, ".git/index"))) {
+				addWithFolders(paths, join(dir, e.Name))
+			}
+			return paths
+		})}
+	case c.ignores[dir] != "":
+		f.scope = &scope{outer: f.scope, matcher: matcher(dir, c.ignores[dir])}
+	}
+	return f
+}
+
+func (c *cover) learn(dir string) {
+	text := func(name string) string { return strings.ReplaceAll(string(c.read(join(dir, name))), "\x00", "?") }
+	if ignore := text(".gitignore"); ignore != "" {
+		c.ignores[dir] = ignore
+	}
+	if text(".git/HEAD") != "" {
+		c.repos[dir] = text(".git/info/exclude")
+	}
+}
+
+func (f *folder) ignores(path string, isDir bool) bool {
+	if f.inGit || f.ignored {
+		return !f.inGit
+	}
+	if isDir {
+		path += "/"
+	}
+	for s := f.scope; s != nil; s = s.outer {
+		if m := s.matcher.MatchDetail(path); m.Matched {
+			return m.Ignored
+		}
+	}
+	return false
+}
+
+// leavesOut returns why path, which lies in f, is left out, or Absent.
+func (c *cover) leavesOut(f *folder, path string, isDir bool) Kind {
+	if c.exclude.MatchPath(path, isDir) {
+		return Excluded
+	}
+	if _, name := split(path); name == ".git" && !f.ignored || !f.ignores(path, isDir) || c.leadsIn[path] || c.include.MatchPath(path, isDir) {
+		return Absent
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// Git does not ignore what it tracks.
+	for s := f.scope; s != nil && c.read != nil; s = s.outer {
+		if s.tracked != nil && s.tracked()[path] {
+			c.kept[path] = true
+		}
+	}
+	if c.kept[path] {
+		return Absent
+	}
+	return Ignored
+}
+
+func (c *cover) skips(dir string) bool {
+	above, _ := split(dir)
+	return c.leavesOut(c.folder(above), dir, true) != Absent
+}
+
+// keep covers path from now on.
+func (c *cover) keep(path string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	addWithFolders(c.kept, path)
+}
+
+// fix ends the reading of rules, and lets go of the indexes.
+func (c *cover) fix() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.read != nil {
+		c.read = nil
+		clear(c.folders)
+	}
+}
+
+func (c *cover) encode() (b []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	add := func(tag, path, text string) { b = append(b, tag+path+"\x00"+text+"\x00"...) }
+	for _, dir := range slices.Sorted(maps.Keys(c.ignores)) {
+		add("i", dir, c.ignores[dir])
+	}
+	for _, dir := range slices.Sorted(maps.Keys(c.repos)) {
+		add("r", dir, c.repos[dir])
+	}
+	for _, path := range slices.Sorted(maps.Keys(c.kept)) {
+		add("k", path, "")
+	}
+	return b
+}
+
+func decodeCover(policy spec.Checkpoints, data []byte) *cover {
+	c := newCover(policy, nil)
+	for d := (decoder{rest: data}); len(d.rest) > 0; {
+		switch tag, path, text := d.take(1)[0], d.text(), d.text(); tag {
+		case 'i':
+			c.ignores[path] = text
+		case 'r':
+			c.repos[path] = text
+		case 'k':
+			c.kept[path] = true
+		}
+	}
+	return c
+}

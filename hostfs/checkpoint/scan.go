@@ -1,0 +1,294 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"realm/hostfs/checkpoint/internal/store"
+	"realm/hostfs/watch"
+	"realm/spec"
+)
+
+const (
+	// maxPathBytes leaves room for a temporary name within the kernel's limit.
+	maxPathBytes = unix.PathMax - 300
+	// batch is how many names of one folder a thread takes at a time.
+	batch = 128
+)
+
+// scan is one look at the workspace. It goes from descriptor to descriptor,
+// one name at a time, and follows no link.
+type scan struct {
+	*History
+	ctx   context.Context
+	fail  context.CancelCauseFunc
+	began time.Time
+	// threads has room for each further thread that may run.
+	threads     chan struct{}
+	seen, reads atomic.Int64
+	// copying is the bytes on their way in, which the store does not count yet.
+	copying atomic.Int64
+
+	mu sync.Mutex
+	// newLink says that a file has a name that was not known.
+	newLink bool
+}
+
+var buffers = sync.Pool{New: func() any { return new([store.LargeBytes]byte) }}
+
+// folder returns the node of the open folder dir. old may be nil, and is not changed.
+func (s *scan) folder(dir *os.File, path string, e Entry, old *node, look suspect) *node {
+	names := slices.Collect(maps.Keys(look.below))
+	if look.whole {
+		var err error
+		if names, err = dir.Readdirnames(-1); err != nil {
+			return s.failed(e.Name, err)
+		}
+	}
+	slices.Sort(names)
+	fd, rules, found := int(dir.Fd()), s.cover.folder(path), make([]*node, len(names))
+	var group sync.WaitGroup
+	for i := 0; i < len(names) && s.ctx.Err() == nil; {
+		from, to := i, min(len(names), i+1+len(names)/8, i+batch)
+		work := func() {
+			for j, name := range names[from:to] {
+				found[from+j] = s.entry(fd, rules, join(path, name), name, old.kid(name), look.kid(name))
+			}
+		}
+		// The last batch stays here, so that one name costs no thread.
+		if i = to; i < len(names) && s.spare() {
+			group.Go(func() { work(); <-s.threads })
+		} else {
+			work()
+		}
+	}
+	group.Wait()
+
+	n := &node{Entry: e}
+	if !look.whole {
+		n.kids = slices.Clone(old.kids)
+		for i, name := range names {
+			if at, ok := old.index(name); ok {
+				n.kids[at], found[i] = found[i], nil
+			}
+		}
+	}
+	n.kids = mergeKids(n.kids, found)
+	if old != nil && old.Kind == Dir && s.store.Has(old.Hash) && slices.EqualFunc(n.kids, old.kids, func(a, b *node) bool { return a == b || a.Entry == b.Entry }) {
+		n.Hash = old.Hash
+		return n
+	}
+	listing := make([]byte, 0, 64*len(n.kids))
+	for _, kid := range n.kids {
+		listing = kid.encode(listing)
+	}
+	n.Hash = s.put(listing)
+	return n
+}
+
+func (s *scan) spare() bool {
+	select {
+	case s.threads <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+// mergeKids merges two sorted lists, less their nils.
+func mergeKids(a, b []*node) []*node {
+	merged := make([]*node, 0, len(a)+len(b))
+	for len(a)+len(b) > 0 {
+		var next *node
+		if len(b) == 0 || len(a) > 0 && (a[0] == nil || b[0] != nil && a[0].Name < b[0].Name) {
+			next, a = a[0], a[1:]
+		} else {
+			next, b = b[0], b[1:]
+		}
+		if next != nil {
+			merged = append(merged, next)
+		}
+	}
+	return merged
+}
+
+func (s *scan) put(data []byte) Hash {
+	h, err := s.store.Put(data)
+	if err != nil {
+		s.fail(err)
+	}
+	return h
+}
+
+func leftOut(name string, why Kind) *node { return &node{Entry: Entry{Name: name, Kind: why}} }
+
+// failed takes a name that has just gone, or become something else, for
+// absent: an event about it is on its way.
+func (s *scan) failed(name string, err error) *node {
+	switch {
+	case watch.Gone(err), errors.Is(err, unix.EINVAL), errors.Is(err, unix.ENXIO):
+		return nil
+	case errors.Is(err, unix.EMFILE), errors.Is(err, unix.ENFILE), errors.Is(err, unix.ENOMEM):
+		s.fail(err)
+	}
+	return leftOut(name, Unreadable)
+}
+
+// entry returns nil if nothing is there.
+func (s *scan) entry(dir int, rules *folder, path, name string, old *node, look suspect) *node {
+	if transient(path, name) {
+		return nil
+	}
+	s.seen.Add(1)
+	var st unix.Stat_t
+	if err := unix.Fstatat(dir, name, &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+		return s.failed(name, err)
+	}
+	kind := st.Mode & unix.S_IFMT
+	if why := s.cover.leavesOut(rules, path, kind == unix.S_IFDIR); why != Absent {
+		return leftOut(name, why)
+	}
+	// Content is judged as it is stored, so that a swap cannot come in between.
+	byContent := false
+	if s.Rules.Credential(path, kind == unix.S_IFDIR, func() []byte { byContent = true; return nil }).Denied {
+		return leftOut(name, Credential)
+	}
+	e := Entry{Name: name, Mode: st.Mode & 0o7777, UID: st.Uid, GID: st.Gid}
+	switch {
+	case len(path) > maxPathBytes:
+		return leftOut(name, Unreadable)
+	case kind == unix.S_IFDIR:
+		// The dot asks for search permission too.
+		fd, err := watch.Open(dir, name+"/.", unix.O_RDONLY|unix.O_DIRECTORY)
+		if err != nil {
+			return s.failed(name, err)
+		}
+		f := os.NewFile(uintptr(fd), path)
+		defer f.Close()
+		e.Kind, look.whole = Dir, look.whole || old == nil || old.Kind != Dir
+		return s.folder(f, path, e, old, look)
+	case kind == unix.S_IFLNK:
+		var target [unix.PathMax]byte
+		n, err := unix.Readlinkat(dir, name, target[:])
+		if err != nil {
+			return s.failed(name, err)
+		}
+		e.Kind, e.Hash = Symlink, s.put(slices.Clone(target[:n]))
+		return &node{Entry: e}
+	case kind != unix.S_IFREG:
+		return leftOut(name, Special)
+	}
+	_, part := inGit(path)
+	if st.Size > s.Policy.MaxFileBytes && part != gitObject {
+		return leftOut(name, TooLarge)
+	}
+	if st.Nlink > 1 && part != gitObject {
+		s.noteLink(path)
+	}
+	if old != nil && old.Kind == File && old.stamp == stampOf(&st) && !look.written && !byContent && s.store.Has(old.Hash) {
+		return old
+	}
+	e.Kind = File
+	return s.file(dir, path, e, old, byContent)
+}
+
+// noteLink has a file checked at every scan, since a write under another of
+// its names may cause no event.
+func (s *scan) noteLink(path string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.newLink = s.newLink || !s.linked[path]
+	s.linked[path] = true
+}
+
+func (s *scan) file(dir int, path string, e Entry, old *node, byContent bool) *node {
+	// O_NONBLOCK is for a FIFO that has taken the name meanwhile.
+	fd, err := watch.Open(dir, e.Name, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY)
+	if err != nil {
+		return s.failed(e.Name, err)
+	}
+	var st unix.Stat_t
+	if err := unix.Fstat(fd, &st); err != nil || st.Mode&unix.S_IFMT != unix.S_IFREG {
+		unix.Close(fd)
+		return leftOut(e.Name, Special)
+	}
+	s.reads.Add(1)
+	n := &node{Entry: e}
+	if stamp := stampOf(&st); stamp.settled(s.began) {
+		n.stamp = stamp
+	}
+	isIndex := e.Name == "index" && InGitFolder(path)
+	if st.Size >= store.LargeBytes && (!byContent && !isIndex || st.Size > maxReadBytes) {
+		return s.large(os.NewFile(uintptr(fd), path), st.Size, n, old, byContent)
+	}
+	defer unix.Close(fd)
+	buffer := buffers.Get().(*[store.LargeBytes]byte)
+	defer buffers.Put(buffer)
+	data, err := readAll(fd, slices.Grow(buffer[:0], int(st.Size))[:st.Size])
+	switch {
+	case err != nil:
+		return s.failed(e.Name, err)
+	case byContent && s.Rules.Credential(path, false, func() []byte { return data }).Denied:
+		return leftOut(e.Name, Credential)
+	case !s.fits(st.Size) && !s.store.Has(store.Sum(data)):
+		return leftOut(e.Name, OverCap)
+	}
+	if n.Hash = s.put(data); old != nil && old.Hash == n.Hash {
+		n.gist = old.gist
+	} else if isIndex {
+		n.gist = indexGist(data)
+	}
+	return n
+}
+
+func readAll(fd int, into []byte) ([]byte, error) {
+	for at := 0; at < len(into); {
+		n, err := unix.Read(fd, into[at:])
+		if n <= 0 {
+			return into[:at], err
+		}
+		at += n
+	}
+	return into, nil
+}
+
+func (s *scan) fits(size int64) bool {
+	return s.store.Bytes()+s.copying.Load()+size <= s.Policy.MaxBytes
+}
+
+func (s *scan) large(f *os.File, size int64, n, old *node, byContent bool) *node {
+	defer f.Close()
+	head := func() []byte {
+		data, _ := io.ReadAll(io.NewSectionReader(f, 0, spec.HeadBytes))
+		return data
+	}
+	if byContent && s.Rules.Credential(f.Name(), false, head).Denied {
+		return leftOut(n.Name, Credential)
+	}
+	// A file that was only touched need not be copied, and needs no room.
+	if old != nil {
+		if was, ok := s.store.Size(old.Hash); ok && was == size && store.Matches(io.NewSectionReader(f, 0, size), old.Hash) {
+			n.Hash = old.Hash
+			return n
+		}
+	}
+	s.copying.Add(size)
+	defer s.copying.Add(-size)
+	if !s.fits(0) {
+		return leftOut(n.Name, OverCap)
+	}
+	var err error
+	if n.Hash, err = s.store.PutFile(f, size); err != nil {
+		s.fail(err)
+	}
+	return n
+}
