@@ -81,6 +81,7 @@ func (c *creation) admit() (err error) {
 	c.limits = c.file.Base.Limits
 	if c.attached != nil {
 		c.limits = c.attached.policy.Limits
+		c.bundle.Process.Env = withProxy(c.bundle.Process.Env)
 	} else if len(c.grants) > 0 {
 		c.limits = c.grants[0].policy.Limits
 	}

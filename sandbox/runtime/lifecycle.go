@@ -4,7 +4,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -134,9 +133,7 @@ func update(in *invocation, flags *flag.FlagSet) func([]string) error {
 		}
 		dir := filepath.Join(in.root, c.ID())
 		record, err := sandbox.LoadRecord(dir)
-		if errors.Is(err, fs.ErrNotExist) {
-			return errors.New("the container was not made by Realm")
-		} else if err != nil {
+		if err != nil {
 			return err
 		}
 		// Decoding over the old values keeps those that are not named.

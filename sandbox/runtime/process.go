@@ -17,6 +17,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"realm/sandbox"
+	"realm/sandbox/egress"
+	"realm/spec/profile"
 )
 
 // launch holds the flags that create and exec share.
@@ -80,6 +82,15 @@ func (l *launch) process(p *specs.Process) (*libcontainer.Process, error) {
 	return process, nil
 }
 
+// withProxy points a process at its session's proxy. Podman passes on the
+// host's proxy variables, which lead nowhere inside; the last value counts.
+func withProxy(env []string) []string {
+	for name, value := range egress.Environment(profile.Hostname) {
+		env = append(env, name+"="+value)
+	}
+	return env
+}
+
 func (l *launch) writePid(pid int) error {
 	if l.pidFile == "" {
 		return nil
@@ -104,16 +115,19 @@ func execute(in *invocation, flags *flag.FlagSet) func([]string) error {
 		} else if status == libcontainer.Stopped || status == libcontainer.Paused {
 			return fmt.Errorf("cannot exec in a %s container", status)
 		}
+		record, err := sandbox.LoadRecord(filepath.Join(in.root, c.ID()))
+		if err != nil {
+			return err
+		}
 		p := &specs.Process{}
 		if *file == "" {
-			record, err := sandbox.LoadRecord(filepath.Join(in.root, c.ID()))
-			if err != nil {
-				return err
-			}
 			p = record.Process
 			p.Args, p.Terminal = argv, *tty
 		} else if err := readJSON(*file, p); err != nil {
 			return err
+		}
+		if record.Workspace != "" {
+			p.Env = withProxy(p.Env)
 		}
 		process, err := l.process(p)
 		if err != nil {
