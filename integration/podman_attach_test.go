@@ -1,3 +1,5 @@
+//go:build !unprivileged
+
 package integration
 
 import (
