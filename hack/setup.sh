@@ -36,6 +36,21 @@ peers() {
 	done
 }
 
+# engines installs the container engines that root's tests run against. Podman 5
+# goes outside the checkout, where the tests' ordinary user can run it too.
+engines() {
+	[ "$(id -u)" = 0 ] || return 0
+	debian podman runc containerd uidmap slirp4netns busybox-static
+	prefix=${REALM_PODMAN5:-/opt/realm-podman5}
+	[ ! -x "$prefix/bin/podman" ] || return 0
+	if ! command -v micromamba >/dev/null; then
+		echo "setup: the Podman 5 tests will fail: install micromamba, or set REALM_PODMAN5 to a prefix that has bin/podman" >&2
+		return 0
+	fi
+	echo "setup: installing Podman 5 in $prefix" >&2
+	micromamba create -q -y -p "$prefix" -c conda-forge 'podman=5.8' >/dev/null
+}
+
 for_build() {
 	debian gcc libc6-dev libseccomp-dev pkg-config make
 }
@@ -46,6 +61,7 @@ for_test() {
 	# The corpus of everyday commands, and a root with no C library.
 	debian g++ gdb rustc cargo postgresql patch xz-utils busybox-static
 	command -v javac >/dev/null || debian default-jdk-headless
+	engines
 	peers
 }
 

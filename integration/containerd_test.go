@@ -16,7 +16,7 @@ func TestContainerd(t *testing.T) {
 	c, rootfs := engine.NewContainerd(r), engine.Rootfs(r)
 	run := func(binary, id, script string, flags ...string) rig.Result {
 		t.Helper()
-		return c.Do(slices.Concat([]string{"run", "--runc-binary", binary, "--cgroup", c.Cgroup + "/" + id}, flags, []string{"--rootfs", rootfs, id, "sh", "-c", script})...)
+		return c.Do(slices.Concat([]string{"run", "--runc-binary", binary, "--cgroup", c.Cgroup + "/" + id}, flags, []string{"--env", "PATH=/bin", "--rootfs", rootfs, id, "sh", "-c", script})...)
 	}
 	shim := rig.Bin + "/realm-shim"
 	const probes = `grep -E 'CapEff|Seccomp:' /proc/self/status | cut -f2; touch /etc/new; exit 5`

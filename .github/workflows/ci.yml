@@ -48,6 +48,9 @@ jobs:
       # AppArmor profile does not name.
       - name: Allow user namespaces
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      # hack/setup.sh installs Podman 5 with it.
+      - uses: mamba-org/setup-micromamba@v2
+        if: matrix.as == 'root'
       - name: Test as root
         if: matrix.as == 'root'
         run: sudo env "PATH=$PATH" make "$TARGET"

@@ -32,9 +32,8 @@ mkdir -p /run/user/$1; chown $1 /run/user/$1; chmod 700 /run/user/$1
 mount -t tmpfs -o mode=755 scratch /etc/containers
 echo '{"default":[{"type":"insecureAcceptAnything"}]}' >/etc/containers/policy.json
 cd "$0"
-for file in passwd subuid subgid containers.conf; do
-	case $file in *.conf) cp $file /etc/containers ;; *) mount --bind $file /etc/$file ;; esac
-done
+cp "$HOME/.config/containers/containers.conf" /etc/containers
+for file in passwd subuid subgid; do mount --bind $file /etc/$file; done
 echo ready
 exec cat`
 
@@ -48,6 +47,8 @@ log_driver = "k8s-file"
 cgroup_manager = "cgroupfs"
 events_logger = "file"
 runtime = "runc"
+[network]
+network_config_dir = "/run/networks"
 `
 
 func newPlace(r *rig.Rig) *place {
@@ -59,10 +60,10 @@ func newPlace(r *rig.Rig) *place {
 	r.Write(p.Scratch+"/passwd", fmt.Sprintf("root:x:0:0::/root:/bin/sh\ntester:x:%[1]d:%[1]d::%s:/bin/sh\n", rig.OrdinaryID, r.Home))
 	r.Write(p.Scratch+"/subuid", "tester:300000:65536\n")
 	r.Write(p.Scratch+"/subgid", "tester:300000:65536\n")
-	r.Write(p.Scratch+"/containers.conf", containersConf)
+	r.Write(r.Home+"/.config/containers/containers.conf", containersConf)
 	r.T.Cleanup(p.cleanUp)
 	holder := exec.Command("unshare", "--mount", "--propagation=private", "sh", "-c", prepare, p.Scratch, strconv.Itoa(r.UID))
-	holder.Stderr = os.Stderr
+	holder.Stderr, holder.Env = os.Stderr, r.Env
 	// It lasts until its stdin closes, so it cannot outlive the tests.
 	stdin, err := holder.StdinPipe()
 	rig.Must(r.T, err)

@@ -46,7 +46,7 @@ func Each(t *testing.T, test func(t *testing.T, p *Podman)) {
 func NewPodman(r *rig.Rig, binary string) *Podman {
 	r.T.Helper()
 	p := &Podman{place: newPlace(r), Runtime: "realm", binary: binary}
-	r.Run(p.Enter("realmctl", "host", "install", "podman")).OK()
+	r.Run(p.Enter("env", "PATH="+rig.Bin+":"+filepath.Dir(binary), "realmctl", "host", "install", "podman")).OK()
 	p.Do("import", "--quiet", archive(r), Image).OK()
 	r.T.Cleanup(func() { p.Do("rm", "--all", "--force", "--time=0") })
 	return p

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"realm/cmd/realmctl/internal/host"
 	"realm/shim/client"
 	"realm/spec"
 )
@@ -27,6 +28,9 @@ func (a *app) doctorCommand() *cobra.Command {
 			}
 			checks := checkHost(cmd.Context(), target)
 			checks = append(checks, checkPolicyFile(target), finding("state folder", target.PrepareStateDir(), target.StateDir))
+			if paths, err := a.hostPaths(); err == nil {
+				checks = append(checks, host.CheckPodman(cmd.Context(), paths)...)
+			}
 			ok := !slices.ContainsFunc(checks, func(c spec.Check) bool { return c.Status == spec.CheckFail })
 			err = a.report(map[string]any{"ok": ok, "checks": checks}, func() { describeChecks(checks) })
 			if err == nil && !ok {

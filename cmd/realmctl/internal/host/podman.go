@@ -43,9 +43,11 @@ func podman() Host {
 }
 
 // podmanDropIn is system-wide for root, whose own folder Podman 4 does not read.
+// A Podman built for another prefix, as conda-forge's 5 is, does not read /etc.
 func podmanDropIn(p Paths) string {
 	const name = "containers/containers.conf.d/50-realm.conf"
-	if os.Geteuid() == 0 {
+	binary, err := exec.LookPath("podman")
+	if os.Geteuid() == 0 && (err != nil || spec.Within(spec.Resolve(binary), "/usr")) {
 		return "/etc/" + name
 	}
 	return under("XDG_CONFIG_HOME", ".config", name)(p)
