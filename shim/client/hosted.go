@@ -25,7 +25,7 @@ func (t Target) Host(ctx context.Context, root, id string) (err error) {
 		return spec.Errorf(spec.PolicyDenied, "%s already has a session", t.Workspace).
 			WithHint("end it with `realmctl down --workspace %s`", t.Workspace)
 	}
-	if err := c.join(ctx, &api.CreateRequest{PolicyPath: t.Policy, Persistent: true}); err != nil {
+	if err := c.join(ctx, &api.CreateRequest{PolicyPath: t.Policy, Persistent: true}, true); err != nil {
 		return err
 	}
 	return c.startErr

@@ -40,6 +40,14 @@ const teardownWait = 6 * time.Second
 // for its sandbox. A sandbox that fails to start is no error, since the
 // session still serves status, retry and file tools: see Client.StartError.
 func (t Target) Open(ctx context.Context, life Lifetime) (*Client, error) {
+	return t.open(ctx, life, true)
+}
+
+// Bind is Open for tools that need no sandbox. It starts none, and a session
+// that it has to make is as for OneCommand.
+func (t Target) Bind(ctx context.Context) (*Client, error) { return t.open(ctx, OneCommand, false) }
+
+func (t Target) open(ctx context.Context, life Lifetime, start bool) (*Client, error) {
 	self, _ := os.Executable()
 	request := &api.CreateRequest{
 		PolicyPath: t.Policy, PolicyMustMatch: t.options.Policy != "", GrantWithoutPolicy: life == OneCommand,
@@ -53,7 +61,7 @@ func (t Target) Open(ctx context.Context, life Lifetime) (*Client, error) {
 			return nil, err
 		}
 		request.Persistent = life == Persistent || life == Lingering && spawned
-		if err = c.join(ctx, request); err == nil {
+		if err = c.join(ctx, request, start); err == nil {
 			return c, nil
 		}
 		c.hangUp()
@@ -70,12 +78,12 @@ func (t Target) Open(ctx context.Context, life Lifetime) (*Client, error) {
 	}
 }
 
-func (c *Client) join(ctx context.Context, request *api.CreateRequest) error {
+func (c *Client) join(ctx context.Context, request *api.CreateRequest, start bool) error {
 	status, err := snapshot(c.api.Create(ctx, request))
 	if err != nil {
 		return err
 	}
-	if status.State == tool.Connecting {
+	if status.State == tool.Connecting && start {
 		status, err = c.Start(ctx)
 	}
 	if c.opened = status; status.State == tool.Error || status.State == tool.Degraded {

@@ -41,6 +41,8 @@ type Call struct {
 	// box is set by the active gate.
 	box      *sandbox.Sandbox
 	admitted bool
+	// summary is set on admission, for the call's checkpoint.
+	summary string
 }
 
 // Stream is a call's link to a client that takes descriptors.

@@ -66,10 +66,18 @@ func New(s *session.Session) *Dispatcher {
 		"remove":     define(entry{gate: byMode}, checkRemove, d.remove),
 		"status":     define(entry{}, nil, d.status),
 		"retry":      define(entry{}, nil, d.retry),
-		"allow":      define(entry{userOnly: true}, nil, d.allow),
-		"forward":    define(entry{userOnly: true}, checkForward, d.forward),
+
+		"diff":             define(entry{}, d.checkDiff, d.diff),
+		"undo":             define(entry{}, d.checkUndo, d.undo),
+		"history":          define(entry{userOnly: true}, nil, d.history),
+		"checkpoint":       define(entry{userOnly: true}, checkCheckpoint, d.checkpoint),
+		"checkpoint_calls": define(entry{userOnly: true}, nil, d.checkpointCalls),
+
+		"allow":   define(entry{userOnly: true}, nil, d.allow),
+		"forward": define(entry{userOnly: true}, checkForward, d.forward),
 	}
 	d.observers = append(d.observers, d.watchEgress)
+	d.observers = []observer{d.checkpointed}
 	return d
 }
 

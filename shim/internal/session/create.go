@@ -52,6 +52,9 @@ func (s *Session) Create(r Request) error {
 		return spec.Errorf(spec.PolicyDenied, "the session for %s runs under another policy, %s", s.Root, s.request.PolicyPath).
 			WithHint("end it with `realmctl down`, or leave out --policy")
 	}
+	if !r.GrantWithoutPolicy {
+		GuardOf[*Checkpoints](s).Want()
+	}
 	s.life.persistent = s.life.persistent || r.Persistent
 	s.armIdle()
 	return nil

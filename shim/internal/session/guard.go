@@ -27,7 +27,7 @@ type Guard interface {
 // newGuards runs under mu, once the workspace, policy and request fields are
 // set. It must not call the session's methods that lock.
 func (s *Session) newGuards() ([]Guard, error) {
-	return []Guard{s.newNetwork()}, nil
+	return []Guard{&Checkpoints{session: s}, s.newNetwork()}, nil
 }
 
 // GuardOf returns the session's guard of type T. It is valid within a Hold.

@@ -22,11 +22,13 @@ func (a *app) execCommand() *cobra.Command {
 }
 
 func (a *app) runCommand() *cobra.Command {
-	return a.commandRunner(client.OneCommand, &cobra.Command{
-		Use: "run [--timeout D] -- ARGV...", Short: "Run one command in a session that ends with it",
+	command := a.commandRunner(client.OneCommand, &cobra.Command{
+		Use: "run [--timeout D] [--checkpoint] -- ARGV...", Short: "Run one command in a session that ends with it",
 		Long:    "Runs a command in a session that ends with it. With no policy file, the workspace alone is granted.\n\n" + exitStatuses,
 		Example: "  realmctl run -- make test",
 	})
+	command.Flags().BoolVar(&a.checkpoint, "checkpoint", false, "take checkpoints, so that realmctl diff and undo cover the command")
+	return command
 }
 
 func (a *app) commandRunner(life client.Lifetime, command *cobra.Command) *cobra.Command {
@@ -69,6 +71,11 @@ func (a *app) execute(ctx context.Context, life client.Lifetime, params tool.Exe
 	defer c.Close()
 	if err := c.StartError(); err != nil {
 		return err
+	}
+	if a.checkpoint {
+		if err := c.Call(ctx, client.Request{Tool: "checkpoint_calls", User: true}, nil); err != nil {
+			return err
+		}
 	}
 	params.Cwd = subfolder(c.Target().Workspace)
 	var result *tool.ExecResult

@@ -17,6 +17,8 @@ import (
 type app struct {
 	options client.Options
 	json    bool
+	// checkpoint is run's flag.
+	checkpoint bool
 	// reported says that stdout already has a JSON value.
 	reported bool
 }
@@ -29,6 +31,7 @@ const (
 	runsCommand               = "runs-command"
 	groupRun, groupSession    = "run", "session"
 	groupFiles, groupInspect  = "files", "inspect"
+	groupChanges              = "changes"
 	groupAgents, groupNetwork = "agents", "network"
 )
 
@@ -97,6 +100,12 @@ func (a *app) root() *cobra.Command {
 	group(groupNetwork, "Network",
 		a.allowCommand(),
 		a.forwardCommand(),
+	)
+	group(groupChanges, "Changes",
+		a.historyCommand(),
+		a.diffCommand(),
+		a.checkpointCommand(),
+		a.undoCommand(),
 	)
 	group(groupInspect, "Inspect",
 		a.whyCommand(),

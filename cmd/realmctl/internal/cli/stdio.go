@@ -35,8 +35,13 @@ func attach(ctx context.Context, c *client.Client, params tool.ExecParams) (*too
 	} else if term.IsTerminal(0) {
 		command.Input = sharedTerminal{}
 	}
-	if term.IsTerminal(2) && command.Terminal == nil {
-		command.Progress = func(message string) { warn(message, "") }
+	if term.IsTerminal(2) {
+		command.Progress = func(message string) {
+			// A raw terminal does not return its cursor by itself.
+			if warn(message, ""); command.Terminal != nil {
+				_, _ = os.Stderr.WriteString("\r")
+			}
+		}
 	}
 
 	// Catching SIGPIPE turns a closed stdout into an error, which the command

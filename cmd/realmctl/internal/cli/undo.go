@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"realm/shim/client"
+	"realm/shim/tool"
+	"realm/spec"
+)
+
+func (a *app) undoCommand() *cobra.Command {
+	var params tool.UndoParams
+	var yes bool
+	command := &cobra.Command{
+		Use: "undo [--to ID] [PATH...]", Short: "Revert the last changing call, or return to a checkpoint",
+		Long: "Reverts the last call that changed something in the PATHs, or with --to returns them to a checkpoint.\n" +
+			"It takes a checkpoint first, and is a changing call itself: a second undo reverts the first.",
+		Example: "  realmctl undo\n  realmctl undo --dry-run --to 3\n  realmctl undo src/main.go",
+	}
+	command.Flags().StringVar(&params.To, "to", "", "the `checkpoint` to return to, by id or name")
+	command.Flags().BoolVar(&params.DryRun, "dry-run", false, "only show what would change")
+	command.Flags().BoolVar(&params.Force, "force", false, "also overwrite what was edited on the host since")
+	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask before reverting a long or interactive call")
+	command.RunE = func(cmd *cobra.Command, paths []string) error {
+		// An unset variable in a script must not revert something else.
+		if cmd.Flags().Changed("to") && params.To == "" {
+			return usageError("--to is empty")
+		}
+		return a.onHistory(cmd.Context(), func(c *client.Client) (err error) {
+			if params.Paths, err = toolPaths(paths, c.Target().Workspace); err != nil {
+				return err
+			}
+			return a.undo(cmd.Context(), c, params, yes)
+		})
+	}
+	return command
+}
+
+func (a *app) undo(ctx context.Context, c *client.Client, params tool.UndoParams, yes bool) error {
+	for shown := false; ; {
+		var result *tool.UndoResult
+		err := c.Call(ctx, userRequest("undo", params), &result)
+		if result == nil {
+			return err
+		}
+		if spec.CodeOf(err) == spec.ConfirmationRequired && params.Confirm == "" {
+			if !yes && !a.json && term.IsTerminal(0) {
+				showPlan(result)
+				if warn(spec.Classify(err, spec.Internal).Reason, ""); !ask("Revert them?") {
+					return spec.Errorf(spec.Cancelled, "nothing was restored").WithHint("name the paths to revert: `realmctl undo PATH...`")
+				}
+				yes, shown = true, true
+			}
+			if yes {
+				params.Confirm = result.Plan
+				continue
+			}
+		}
+		var value any = result
+		if err != nil {
+			value = struct {
+				*tool.UndoResult
+				Error *spec.Error `json:"error"`
+			}{result, spec.Classify(err, spec.Internal)}
+		}
+		reportErr := a.report(value, func() {
+			if !shown || err != nil {
+				showPlan(result)
+			}
+			if err == nil {
+				showUndone(result)
+			}
+		})
+		return cmp.Or(err, reportErr)
+	}
+}
+
+func ask(question string) bool {
+	fmt.Fprint(os.Stderr, question, " [y/N] ")
+	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	return answer == "y" || answer == "yes"
+}
+
+func showPlan(result *tool.UndoResult) {
+	if c := result.Reverted; c != nil {
+		say("revert checkpoint %d: %s", c.ID, describeCheckpoint(c))
+	} else {
+		say("return to checkpoint %d: %s", result.Target.ID, describeCheckpoint(result.Target))
+	}
+	rows := changeRows(result.Changes, result.ChangeCounts)
+	verbs := map[string]string{"added": "  create", "changed": "  restore", "deleted": "  delete", "and": "  and"}
+	for _, row := range rows {
+		row[0] = verbs[row[0]]
+	}
+	table(rows)
+	showLeftOut(os.Stdout, "conflict", result.Conflicts, len(result.Conflicts))
+	showLeftOut(os.Stdout, "left as it is", result.LeftOut, len(result.LeftOut))
+}
+
+func showUndone(result *tool.UndoResult) {
+	switch {
+	case result.ChangeCounts == tool.ChangeCounts{}:
+		say("nothing to restore")
+	case result.DryRun:
+		say("dry run: %s", describeCounts(result.ChangeCounts))
+	default:
+		say("%s; checkpoint %d holds the state before", describeCounts(result.ChangeCounts), result.Saved)
+	}
+}

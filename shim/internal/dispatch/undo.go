@@ -1,0 +1,203 @@
+package dispatch
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"realm/hostfs/checkpoint"
+	"realm/shim/tool"
+	"realm/spec"
+)
+
+const maxSelectedPaths = 10000
+
+// checkPaths makes paths relative, by name only: they name what a checkpoint
+// holds, which may be gone, and a link that stands there now says nothing of it.
+func (d *Dispatcher) checkPaths(c *Call, paths []string) error {
+	if len(paths) > maxSelectedPaths {
+		return spec.Errorf(spec.LimitExceeded, "there are over %d paths", maxSelectedPaths).WithHint("name their folders instead")
+	}
+	for i, unsafePath := range paths {
+		if unsafePath == "" || len(unsafePath) >= unix.PathMax || strings.ContainsRune(unsafePath, 0) {
+			return spec.Errorf(spec.SchemaInvalid, "path %d is empty, too long or holds NUL", i+1)
+		}
+		if !path.IsAbs(unsafePath) {
+			unsafePath = path.Join(d.session.Root, unsafePath)
+		}
+		rel, err := filepath.Rel(d.session.Root, unsafePath)
+		if err != nil || !filepath.IsLocal(rel) {
+			return spec.Errorf(spec.PathEscape, "%.256q is outside the workspace", paths[i])
+		}
+		if paths[i] = rel; rel == "." {
+			paths[i] = ""
+		}
+	}
+	if len(paths) > 0 {
+		c.Detail["paths"] = paths[:min(len(paths), 16)]
+	}
+	return nil
+}
+
+func checkRef(c *Call, key, ref string) error {
+	if len(ref) > maxNameBytes {
+		return spec.Errorf(spec.SchemaInvalid, "%s must be a checkpoint's id or name", key)
+	}
+	if ref != "" {
+		c.Detail[key] = ref
+	}
+	return nil
+}
+
+func publicChange(f checkpoint.FileDiff) (tool.PathChange, string) {
+	kind := f.New.Kind
+	if !kind.Covered() {
+		kind = f.Old.Kind
+	}
+	if !kind.Covered() {
+		kind = checkpoint.File
+	}
+	return tool.PathChange{Path: f.Path, Change: f.Word(), Kind: kind.String(), Insertions: f.Insertions, Deletions: f.Deletions, Binary: f.Binary}, f.Path
+}
+
+func (d *Dispatcher) checkDiff(c *Call, p *tool.DiffParams) error {
+	return cmp.Or(checkRef(c, "from", p.From), checkRef(c, "to", p.To), d.checkPaths(c, p.Paths))
+}
+
+// wholeFiles keeps the patches of as many files as fit, so that the whole still applies.
+type wholeFiles struct {
+	strings.Builder
+	truncated bool
+}
+
+func (w *wholeFiles) Write(patch []byte) (int, error) {
+	if w.Len()+len(patch) > tool.MaxPatchBytes {
+		w.truncated = true
+		return len(patch), nil
+	}
+	return w.Builder.Write(patch)
+}
+
+func (d *Dispatcher) diff(ctx context.Context, c *Call, p *tool.DiffParams) (any, error) {
+	history, err := d.admitToHistory(c)
+	if err != nil {
+		return nil, err
+	}
+	var kept wholeFiles
+	var diff *checkpoint.Diff
+	compare := func(patch io.Writer) error {
+		return d.untilStopping(ctx, func(ctx context.Context) (err error) {
+			diff, err = history.Diff(ctx, checkpoint.DiffRequest{From: p.From, To: p.To, Paths: p.Paths, Judge: d.session.Judge(), Patch: patch, Progress: c.Progress})
+			return err
+		})
+	}
+	switch {
+	case p.Stat:
+		err = compare(io.Discard)
+	case c.Stream == nil:
+		err = compare(&kept)
+	default:
+		err = d.spool(c.Stream, compare)
+	}
+	if err != nil {
+		return nil, err
+	}
+	result := &tool.DiffResult{From: diff.From, To: diff.To, ChangeCounts: tool.ChangeCounts(diff.Counts), Patch: kept.String(), Truncated: kept.truncated}
+	result.Changes, result.LeftOut = listed(diff.Files, &result.Truncated, publicChange), listed(diff.LeftOut, &result.Truncated, publicNote)
+	for _, f := range diff.Files {
+		result.Insertions, result.Deletions = result.Insertions+f.Insertions, result.Deletions+f.Deletions
+	}
+	return result, nil
+}
+
+// spool hands over what write wrote as a file with no name. Through a pipe, a
+// pager that waits would hold up every call of the session.
+func (d *Dispatcher) spool(s *Stream, write func(io.Writer) error) error {
+	file, err := os.CreateTemp(string(d.session.Dir), "patch-")
+	if err != nil {
+		return spec.Errorf(spec.StateUnusable, "cannot write the patch: %w", err)
+	}
+	buffered := bufio.NewWriter(file)
+	if err = os.Remove(file.Name()); err == nil {
+		err = cmp.Or(write(buffered), buffered.Flush())
+	}
+	if err == nil {
+		_, err = file.Seek(0, io.SeekStart)
+	}
+	if err != nil {
+		file.Close()
+		return err
+	}
+	return s.Open(file)
+}
+
+func (d *Dispatcher) checkUndo(c *Call, p *tool.UndoParams) error {
+	if err := cmp.Or(checkRef(c, "to", p.To), d.checkPaths(c, p.Paths)); err != nil {
+		return err
+	}
+	c.Detail["dryRun"], c.Detail["force"] = p.DryRun, p.Force
+	if !c.User && (p.Force || p.Confirm != "") {
+		return spec.Errorf(spec.SchemaInvalid, "only the user may force or confirm an undo").WithHint("have the user run `realmctl undo`")
+	}
+	return nil
+}
+
+func (d *Dispatcher) undo(ctx context.Context, c *Call, p *tool.UndoParams) (any, error) {
+	request := checkpoint.Request{
+		Call: checkpoint.Call{CallID: c.ID, Summary: "undo"}, To: p.To, Paths: p.Paths,
+		DryRun: p.DryRun, Force: p.Force, Confirm: p.Confirm, Progress: c.Progress,
+	}
+	if p.To != "" {
+		request.Call.Summary += " --to " + p.To
+	}
+	// The user may restore anything, in any state: a broken sandbox is when they need to.
+	if !c.User {
+		if err := d.pass(ctx, c, byMode); err != nil {
+			return nil, err
+		}
+		request.Judge = d.session.Judge()
+	}
+	history, err := d.checkpoints().History()
+	if err != nil {
+		return nil, err
+	}
+	unlock, err := d.session.Workspace().Lock(ctx, ".", c.Client)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	request.Admit = func(plan *checkpoint.Plan) error {
+		c.Detail["changes"] = len(plan.Steps)
+		return d.admit(c, true)
+	}
+	var plan *checkpoint.Plan
+	err = d.untilStopping(ctx, func(ctx context.Context) (err error) {
+		plan, err = history.Undo(ctx, request)
+		return err
+	})
+	if err == nil && !c.admitted {
+		err = d.admit(c, false)
+	}
+	if plan == nil {
+		return nil, err
+	}
+	if plan.Saved != 0 {
+		c.Detail["checkpoint"] = plan.Saved
+	}
+	result := &tool.UndoResult{
+		Reverted: publicCheckpoint(plan.Reverted), Target: publicCheckpoint(plan.Target), Saved: plan.Saved, DryRun: p.DryRun,
+		ChangeCounts: tool.ChangeCounts(plan.Counts()), Plan: plan.Token, Warning: c.Warning,
+	}
+	result.Changes = listed(plan.Steps, &result.Truncated, func(step checkpoint.Change) (tool.PathChange, string) {
+		return publicChange(checkpoint.FileDiff{Change: step})
+	})
+	result.Conflicts, result.LeftOut = listed(plan.Conflicts, &result.Truncated, publicNote), listed(plan.LeftAlone, &result.Truncated, publicNote)
+	return result, err
+}
