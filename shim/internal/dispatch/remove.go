@@ -25,13 +25,14 @@ func checkRemove(c *Call, p *tool.RemoveParams) error {
 
 func (d *Dispatcher) remove(ctx context.Context, c *Call, p *tool.RemoveParams) (any, error) {
 	result := &tool.RemoveResult{Status: tool.Absent}
-	judge := d.session.Judge()
-	allow := func(_ context.Context, place *hostfs.Place) error { return judge.MayWrite(place.Object()) }
-	prepare := func(ctx context.Context, place *hostfs.Place) error { return place.Removable(ctx, judge, p.Recursive) }
+	allow := func(_ context.Context, place *hostfs.Place) error { return d.session.Judge().MayWrite(place.Object()) }
+	prepare := func(ctx context.Context, place *hostfs.Place) error {
+		return place.Removable(ctx, d.session.Judge(), p.Recursive)
+	}
 	err := d.changing(ctx, c, p.Path, allow, prepare, func(ctx context.Context, place *hostfs.Place) (err error) {
 		if place.Stat != nil {
 			result.Status, result.Path, result.Kind = tool.Found, place.Path, kindAt(place)
-			result.Removed, err = place.Remove(ctx, judge, p.Recursive)
+			result.Removed, err = place.Remove(ctx, d.session.Judge(), p.Recursive)
 		}
 		c.Detail["removed"] = result.Removed
 		return err

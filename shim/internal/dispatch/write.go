@@ -61,9 +61,16 @@ func (d *Dispatcher) mayReplace(_ context.Context, place *hostfs.Place) error {
 	return place.Writable()
 }
 
+// currentJudge has the session catch up with the workspace at each question,
+// since a streamed write asks its last long after it began.
+type currentJudge func() hostfs.Judge
+
+func (j currentJudge) MayRead(o hostfs.Object) error  { return j().MayRead(o) }
+func (j currentJudge) MayWrite(o hostfs.Object) error { return j().MayWrite(o) }
+
 // replace fills in result if the file was replaced, which an error does not rule out.
 func (d *Dispatcher) replace(ctx context.Context, c *Call, place *hostfs.Place, content io.Reader, ifMatch string, result *tool.WriteResult) error {
-	digest, err := place.Write(ctx, content, hostfs.WriteOptions{Judge: d.session.Judge(), IfMatch: ifMatch})
+	digest, err := place.Write(ctx, content, hostfs.WriteOptions{Judge: currentJudge(d.session.Judge), IfMatch: ifMatch})
 	if digest.SHA256 != "" {
 		result.SHA256, result.Bytes, result.Created = digest.SHA256, digest.Bytes, place.Stat == nil
 		noteDigest(c, digest)
