@@ -134,7 +134,7 @@ func TestEgressInjectKeepsTheKeyOutside(t *testing.T) {
 		r.Env = append(r.Env, "SSL_CERT_FILE="+site.ca)
 		upWithNames(r)
 		r.Inside(`curl -sS -H 'Authorization: placeholder' "http://$1"`, siteName).Prints("true")
-		r.Inside(`curl -sS --proxytunnel "http://$1"`, siteName).Prints("true")
+		r.Inside(`node -e 'fetch(process.argv[1]).then(r => r.text()).then(console.log)' "http://$1"`, siteName).Prints("true")
 		r.Inside(`curl -sSL --cacert ca.crt "http://$1/away"`, siteName).Prints("false")
 		r.Denied(`cat "$1"`, file)
 		r.Inside("env").OK().Omits("sesame")

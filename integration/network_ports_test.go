@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"golang.org/x/net/websocket"
@@ -91,4 +92,22 @@ func TestPortsShowOnlyTheChosenHostPort(t *testing.T) {
 		r.Ctl("why", at(other)).Says("denied", "hostPorts")
 		r.Ctl("forward", fmt.Sprint(chosen.port, ":0")).Refused(spec.PolicyDenied)
 	})
+}
+
+func TestPortsAndGrantsOutliveARetry(t *testing.T) {
+	r := rig.New(t, rig.Ordinary())
+	site := newLocalSite(r, false, http.HandlerFunc(saysHello))
+	upWithNames(r)
+	r.Ctl("allow", "--private", site.target).OK()
+	var shown tool.Forwards
+	r.Ctl("forward", "--json", "3000:0").OK().JSON(&shown)
+	rig.Must(t, syscall.Kill(rig.Descendants(r.Status().ShimPid)[0], syscall.SIGKILL))
+	rig.Eventually(t, "the sandbox is lost", func() bool { return r.Status().State == tool.Error })
+	r.Ctl("retry").OK()
+	r.Inside(`curl -fsS "$1"`, site.url).Prints("hello")
+	_, err := r.Start(r.Command("realmctl", "exec", "--", "node", "-e", devServer, "0.0.0.0", "3000")).ReadString('\n')
+	rig.Must(t, err)
+	if got := fetchFromHost(shown.Forwards[0].HostPort); got != "page" {
+		t.Errorf("got %q", got)
+	}
 }
