@@ -51,9 +51,14 @@ func TestEgressIsDeniedUntilTheUserAllowsIt(t *testing.T) {
 			r.Ctl("allow", "--save", "--private", site.target).OK().Says(r.Policy)
 		}
 		get().Prints("hello 200")
-		if policy := r.Read(r.Policy); strings.Count(policy, siteName) != 1 {
-			t.Errorf("the policy is now %s", policy)
+		saved := r.Read(r.Policy)
+		if strings.Count(saved, siteName) != 1 || r.Status().PolicyChanged {
+			t.Errorf("want one entry, and no call for a restart: %s", saved)
 		}
+		if r.Write(r.Policy, strings.Replace(saved, siteName, otherSiteName, 1)); !r.Status().PolicyChanged {
+			t.Error("an entry written by hand is not in force, and status does not say so")
+		}
+		r.Write(r.Policy, saved)
 		r.Ctl("down").OK()
 		upWithNames(r)
 		get().Prints("hello 200")
@@ -78,6 +83,18 @@ func TestEgressDeniedAsksOnATerminal(t *testing.T) {
 	r.Inside(`curl -s http://no.example.com http://yes.example.com`).Says("yes.example.com:80")
 	r.Host(`printf 'y\nn\n' | script -qec 'realmctl allow --denied' /dev/null`).OK().Says("Allow no.example.com:80? [y/N]")
 	r.Ctl("allow").Says("yes.example.com:80").Omits("no.example.com")
+}
+
+func TestEgressDeniedOutlivesRun(t *testing.T) {
+	r := rig.New(t, rig.Ordinary())
+	r.Ctl("run", "--", "curl", "-s", "http://example.com", "http://example.com").Says("realmctl allow example.com:80")
+	var listed tool.Egress
+	r.Ctl("allow", "--denied", "--json").OK().JSON(&listed)
+	if d := listed.Denied; len(d) != 1 || d[0].Host != "example.com" || d[0].Count != 2 {
+		t.Errorf("got %+v", d)
+	}
+	r.Ctl("allow", "--save", "example.com:80").OK()
+	r.Ctl("allow", "--denied", "--json").Prints(`{"denied":[]}`)
 }
 
 func TestEgressAgentHearsButCannotGrant(t *testing.T) {

@@ -25,6 +25,12 @@ type Egress struct {
 	HostPorts []int    `json:"hostPorts"`
 }
 
+// The values of "lift" in the audit line of a denial that a grant would undo.
+const (
+	LiftAllow   = "allow"
+	LiftPrivate = "private"
+)
+
 // Denied is a destination that was refused.
 type Denied struct {
 	Host string `json:"host"`

@@ -58,6 +58,9 @@ func (s *Session) recordEgress(d egress.Decision, count int) error {
 	if d.Injected {
 		detail["injected"] = true
 	}
+	if d.Lift != nil {
+		detail["lift"] = map[bool]string{false: tool.LiftAllow, true: tool.LiftPrivate}[d.Lift.Private]
+	}
 	if d.Denial == nil {
 		return s.Audit("egress", detail, nil)
 	}
@@ -178,6 +181,22 @@ func (n *Network) Allow(entries []spec.EgressEntry) error {
 		}
 	}
 	return nil
+}
+
+// lessGranted returns policy without the entries that `allow --save` appended,
+// which need no restart to take effect.
+func (n *Network) lessGranted(policy *spec.Policy) *spec.Policy {
+	n.grants.Lock()
+	defer n.grants.Unlock()
+	read, less := len(n.policy), *policy
+	pending := func(e spec.EgressEntry) bool { return e.Inject != nil || !spec.GrantsEgress(n.added, e) }
+	if len(less.EgressAllow) > read && !slices.ContainsFunc(less.EgressAllow[read:], pending) {
+		// An empty list and a missing one differ to the caller's comparison.
+		if less.EgressAllow = less.EgressAllow[:read]; read == 0 {
+			less.EgressAllow = n.policy
+		}
+	}
+	return &less
 }
 
 // Egress describes what is granted, and what was refused.

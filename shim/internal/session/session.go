@@ -156,7 +156,7 @@ func (s *Session) Status() tool.Status {
 	status := s.Snapshot()
 	if inForce := s.Policy(); inForce != nil {
 		now, err := s.Request().admit(s.Dir, s.Root)
-		status.PolicyChanged = err != nil || !reflect.DeepEqual(now, inForce)
+		status.PolicyChanged = err != nil || !reflect.DeepEqual(GuardOf[*Network](s).lessGranted(now), inForce)
 	}
 	return status
 }

@@ -1,16 +1,11 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"fmt"
-	"os"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"realm/cmd/realmctl/internal/policyfile"
 	"realm/shim/client"
@@ -58,7 +53,7 @@ func (a *app) allowCommand() *cobra.Command {
 	}
 	c.Flags().BoolVar(&save, "save", false, "also write it to the policy")
 	c.Flags().BoolVar(&private, "private", false, "let the name resolve to a private or loopback address")
-	c.Flags().BoolVar(&denied, "denied", false, "list what the session refused, and on a terminal offer to allow each")
+	c.Flags().BoolVar(&denied, "denied", false, "list what was refused lately, and on a terminal offer to allow each")
 	return c
 }
 
@@ -154,7 +149,8 @@ func (a *app) egress(ctx context.Context) (tool.Egress, error) {
 	}
 	policy := file.For(target.Workspace)
 	value.Policy, value.HostPorts = append(value.Policy, policy.EgressAllow...), append(value.HostPorts, policy.HostPorts...)
-	return value, nil
+	value.Denied, err = deniedLately(ctx, target, value.Policy)
+	return value, err
 }
 
 func (a *app) listAllowed(ctx context.Context) error {
@@ -187,45 +183,4 @@ func entryOptions(e spec.EgressEntry) string {
 		options = append(options, "injects "+e.Inject.Header)
 	}
 	return strings.Join(options, ", ")
-}
-
-// offerDenied grants nothing without a yes, since a command chose these names.
-func (a *app) offerDenied(ctx context.Context, save bool) error {
-	value, err := a.egress(ctx)
-	if err != nil {
-		return err
-	}
-	rows := [][]string{{"REFUSED", "TIMES", "LAST", "TO ALLOW IT"}}
-	var offers []spec.EgressEntry
-	for _, d := range value.Denied {
-		e := spec.EgressEntry{Host: d.Host, Port: d.Port, Private: d.Private}
-		offers = append(offers, e)
-		rows = append(rows, []string{e.Endpoint().String(), strconv.Itoa(d.Count), d.LastAt.Local().Format(time.TimeOnly), e.AllowLine()})
-	}
-	err = a.report(map[string]any{"denied": value.Denied}, func() {
-		if len(offers) == 0 {
-			say("nothing is waiting to be allowed; `realmctl audit` has the denials of sessions that ended")
-			return
-		}
-		table(rows)
-	})
-	if err != nil || a.json || !term.IsTerminal(int(os.Stdin.Fd())) || !term.IsTerminal(int(os.Stdout.Fd())) {
-		return err
-	}
-	answers := bufio.NewScanner(os.Stdin)
-	for _, e := range offers {
-		question := "Allow " + e.Endpoint().String()
-		if e.Private {
-			question += ", which leads to a private address"
-		}
-		if fmt.Print(question, "? [y/N] "); !answers.Scan() {
-			break
-		}
-		if answer := strings.ToLower(strings.TrimSpace(answers.Text())); answer == "y" || answer == "yes" {
-			if err := a.allow(ctx, []spec.EgressEntry{e}, save); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
