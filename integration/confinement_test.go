@@ -48,11 +48,13 @@ func TestHostEnvironmentAndDescriptorsStayOut(t *testing.T) {
 		rig.Must(t, err)
 		defer extra.Close()
 		r.Ctl("down").OK()
-		for want, argv := range map[string][]string{"0\n1\n2": {"realmctl", "exec", "--", "sh"}, "0\n1\n2\n3\n4": {"sh"}} {
+		descriptors := func(argv ...string) rig.Result {
 			cmd := r.Command(argv[0], append(argv[1:], "-c", "ls /proc/$$/fd; :")...)
 			cmd.ExtraFiles = []*os.File{extra, extra}
-			r.Run(cmd).Prints(want)
+			return r.Run(cmd)
 		}
+		descriptors("realmctl", "exec", "--", "sh").Prints("0\n1\n2")
+		descriptors("sh").Says("\n3\n", "\n4\n")
 		r.Inside("readlink /proc/1/fd/* || cat /proc/1/environ || : < /proc/1/mem").Fails()
 		r.Denied(`test -d /proc/"$1"`, fmt.Sprint(r.Status().ShimPid))
 	})

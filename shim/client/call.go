@@ -38,7 +38,7 @@ func (c *Client) encode(r Request) (*api.CallRequest, error) {
 }
 
 // decode fills value, if there is one on both sides, even when the call failed.
-func decode(r *api.CallResponse, value any) error {
+func (c *Client) decode(r *api.CallResponse, value any) error {
 	if raw, ok := value.(*json.RawMessage); ok {
 		*raw = r.Value
 	} else if value != nil && len(r.Value) > 0 {
@@ -46,7 +46,11 @@ func decode(r *api.CallResponse, value any) error {
 			return spec.Errorf(spec.Internal, "cannot read the shim's answer: %w", err)
 		}
 	}
-	return r.Error.Err()
+	err := r.Error.Err()
+	if shim := c.opened.ShimVersion; spec.CodeOf(err) == spec.SchemaInvalid && shim != "" && shim != spec.Version() {
+		return spec.Classify(err, spec.Internal).WithHint("the session runs version %s, and this is %s; if the input is right, run `realmctl down` and call again", shim, spec.Version())
+	}
+	return err
 }
 
 // Call runs a tool and decodes its value into value, which may be nil. Ending
@@ -68,7 +72,7 @@ func (c *Client) Call(ctx context.Context, r Request, value any) error {
 	if err != nil {
 		return unreachable(err)
 	}
-	return decode(response, value)
+	return c.decode(response, value)
 }
 
 // Stream is a call whose content flows through descriptors. Close must follow.
@@ -76,6 +80,7 @@ type Stream struct {
 	// Files is what the tool handed over. It is empty if the call ended first.
 	Files []*os.File
 
+	client *Client
 	// sending orders the inputs, which ttrpc does not.
 	sending sync.Mutex
 	rpc     api.Realm_StreamClient
@@ -106,7 +111,7 @@ func (c *Client) stream(ctx context.Context, r Request, stdio *api.Stdio) (*Stre
 	if err := rpc.Send(&api.StreamInput{Input: &api.StreamInput_Start{Start: &api.StreamStart{Call: request, Stdio: stdio}}}); err != nil {
 		return nil, unreachable(errors.Join(err, rpc.CloseSend()))
 	}
-	s := &Stream{rpc: rpc, done: make(chan struct{})}
+	s := &Stream{client: c, rpc: rpc, done: make(chan struct{})}
 	s.unwatch = context.AfterFunc(ctx, func() { s.send(&api.StreamInput{Input: &api.StreamInput_Cancel{Cancel: true}}) })
 	for s.Files == nil && s.receive(c, r.Progress) {
 	}
@@ -162,7 +167,7 @@ func (s *Stream) Wait(value any) error {
 	if s.result == nil {
 		return unreachable(s.err)
 	}
-	return decode(s.result, value)
+	return s.client.decode(s.result, value)
 }
 
 // Close closes the files, and cancels the call if it has not ended.

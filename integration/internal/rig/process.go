@@ -125,3 +125,18 @@ func MemoryKiB(t testing.TB, pid int, name string) (size int) {
 	Must(t, err)
 	return size
 }
+
+// FirstChild returns pid's oldest child, or 0. It is quick enough to catch a
+// process in mid-step.
+func FirstChild(pid int) (oldest int) {
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
+	for _, list := range lists {
+		data, _ := os.ReadFile(list)
+		for field := range strings.FieldsSeq(string(data)) {
+			if child, _ := strconv.Atoi(field); oldest == 0 || child < oldest {
+				oldest = child
+			}
+		}
+	}
+	return oldest
+}
