@@ -8,7 +8,7 @@ GO_FLAGS := -trimpath -tags $(TAGS)
 LD_FLAGS := -s -w -X realm/spec.version=$(VERSION)
 BIN ?= bin
 
-.PHONY: build try test test-long bench lint dist install uninstall clean
+.PHONY: build try test test-vm test-long bench lint dist install uninstall clean
 
 build:
 	CGO_ENABLED=0 go build $(GO_FLAGS) -ldflags '$(LD_FLAGS)' -o $(BIN)/realmctl ./cmd/realmctl
@@ -25,9 +25,13 @@ test:
 	$(MAKE) build
 	hack/test.sh $(TAGS)
 
-test-long:
-	hack/setup.sh long
+test-vm:
+	hack/setup.sh vm
 	$(MAKE) build
+	hack/vm/run.sh
+
+test-long: test-vm
+	hack/setup.sh long
 	REALM_LONG=1 hack/test.sh $(TAGS),long
 
 bench:

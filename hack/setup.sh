@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what is missing on Debian or Ubuntu: hack/setup.sh build|test|long|bench|lint
+# Installs what is missing on Debian or Ubuntu: hack/setup.sh build|test|long|vm|bench|lint
 # Programs that Debian does not have go under .cache/ or into node_modules.
 set -eu
 cd "$(dirname "$0")/.."
@@ -57,7 +57,7 @@ for_build() {
 
 for_test() {
 	for_build
-	debian git curl procps python3 iproute2 strace python3-pip
+	debian git curl procps python3 less iproute2 strace python3-pip
 	# The corpus of everyday commands, and a root with no C library.
 	debian g++ gdb rustc cargo postgresql patch xz-utils busybox-static
 	command -v javac >/dev/null || debian default-jdk-headless
@@ -68,6 +68,11 @@ for_test() {
 for_long() {
 	for_test
 	debian mmdebstrap debian-archive-keyring man-db gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+}
+
+for_vm() {
+	for_build
+	debian mmdebstrap debian-archive-keyring qemu-system-x86 e2fsprogs
 }
 
 for_bench() {
@@ -83,9 +88,9 @@ for_lint() {
 }
 
 case "${1:-}" in
-build | test | long | bench | lint) "for_$1" ;;
+build | test | long | vm | bench | lint) "for_$1" ;;
 *)
-	echo "usage: hack/setup.sh build|test|long|bench|lint" >&2
+	echo "usage: hack/setup.sh build|test|long|vm|bench|lint" >&2
 	exit 2
 	;;
 esac

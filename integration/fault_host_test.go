@@ -38,6 +38,7 @@ func TestFullStateDisk(t *testing.T) {
 		result.Refused(spec.AuditWriteFailed).Says("no space left")
 		r.Feed("x", "write", "unrecorded").Refused(spec.AuditWriteFailed)
 		r.Ctl("down").OK()
+		r.Host(`cat /dev/zero >> "$1"/filler`, disk).Fails()
 		r.Ctl("up").Refused(spec.StateUnusable).Says("no space left")
 
 		rig.Must(t, os.Remove(disk+"/filler"))

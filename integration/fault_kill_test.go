@@ -46,6 +46,7 @@ func TestKillAtEveryMoment(t *testing.T) {
 		"teardown": {"down"},
 	}
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		r.Ctl("run", "--", "true").OK()
 		kills := 0
 		for name, args := range operations {
 			begin := func() *exec.Cmd {

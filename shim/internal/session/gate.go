@@ -15,6 +15,12 @@ const probeLimit = 3 * time.Second
 
 func errStopping() error { return spec.Errorf(spec.RealmStopping, "the session is ending") }
 
+// errDegraded keeps the cause's own next step, where it has one.
+func errDegraded(err error) error {
+	cause := spec.Classify(err, spec.RealmNotActive)
+	return spec.Errorf(spec.RealmNotActive, "the sandbox is degraded: %s", cause.Reason).WithHint("%s", cause.Hint)
+}
+
 // inactive returns the refusal that the state calls for, or nil in the active
 // state. The caller holds mu.
 func (s *Session) inactive() error {
@@ -27,6 +33,8 @@ func (s *Session) inactive() error {
 		return spec.Errorf(spec.RealmUnbound, "the session has no workspace")
 	case at.State == tool.Connecting:
 		return spec.Errorf(spec.RealmNotActive, "the sandbox is still starting").WithHint("call again, or raise toolQueueMs")
+	case at.State == tool.Degraded:
+		return errDegraded(s.failure)
 	default:
 		return spec.Errorf(spec.RealmNotActive, "the sandbox is in state %s: %s", at.State, at.Reason)
 	}
@@ -63,7 +71,7 @@ func (s *Session) Guarded(ctx context.Context) (*sandbox.Sandbox, error) {
 	}
 	if err := s.checkGuards(ctx); err != nil {
 		s.settle(ctx, box, err)
-		return nil, spec.Errorf(spec.RealmNotActive, "the sandbox is degraded: %s", spec.Classify(err, spec.Internal).Reason)
+		return nil, errDegraded(err)
 	}
 	return box, nil
 }
@@ -113,7 +121,8 @@ func (s *Session) settle(ctx context.Context, box *sandbox.Sandbox, err error) {
 	switch state := s.state(); {
 	case s.box != box || ctx.Err() != nil:
 	case state == tool.Active && err != nil:
-		_ = s.move(tool.Degraded, spec.Classify(err, spec.Internal).Reason)
+		s.failure = spec.Classify(err, spec.RealmNotActive)
+		_ = s.move(tool.Degraded, s.failure.Reason)
 	case state == tool.Degraded && err == nil:
 		_ = s.move(tool.Active, "probe passed")
 	}

@@ -59,7 +59,7 @@ type Session struct {
 	box       *sandbox.Sandbox
 	// containerID is empty while there is no container.
 	containerID string
-	// failure is the cause of the last entry into the error state.
+	// failure is the cause of the last entry into the error or degraded state.
 	failure *spec.Error
 	// started says that this stay in the connecting state has its start.
 	started bool
