@@ -3,6 +3,7 @@ package hostfs
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"regexp"
 	"strings"
 	"testing"
@@ -108,6 +109,33 @@ func TestSearch(t *testing.T) {
 	defer cancel()
 	if found, err := f.at(".").Search(late, defaultJudge, Query{MaxMatches: 99, MaxBytes: 999}); !found.Truncated || err != nil {
 		t.Errorf("past its deadline: %v, %v", found, err)
+	}
+}
+
+func TestTheSieveLosesNoMatch(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	draw := func(most int, parts ...string) (s string) {
+		for range 1 + random.IntN(most) {
+			s += parts[random.IntN(len(parts))]
+		}
+		return s
+	}
+	held := 0
+	for range 20000 {
+		pattern, err := regexp.Compile(draw(6, "s", "K", "k", "é", "|", "(?i)", "(s|k)", "(kS|)", "+", "*", "?", "{0,2}", ".", "[sS]", "^"))
+		if err != nil {
+			continue
+		}
+		// \u212a is the kelvin sign.
+		line := []byte(draw(4, "s", "S", "ſ", "k", "K", "\u212a", "É", "\xff"))
+		if !newSieve(pattern).passes(line) {
+			if held++; pattern.Match(line) {
+				t.Fatalf("%q matches %q", pattern, line)
+			}
+		}
+	}
+	if held == 0 {
+		t.Error("the sieve held nothing back")
 	}
 }
 

@@ -27,23 +27,20 @@ type lock struct {
 // Lock claims a link-free path and all below it. It waits its turn behind the
 // same owner, but fails with LockConflict behind another that does not finish.
 func (w *Workspace) Lock(ctx context.Context, rel string, owner any) (unlock func(), err error) {
-	patience, cancel := context.WithTimeout(ctx, lockPatience)
-	defer cancel()
 	for {
 		holder, got := w.locks.try(rel, owner)
 		if got {
 			return func() { w.locks.release(rel) }, nil
 		}
-		wait := patience
-		if holder.owner == owner {
-			wait = ctx
+		var impatient <-chan time.Time
+		if holder.owner != owner {
+			impatient = time.After(lockPatience)
 		}
 		select {
 		case <-holder.released:
-		case <-wait.Done():
-			if err := ctx.Err(); err != nil {
-				return nil, err
-			}
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-impatient:
 			return nil, spec.Errorf(spec.LockConflict, "another client is changing %q", rel)
 		}
 	}

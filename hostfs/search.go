@@ -50,7 +50,7 @@ var errEnough = errors.New("the search has reached a limit")
 // link. It opens only what judge lets it read, so it shows a credential's name,
 // as a listing does, but tells nothing of its content.
 func (p *Place) Search(ctx context.Context, judge Judge, q Query) (Findings, error) {
-	s := &search{Query: q, ctx: ctx, judge: judge}
+	s := &search{Query: q, ctx: ctx, judge: judge, sieve: newSieve(q.Pattern)}
 	var err error
 	switch {
 	case p.Is(unix.S_IFDIR):
@@ -72,6 +72,7 @@ type search struct {
 	Findings
 	ctx   context.Context
 	judge Judge
+	sieve sieve
 	// content serves one file after another.
 	content bytes.Buffer
 }
@@ -143,7 +144,7 @@ func (s *search) file(p *Place) error {
 		return nil
 	}
 	content := s.content.Bytes()
-	if prefix, _ := s.Pattern.LiteralPrefix(); !bytes.Contains(content, []byte(prefix)) {
+	if !s.sieve.passes(content) {
 		return nil
 	}
 	number := 0
