@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
@@ -61,9 +62,11 @@ func TestMCPClientsMeetEveryRefusalOfACall(t *testing.T) {
 		r.Write("dir/twice", "a a")
 		outside := r.Write(r.Home+"/outside", "hunter2")
 		rig.Must(t, os.Symlink(outside, r.Path("link")))
-		edit := func(old string) mcpArgs { return mcpArgs{"path": "dir/twice", "edits": []mcpArgs{{"old": old, "new": "b"}}} }
+		edit := func(old string) mcpArgs {
+			return mcpArgs{"path": "dir/twice", "edits": []mcpArgs{{"old": old, "new": "b"}}}
+		}
 		h := startMCPHost(r, client)
-		for _, c := range []struct {
+		refusals := []struct {
 			code spec.Code
 			tool string
 			args mcpArgs
@@ -88,7 +91,8 @@ func TestMCPClientsMeetEveryRefusalOfACall(t *testing.T) {
 			{spec.NotFound, "job_output", mcpArgs{"handle": "job-none"}},
 			{spec.LimitExceeded, "write", mcpArgs{"path": "big", "content": strings.Repeat("x", 4<<20)}},
 			{spec.ToolTimeout, "exec", mcpArgs{"argv": []string{"sleep", "600"}, "timeoutMs": 50}},
-		} {
+		}
+		for _, c := range refusals {
 			if got := h.call(c.tool, c.args).refused(c.code); strings.Contains(fmt.Sprint(got), "hunter2") {
 				t.Errorf("%s gave the secret away: %v", c.tool, got)
 			}
@@ -97,7 +101,27 @@ func TestMCPClientsMeetEveryRefusalOfACall(t *testing.T) {
 		if r.Read(outside) != "hunter2" || r.Read(".mcp.json") != "{}" || r.Read("dir/twice") != "a a" || !r.Exists(".env") || r.Exists("big") {
 			t.Error("a refused call changed a file")
 		}
-		// MORE
+
+		var logged []string
+		for line := range strings.Lines(r.Ctl("audit", "--json").OK().Stdout) {
+			var l tool.AuditLine
+			if rig.Must(t, json.Unmarshal([]byte(line), &l)); l.Client == "mcp" {
+				logged = append(logged, l.Tool+" "+string(l.Code))
+			}
+		}
+		for _, c := range refusals {
+			// Parameters over the limit never reach the shim.
+			if c.code != spec.LimitExceeded && !slices.Contains(logged, c.tool+" "+string(c.code)) {
+				t.Errorf("the audit log lacks %s of %s", c.code, c.tool)
+			}
+		}
+		rig.Must(t, os.RemoveAll(r.State+"/audit"))
+		r.Write(r.State+"/audit", "in the way")
+		h.call("job_start", mcpArgs{"argv": []string{"touch", "ran"}, "waitMs": 60_000}).refused(spec.AuditWriteFailed)
+		h.call("status", nil).has(mcpArgs{"state": "active"})
+		if r.Exists("ran") {
+			t.Error("a job ran off the record")
+		}
 	})
 }
 
