@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"strings"
 	"syscall"
@@ -100,6 +101,27 @@ func TestMCPSendsNothingMoreForACancelledCall(t *testing.T) {
 		t.Errorf("sent %q", rest)
 	}
 	rig.Must(t, w.cmd.Wait())
+}
+
+func TestMCPAnswersWhileTheSessionStarts(t *testing.T) {
+	r := rig.New(t, rig.Ordinary())
+	// The real shim, held back until the test lets it go.
+	bin := r.Mkdir(r.Home + "/bin")
+	r.Write(bin+"/realm-shim", "#!/bin/sh\nuntil [ -e \"$HOME/go\" ]; do sleep .05; done\nexec "+rig.Bin+"/realm-shim \"$@\"\n")
+	r.Host(`cp "$1"/realmctl "$1"/realm-mcp "$2" && chmod +x "$2"/realm-shim`, rig.Bin, bin).OK()
+	w := startMCPWire(r, r.Command(bin+"/realmctl", "mcp"))
+	w.send(`{"jsonrpc":"2.0","id":"early","method":"tools/call","params":{"name":"exec","arguments":{"argv":["true"]}}}`)
+	w.request("tools/list", mcpArgs{})
+	w.call("status", nil).has(mcpArgs{"state": "connecting"})
+	r.Write(r.Home+"/go", "")
+	early := mcpMessage{Result: mcpResult{t: t}}
+	w.receive(&early)
+	early.Result.has(mcpArgs{"exitCode": 0})
+
+	rig.Must(t, os.Remove(bin+"/realm-mcp"))
+	if got := r.Run(r.Command(bin+"/realmctl", "mcp", "--json")).Refused(spec.NotFound); got.Stdout != "" {
+		t.Errorf("stdout has %q", got.Stdout)
+	}
 }
 
 func TestMCPKillingTheServerLeavesNothing(t *testing.T) {

@@ -3,6 +3,8 @@ package integration
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"slices"
 	"strings"
@@ -101,6 +103,15 @@ func TestMCPClientsMeetEveryRefusalOfACall(t *testing.T) {
 		if r.Read(outside) != "hunter2" || r.Read(".mcp.json") != "{}" || r.Read("dir/twice") != "a a" || !r.Exists(".env") || r.Exists("big") {
 			t.Error("a refused call changed a file")
 		}
+		if !r.IsRoot() {
+			rig.Must(t, os.Chmod(r.Mkdir("sealed"), 0o555))
+			h.call("write", mcpArgs{"path": "sealed/new", "content": ""}).refused(spec.WriteNotAtomic)
+		}
+		// The proxy's refusal is a notice, since the command itself did run.
+		server := httptest.NewServer(http.NotFoundHandler())
+		defer server.Close()
+		r.Host(`curl -sS "$1"`, server.URL).OK().Says("404")
+		h.sh(`curl -sS --noproxy '' -x "$http_proxy" `+server.URL).has(nil).says("notice (egress): ", "realmctl allow")
 
 		var logged []string
 		for line := range strings.Lines(r.Ctl("audit", "--json").OK().Stdout) {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"syscall"
 
 	"realm/cmd/realmctl/internal/agent"
 	"realm/cmd/realmctl/internal/mcp"
@@ -27,9 +28,20 @@ func main() {
 
 	// A signal needs no handler: the shim takes a closed connection as a detach.
 	session := agent.NewSession(options)
-	err := mcp.Serve(context.Background(), session, os.Stdin, os.Stdout)
+	err := mcp.Serve(context.Background(), session, polled(os.Stdin), polled(os.Stdout))
 	if err = errors.Join(err, session.Close()); err != nil {
 		fmt.Fprintln(os.Stderr, "realm-mcp:", err)
 		os.Exit(1)
 	}
+}
+
+// polled hands a pipe or socket to Go's poller. A thread that blocks in read
+// keeps the goroutine that it has just woken waiting, which costs a fifth of a
+// short call. A terminal is left alone, since the user's shell shares its mode.
+func polled(f *os.File) *os.File {
+	info, err := f.Stat()
+	if err != nil || info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 || syscall.SetNonblock(int(f.Fd()), true) != nil {
+		return f
+	}
+	return os.NewFile(f.Fd(), f.Name())
 }
