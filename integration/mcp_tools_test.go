@@ -39,7 +39,10 @@ func TestMCPClientsCallEveryTool(t *testing.T) {
 		if r.Exists("src") {
 			t.Error("remove left the folder")
 		}
-		// UNDO
+		h.call("undo", mcpArgs{"dryRun": true}).has(mcpArgs{"saved": 0}).says("added file src/a.txt", "nothing was restored")
+		h.call("undo", nil).has(mcpArgs{"added": 2}).says("holds the state before")
+		h.call("diff", nil).has(mcpArgs{"added": 2}).says("+three\n+two é\n")
+		h.call("diff", mcpArgs{"stat": true, "paths": []string{"src"}}).has(mcpArgs{"patch": ""}).says("added file src/a.txt")
 
 		job := h.call("job_start", mcpArgs{"script": "echo up; until [ -e go ]; do sleep .05; done; echo on >&2; sleep 600", "until": "up"}).
 			has(mcpArgs{"running": true, "matched": true, "output": "up\n"}).StructuredContent["handle"]
@@ -103,6 +106,14 @@ func TestMCPClientsMeetEveryRefusalOfACall(t *testing.T) {
 		if r.Read(outside) != "hunter2" || r.Read(".mcp.json") != "{}" || r.Read("dir/twice") != "a a" || !r.Exists(".env") || r.Exists("big") {
 			t.Error("a refused call changed a file")
 		}
+		h.call("write", mcpArgs{"path": "shared", "content": "the agent's"}).has(nil)
+		r.Write("shared", "the user's")
+		h.call("undo", nil).refused(spec.UndoConflict).says("conflict: shared")
+		h.call("undo", mcpArgs{"force": true}).refused(spec.SchemaInvalid)
+		h.call("history", nil).refused(spec.SchemaInvalid)
+		if got := r.Read("shared"); got != "the user's" {
+			t.Errorf("the user's edit became %q", got)
+		}
 		if !r.IsRoot() {
 			rig.Must(t, os.Chmod(r.Mkdir("sealed"), 0o555))
 			h.call("write", mcpArgs{"path": "sealed/new", "content": ""}).refused(spec.WriteNotAtomic)
@@ -111,7 +122,7 @@ func TestMCPClientsMeetEveryRefusalOfACall(t *testing.T) {
 		server := httptest.NewServer(http.NotFoundHandler())
 		defer server.Close()
 		r.Host(`curl -sS "$1"`, server.URL).OK().Says("404")
-		h.sh(`curl -sS --noproxy '' -x "$http_proxy" `+server.URL).has(nil).says("notice (egress): ", "realmctl allow")
+		h.sh(`curl -fsS --noproxy '' -x "$http_proxy" `+server.URL).has(nil).says("notice (egress): ", "realmctl allow")
 
 		var logged []string
 		for line := range strings.Lines(r.Ctl("audit", "--json").OK().Stdout) {

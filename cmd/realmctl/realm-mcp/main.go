@@ -10,6 +10,7 @@ import (
 	"os"
 	"runtime/debug"
 	"syscall"
+	"time"
 
 	"realm/cmd/realmctl/internal/agent"
 	"realm/cmd/realmctl/internal/mcp"
@@ -40,7 +41,11 @@ func main() {
 // short call. A terminal is left alone, since the user's shell shares its mode.
 func polled(f *os.File) *os.File {
 	info, err := f.Stat()
-	if err != nil || info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 || syscall.SetNonblock(int(f.Fd()), true) != nil {
+	if err != nil || info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 {
+		return f
+	}
+	// One that has deadlines is with the poller already, which takes it only once.
+	if f.SetDeadline(time.Time{}) == nil || syscall.SetNonblock(int(f.Fd()), true) != nil {
 		return f
 	}
 	return os.NewFile(f.Fd(), f.Name())

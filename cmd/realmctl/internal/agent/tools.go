@@ -35,7 +35,7 @@ type Tool struct {
 func Tools() []Tool { return catalogue() }
 
 var catalogue = sync.OnceValue(func() []Tool {
-	return slices.Concat(commandTools(), fileTools(), sessionTools())
+	return slices.Concat(commandTools(), fileTools(), changeTools(), sessionTools())
 })
 
 // define completes t from its parameters P and its value V.
