@@ -76,8 +76,7 @@ func New(s *session.Session) *Dispatcher {
 		"allow":   define(entry{userOnly: true}, nil, d.allow),
 		"forward": define(entry{userOnly: true}, checkForward, d.forward),
 	}
-	d.observers = append(d.observers, d.watchEgress)
-	d.observers = []observer{d.checkpointed}
+	d.observers = []observer{d.checkpointed, d.watchEgress}
 	return d
 }
 
