@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"realm/hostfs/checkpoint"
 	"realm/integration/internal/rig"
 	"realm/shim/tool"
 	"realm/spec"
@@ -145,6 +146,18 @@ func TestMCPClientsMeetEveryRefusalOfACall(t *testing.T) {
 			t.Error("a job ran off the record")
 		}
 	})
+}
+
+func TestMCPClientsCannotUndoALongCall(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, rig.Ordinary())
+	startMCPHost(r, "sdk").sh(fmt.Sprint("touch built; sleep ", checkpoint.LongCall.Seconds())).has(mcpArgs{"exitCode": 0})
+	for _, client := range mcpClients {
+		startMCPHost(r, client).call("undo", nil).refused(spec.ConfirmationRequired).says("have the user")
+	}
+	if !r.Exists("built") {
+		t.Error("the call was undone")
+	}
 }
 
 func TestMCPClientsMeetEveryRefusalOfASession(t *testing.T) {
