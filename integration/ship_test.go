@@ -28,6 +28,7 @@ func inRepo(t *testing.T, script string, args ...string) string {
 // doTheMainJob goes from no policy to a guarded build, with only the programs in bin.
 func doTheMainJob(r *rig.Rig, bin string) {
 	r.T.Helper()
+	defer func(path string) { r.Env[0] = path }(r.Env[0])
 	r.Env[0] = strings.Replace(r.Env[0], rig.Bin, bin, 1)
 	r.Host("command -v realmctl").Prints(bin + "/realmctl")
 	rig.Must(r.T, os.Remove(r.Policy))

@@ -90,6 +90,9 @@ func start(ctx context.Context, config Config, l *layout, plan cgroupPlan) (_ *S
 	if err := s.Probe(ctx); err != nil {
 		return nil, s.explain(err)
 	}
+	if err := s.verifyGitMounts(); err != nil {
+		return nil, err
+	}
 	if s.mounts, err = os.Open(fmt.Sprintf("/proc/%d/ns/mnt", s.pid)); err != nil {
 		return nil, err
 	}
