@@ -31,8 +31,8 @@ type RuleJudge struct{ Rules *spec.Rules }
 
 // MayRead refuses credentials.
 func (j RuleJudge) MayRead(o Object) error {
-	if v := j.Rules.Credential(o.Path, o.IsDir(), o.Head); v.Denied {
-		return spec.Errorf(spec.CredentialPathDenied, "%q is a credential (rule: %s)", o.Path, v.Rule)
+	if v := j.Rules.Credential(o.Path, o.IsDir(), o.Head); v.Denied && !v.Installed(o.Path) {
+		return CredentialDenied(o.Path, v.Rule)
 	}
 	return nil
 }
@@ -43,7 +43,21 @@ func (j RuleJudge) MayWrite(o Object) error {
 		return err
 	}
 	if v := j.Rules.Protected(o.Path, o.IsDir()); v.Denied {
-		return spec.Errorf(spec.ProtectedPathDenied, "%q is protected, because the host runs or obeys it (rule: %s)", o.Path, v.Rule)
+		return ProtectionDenied(o.Path, v.Rule)
 	}
 	return nil
 }
+
+// CredentialDenied is a judge's refusal of a credential.
+func CredentialDenied(path, rule string) error {
+	return spec.Errorf(spec.CredentialPathDenied, "%q is a credential (rule: %s)", path, rule)
+}
+
+// ProtectionDenied is a judge's refusal of a protected path.
+func ProtectionDenied(path, rule string) error {
+	return spec.Errorf(spec.ProtectedPathDenied, "%q is protected, because the host runs or obeys it (rule: %s)", path, rule)
+}
+
+// Pin returns the workspace's descriptor, for what watches the whole of it. It
+// is valid until Close.
+func (w *Workspace) Pin() int { return int(w.pin.Fd()) }

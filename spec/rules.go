@@ -48,6 +48,55 @@ func (r *Rules) Protected(rel string, isDir bool) Verdict {
 	return decide(rel, isDir, "protect", r.protect, "protectAllow", r.protectAllow, func() string { return protectedRule(rel) })
 }
 
+// Notable reports whether a rule may apply to the name in the folder dir,
+// whatever its content. It is quick enough to ask of every file in a tree.
+func (r *Rules) Notable(dir, name string, isDir bool) bool {
+	// Every built-in rule has a segment that starts with a dot, or is one of these.
+	if len(r.credentialDeny)+len(r.protect) == 0 && name[0] != '.' && (dir == "." || dir[0] != '.') && !strings.Contains(dir, "/.") {
+		switch path.Ext(name) {
+		case ".pem", ".key", ".p12", ".pfx":
+		default:
+			if name != "npmrc" && !strings.HasPrefix(name, "id_") {
+				return false
+			}
+		}
+	}
+	rel, byContent := path.Join(dir, name), false
+	head := func() []byte { byContent = true; return nil }
+	return r.Credential(rel, isDir, head).Denied || byContent || r.Protected(rel, isDir).Denied
+}
+
+// Unprotected returns the protectAllow pattern that matches rel, if one does.
+func (r *Rules) Unprotected(rel string, isDir bool) string { return r.protectAllow.match(rel, isDir) }
+
+// HasProtectAllow reports whether the policy lifts any protection.
+func (r *Rules) HasProtectAllow() bool { return len(r.protectAllow) > 0 }
+
+// UnprotectsWithin reports whether a protectAllow pattern names a path below the folder rel.
+func (r *Rules) UnprotectsWithin(rel string) bool {
+	return slices.ContainsFunc(r.protectAllow, func(glob string) bool {
+		return strings.HasPrefix(strings.TrimPrefix(strings.TrimPrefix(glob, "./"), "/"), rel+"/")
+	})
+}
+
+// Dependency returns the name of the folder of installed dependencies that rel
+// is or lies in, if there is one.
+func Dependency(rel string) string {
+	for _, name := range []string{"node_modules", "site-packages"} {
+		if strings.Contains(rel, name) && strings.Contains("/"+rel+"/", "/"+name+"/") {
+			return name
+		}
+	}
+	return ""
+}
+
+// Installed reports whether v, a verdict on rel, is waived because rel lies
+// among installed dependencies. A pattern that names their folder is not.
+func (v Verdict) Installed(rel string) bool {
+	folder := Dependency(rel)
+	return v.Denied && folder != "" && !strings.Contains(v.Rule, folder)
+}
+
 // decide lets the allow list lift any rule, so that it can make an exception
 // within a folder that the deny list names.
 func decide(rel string, isDir bool, denyKey string, deny globs, allowKey string, allow globs, builtIn func() string) Verdict {
@@ -86,10 +135,11 @@ func (g globs) match(rel string, isDir bool) string {
 
 var (
 	credentialFolders = []string{".ssh", ".gnupg", ".azure", ".config/gcloud"}
-	credentialFiles   = []string{".aws/credentials", ".aws/config", ".kube/config", ".docker/config.json", ".netrc", ".git-credentials", ".pypirc"}
-	sshKeys           = []string{"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"}
-	envTemplates      = []string{".example", ".sample", ".template", ".dist"}
-	npmSecret         = sync.OnceValue(func() *regexp.Regexp {
+	credentialFiles   = []string{".aws/credentials", ".aws/config", ".kube/config", ".docker/config.json", ".netrc", ".git-credentials", ".pypirc",
+		".cargo/credentials.toml", ".cargo/credentials", ".gem/credentials"}
+	sshKeys      = []string{"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"}
+	envTemplates = []string{".example", ".sample", ".template", ".dist"}
+	npmSecret    = sync.OnceValue(func() *regexp.Regexp {
 		// A value such as ${NPM_TOKEN} only names a variable.
 		return regexp.MustCompile(`(?mi)^[^#;\n]*(_authToken|_auth|_password)"?[ \t]*=[ \t]*"?([^$"\s]|\$[^{])`)
 	})
@@ -120,7 +170,7 @@ func credentialRule(rel string, isDir bool, head func() []byte) string {
 		return "*" + ext
 	case (ext == ".pem" || ext == ".key") && bytes.Contains(head(), []byte("PRIVATE KEY")):
 		return "*" + ext + " that holds a private key"
-	case name == ".npmrc" && npmSecret().Match(head()):
+	case (name == ".npmrc" || endsWith(rel, "etc/npmrc")) && npmSecret().Match(head()):
 		return ".npmrc that holds a token or password"
 	case ext == ".pub":
 		return ""

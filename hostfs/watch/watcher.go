@@ -66,6 +66,9 @@ func FairShare() int {
 // New returns a watcher that uses about limit watches at most.
 func New(limit int) *Watcher {
 	w := &Watcher{fd: -1, limit: limit, watches: map[int32][]place{}, buffer: make([]byte, 64<<10)}
+	if limit == 0 {
+		return w
+	}
 	if fd, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC); err == nil {
 		w.fd, w.file = fd, os.NewFile(uintptr(fd), "inotify")
 		go w.follow()

@@ -1,0 +1,55 @@
+// Package gitdir reads a repository's files without running git, which would
+// obey them. It trusts none of them: sizes are bounded, and an object counts
+// only if it has the hash that it is stored under.
+package gitdir
+
+import (
+	"crypto/sha1"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"os"
+)
+
+// Folder is a git folder. Names are relative to it.
+type Folder interface {
+	// Open refuses all but a regular file, without blocking.
+	Open(name string) (*os.File, error)
+	// List returns the names in a folder, and none if it is not one.
+	List(name string) []string
+}
+
+// ID is an object's hash, as raw bytes: SHA-1 or SHA-256, by its length.
+type ID string
+
+// Read returns a file of at most limit bytes.
+func Read(dir Folder, name string, limit int64) ([]byte, error) {
+	f, err := dir.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if info.Size() > limit {
+		return nil, fmt.Errorf("%s is over %d bytes", name, limit)
+	}
+	data := make([]byte, info.Size())
+	_, err = io.ReadFull(f, data)
+	return data, err
+}
+
+// IsBlob reports whether content is the blob that id names.
+func (id ID) IsBlob(content []byte) bool { return id == hashObject("blob", content, len(id)) }
+
+func hashObject(kind string, content []byte, size int) ID {
+	h := sha1.New()
+	if size == sha256.Size {
+		h = sha256.New()
+	}
+	fmt.Fprintf(h, "%s %d\x00", kind, len(content))
+	h.Write(content)
+	return ID(h.Sum(nil))
+}

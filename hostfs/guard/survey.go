@@ -1,0 +1,54 @@
+package guard
+
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"realm/spec"
+)
+
+// Report is what one scan finds.
+type Report struct {
+	// Masks are for a container that has the mounts at their targets.
+	Masks []spec.Mask
+	// Excludes is for git's core.excludesFile inside.
+	Excludes []byte
+	// Committed are the credentials that are not masked, because git's index
+	// has their content. Those in the workspace are relative to it.
+	Committed []string
+}
+
+// Survey scans mounts once, and changes and watches nothing. The first is the
+// workspace. Their sources must be free of links.
+func Survey(policy *spec.Policy, mounts []spec.Mount, binaries []string) (*Report, error) {
+	workspace := mounts[0]
+	pin, err := unix.Open(workspace.Source, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, spec.Errorf(spec.WorkspaceInvalid, "cannot open %s: %w", workspace.Source, err)
+	}
+	defer unix.Close(pin)
+	g := New(Options{Root: workspace.Source, Pin: pin, Binaries: binaries})
+	defer g.Close()
+	scanned := *policy
+	scanned.Mounts = mounts[1:]
+	if err := g.Configure(&scanned, false); err != nil {
+		return nil, err
+	}
+	if workspace.Target != "" {
+		g.trees[0].Target = workspace.Target
+	}
+	if err := g.Settle(); err != nil {
+		return nil, spec.Classify(err, spec.WorkspaceInvalid)
+	}
+	report := &Report{Masks: g.queue.masks, Excludes: g.excludes()}
+	for top, index := range g.indexes {
+		for name := range index.blobs {
+			if f, err := g.stat(top + "/" + name); err == nil && g.readable[f.id] == f.stamp {
+				report.Committed = append(report.Committed, g.shown(top+"/"+name))
+			}
+		}
+	}
+	slices.Sort(report.Committed)
+	return report, nil
+}
