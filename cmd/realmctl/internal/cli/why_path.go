@@ -1,0 +1,31 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"realm/shim/client"
+	"realm/shim/tool"
+)
+
+func (a *app) whyPath(cmd *cobra.Command, args []string) error {
+	return a.onFile(cmd, args, func(ctx context.Context, c *client.Client, path string) error {
+		var why tool.WhyPathResult
+		if err := c.Call(ctx, client.Request{Tool: "why_path", Params: tool.WhyPathParams{Path: path}, User: true}, &why); err != nil {
+			return err
+		}
+		return a.report(why, func() {
+			rows := [][]string{{"path", why.Path}, {"commands", why.Commands}, {"file tools", why.FileTools}, {"because", why.Reason}}
+			if why.Key != "" {
+				rows = append(rows, []string{"rule", why.Rule + " (in " + why.Key + ")"})
+			} else if why.Rule != "" {
+				rows = append(rows, []string{"rule", why.Rule + " (built in)"})
+			}
+			if why.Change != "" {
+				rows = append(rows, []string{"to change", why.Change}, []string{"", "in " + c.Target().Policy + ", then run `realmctl down`"})
+			}
+			table(rows)
+		})
+	})
+}
