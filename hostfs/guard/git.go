@@ -154,7 +154,7 @@ func (g *Guard) rememberGit() {
 
 // excludes returns the patterns that keep git inside from adding hidden files,
 // which it could not read. Git has one such file for all checkouts.
-func (g *Guard) excludes() []byte {
+func (g *Guard) excludes() string {
 	escape := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?", "\r", "?").Replace
 	patterns := map[string]bool{}
 	for path := range g.hidden {
@@ -162,7 +162,7 @@ func (g *Guard) excludes() []byte {
 			patterns["/"+escape(relative(top, path))+"\n"] = true
 		}
 	}
-	return []byte(strings.Join(slices.Sorted(maps.Keys(patterns)), ""))
+	return strings.Join(slices.Sorted(maps.Keys(patterns)), "")
 }
 
 func (g *Guard) noteLock(path string) {

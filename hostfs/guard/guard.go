@@ -39,9 +39,9 @@ type Options struct {
 
 // Container is where masks are applied.
 type Container interface {
-	Mask([]spec.Mask) error
-	// Exclude replaces the patterns of the files that git inside ignores.
-	Exclude(patterns []byte) error
+	// Apply adds masks. Unless excludes is nil, it also replaces the patterns
+	// of the files that git inside ignores.
+	Apply(masks []spec.Mask, excludes *string) error
 	// Sockets returns the text of /proc/net/unix inside.
 	Sockets() []byte
 }
@@ -79,10 +79,12 @@ type Guard struct {
 	repositories
 	gitWatch
 
-	queue   batch
-	failure error
-	notices []spec.Notice
-	dropped int
+	queue batch
+	// excluded is what the container has for git to ignore.
+	excluded string
+	failure  error
+	notices  []spec.Notice
+	dropped  int
 }
 
 // New returns a guard that has scanned nothing yet. Configure comes next.
@@ -127,7 +129,7 @@ func (g *Guard) Configure(policy *spec.Policy, keep bool) error {
 func (g *Guard) Attach(c Container) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.container = c
+	g.container, g.excluded, g.excludesStale = c, "", true
 	return g.settle(strictly)
 }
 

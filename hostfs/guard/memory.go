@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -21,7 +22,6 @@ func (g *Guard) recall(paths map[string]bool) {
 			g.moved[path], g.hidden[path], paths[path] = true, mark{rule: ruleMoved}, true
 		}
 	}
-	g.excludesStale = true
 }
 
 func (g *Guard) remember(path string) {
@@ -30,7 +30,10 @@ func (g *Guard) remember(path string) {
 	}
 	g.moved[path] = true
 	text := memoryHeader + strings.Join(slices.Sorted(maps.Keys(g.moved)), "\x00") + "\x00"
-	err := os.WriteFile(g.options.Memory+".new", []byte(text), 0o600)
+	err := os.MkdirAll(filepath.Dir(g.options.Memory), 0o700)
+	if err == nil {
+		err = os.WriteFile(g.options.Memory+".new", []byte(text), 0o600)
+	}
 	if err == nil {
 		err = os.Rename(g.options.Memory+".new", g.options.Memory)
 	}

@@ -117,15 +117,17 @@ func (g *Guard) settle(how manner) error {
 	if g.container == nil {
 		return g.failure
 	}
-	if err := g.container.Mask(g.queue.masks); err != nil {
+	var excludes *string
+	if g.excludesStale {
+		if now := g.excludes(); now != g.excluded {
+			excludes = &now
+		}
+	}
+	if err := g.container.Apply(g.queue.masks, excludes); err != nil {
 		return fmt.Errorf("cannot keep credentials and protected paths masked: %w", err)
 	}
-	g.queue = batch{}
-	if g.excludesStale {
-		if err := g.container.Exclude(g.excludes()); err != nil {
-			return fmt.Errorf("cannot tell git inside of the hidden files: %w", err)
-		}
-		g.excludesStale = false
+	if g.queue, g.excludesStale = (batch{}), false; excludes != nil {
+		g.excluded = *excludes
 	}
 	return g.failure
 }

@@ -12,8 +12,6 @@ import (
 type Report struct {
 	// Masks are for a container that has the mounts at their targets.
 	Masks []spec.Mask
-	// Excludes is for git's core.excludesFile inside.
-	Excludes []byte
 	// Committed are the credentials that are not masked, because git's index
 	// has their content. Those in the workspace are relative to it.
 	Committed []string
@@ -41,7 +39,7 @@ func Survey(policy *spec.Policy, mounts []spec.Mount, binaries []string) (*Repor
 	if err := g.Settle(); err != nil {
 		return nil, spec.Classify(err, spec.WorkspaceInvalid)
 	}
-	report := &Report{Masks: g.queue.masks, Excludes: g.excludes()}
+	report := &Report{Masks: g.queue.masks}
 	for top, index := range g.indexes {
 		for name := range index.blobs {
 			if f, err := g.stat(top + "/" + name); err == nil && g.readable[f.id] == f.stamp {

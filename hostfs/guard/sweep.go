@@ -110,20 +110,16 @@ func (g *Guard) take(r quarantine.Record, cleaned []byte) (id, aside string, err
 
 // Restore puts an item back from the quarantine. The user has vouched for it,
 // so it and its repository are protected from then on, like any of theirs.
-func (g *Guard) Restore(id string) (quarantine.Record, error) {
+func (g *Guard) Restore(r quarantine.Record) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	store := g.options.Quarantine
-	r, err := store.Get(id)
-	if err != nil {
-		return r, err
-	}
+	store, id := g.options.Quarantine, r.ID
 	// What else is wrong in the repository must not come to be protected with it.
 	_ = g.finish()
 	path := string(r.Path)
 	dir, err := g.open(filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY)
 	if err != nil {
-		return r, spec.Errorf(spec.NotFound, "cannot reach the folder that held %q: %w", g.shown(path), err).
+		return spec.Errorf(spec.NotFound, "cannot reach the folder that held %q: %w", g.shown(path), err).
 			WithHint("make that folder again, or take the item from %s", store.Item(id))
 	}
 	defer unix.Close(dir)
@@ -134,9 +130,9 @@ func (g *Guard) Restore(id string) (quarantine.Record, error) {
 		err = store.Return(dir, r)
 	}
 	if errors.Is(err, fs.ErrExist) {
-		return r, spec.Errorf(spec.LockConflict, "%q exists again", g.shown(path)).WithHint("move it away first, or take the item from %s", store.Item(id))
+		return spec.Errorf(spec.LockConflict, "%q exists again", g.shown(path)).WithHint("move it away first, or take the item from %s", store.Item(id))
 	} else if err != nil {
-		return r, spec.Errorf(spec.IOFailed, "cannot restore %q: %w", g.shown(path), err)
+		return spec.Errorf(spec.IOFailed, "cannot restore %q: %w", g.shown(path), err)
 	}
 	for parent := range g.ancestors(path) {
 		if _, suspect := g.suspects[parent]; suspect || parent == path {
@@ -147,5 +143,5 @@ func (g *Guard) Restore(id string) (quarantine.Record, error) {
 			break
 		}
 	}
-	return r, g.settle(strictly)
+	return g.settle(strictly)
 }

@@ -36,6 +36,8 @@ type Quarantined struct {
 // QuarantineList is the value of quarantine_list, which only the user can call.
 type QuarantineList struct {
 	Items []Quarantined `json:"items"`
+	// Omitted counts the older items that did not fit.
+	Omitted int `json:"omitted,omitempty"`
 }
 
 // RestoreParams are the parameters of quarantine_restore, which only the user can call.

@@ -19,14 +19,26 @@ import (
 	"realm/spec/profile"
 )
 
-// Run applies the batch of masks that r holds. Gob, unlike JSON, keeps file
+// Batch is one run's work.
+type Batch struct {
+	Masks []spec.Mask
+	// Files holds new contents for files of the root, by their path.
+	Files map[string]string
+}
+
+// Run applies the batch that r holds. Gob, unlike JSON, keeps file
 // names that are not UTF-8.
 func Run(r io.Reader) error {
-	var masks []spec.Mask
-	if err := gob.NewDecoder(r).Decode(&masks); err != nil {
+	var batch Batch
+	if err := gob.NewDecoder(r).Decode(&batch); err != nil {
 		return err
 	}
-	for _, m := range masks {
+	for path, content := range batch.Files {
+		if err := rewrite(path, content); err != nil {
+			return fmt.Errorf("rewrite %s: %w", path, err)
+		}
+	}
+	for _, m := range batch.Masks {
 		// A path that has gone needs no mask; if it was renamed, the watcher
 		// reports the new name.
 		if err := apply(m); err != nil && !gone(err) {

@@ -3,7 +3,7 @@ package mounter
 import (
 	"errors"
 	"os"
-	"strconv"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
@@ -11,17 +11,18 @@ import (
 // rewrite changes a file of the read-only root, through a writable view that
 // is attached nowhere and ends with this process.
 func rewrite(path, content string) error {
-	view, err := unix.OpenTree(unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_SYMLINK_NOFOLLOW)
+	view, err := unix.OpenTree(unix.AT_FDCWD, filepath.Dir(path), unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_SYMLINK_NOFOLLOW)
 	if err != nil {
 		return err
 	}
 	if err := unix.MountSetattr(view, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY}); err != nil {
 		return err
 	}
-	f, err := os.OpenFile("/proc/self/fd/"+strconv.Itoa(view), os.O_WRONLY, 0)
+	fd, err := unix.Openat(view, filepath.Base(path), unix.O_WRONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
+	f := os.NewFile(uintptr(fd), path)
 	_, err = f.WriteString(content)
 	return errors.Join(err, f.Truncate(int64(len(content))), f.Close())
 }
