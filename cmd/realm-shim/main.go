@@ -33,6 +33,8 @@ func run(verb string, args []string) error {
 		return shim.Serve(args[0], args[1], container)
 	case verb == "reap" && len(args) == 1:
 		shim.Reap(args[0])
+	case verb == "committed" && len(args) == 2:
+		return shim.CheckCommitted(args[0], args[1], os.Stdout)
 	case verb == "doctor":
 		return sandbox.Doctor(os.Stdout)
 	case verb == "--version":

@@ -27,7 +27,8 @@ type Guard interface {
 // newGuards runs under mu, once the workspace, policy and request fields are
 // set. It must not call the session's methods that lock.
 func (s *Session) newGuards() ([]Guard, error) {
-	return []Guard{&Checkpoints{session: s}, s.newNetwork()}, nil
+	paths, err := s.newPaths()
+	return []Guard{&Checkpoints{session: s}, s.newNetwork(), paths}, err
 }
 
 // GuardOf returns the session's guard of type T. It is valid within a Hold.

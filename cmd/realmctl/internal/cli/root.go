@@ -109,6 +109,7 @@ func (a *app) root() *cobra.Command {
 	)
 	group(groupInspect, "Inspect",
 		a.whyCommand(),
+		a.quarantineCommand(),
 		a.auditCommand(),
 		a.doctorCommand(),
 		a.policyCommand(),
