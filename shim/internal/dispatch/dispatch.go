@@ -75,8 +75,12 @@ func New(s *session.Session) *Dispatcher {
 
 		"allow":   define(entry{userOnly: true}, nil, d.allow),
 		"forward": define(entry{userOnly: true}, checkForward, d.forward),
+
+		"why_path":           define(entry{userOnly: true}, checkWhyPath, d.whyPath),
+		"quarantine_list":    define(entry{userOnly: true}, nil, d.quarantineList),
+		"quarantine_restore": define(entry{userOnly: true}, nil, d.quarantineRestore),
 	}
-	d.observers = []observer{d.checkpointed, d.watchEgress}
+	d.observers = []observer{d.checkpointed, d.watchEgress, d.guardPaths}
 	return d
 }
 
