@@ -54,7 +54,8 @@ func (s *Server) accept(serve func(*client), full func(net.Conn)) {
 		case slots <- struct{}{}:
 			c := &client{Conn: conn}
 			c.ctx, c.cancel = context.WithCancel(s.ctx)
-			c.free = sync.OnceFunc(func() { conn.Close(); <-slots })
+			// In this order, a client that sees the end can use the slot at once.
+			c.free = sync.OnceFunc(func() { <-slots; conn.Close() })
 			context.AfterFunc(c.ctx, c.free)
 			go serve(c)
 		default:
