@@ -15,7 +15,7 @@ func (a *app) acpCommand() *cobra.Command {
 		Use: "acp [-- AGENT...]", Short: "Run an ACP agent in the sandbox, or serve Realm's tools as one",
 		Long: "Speaks the Agent Client Protocol on stdin and stdout. With an agent's command, runs that in the sandbox and relays it,\n" +
 			"serving its file and terminal requests there; the exit status is then as for exec. Alone, serves Realm's tools.",
-		Example: "  realmctl acp -- gemini --acp\n  realmctl acp",
+		Example: "  realmctl acp -- omp --mode acp\n  realmctl acp",
 	}
 	command.Flags().SetInterspersed(false)
 	command.RunE = func(cmd *cobra.Command, argv []string) error {
