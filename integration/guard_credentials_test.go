@@ -89,6 +89,8 @@ func TestCredentialsAreHiddenFromCommands(t *testing.T) {
 		r.Inside("grep -r hunter2 . /.realm/shadow; cat shortcut .env.production").Omits("hunter2")
 		r.Inside(`for f; do cat "$f" && echo more >>"$f" || exit 1; done; rm -rf node_modules`, open...).OK()
 		r.Denied("echo key >.ssh/authorized_keys")
+		r.Inside("cd k/.kube; mkdir objects refs; touch HEAD").OK().Omits("notice")
+		r.Ctl("diff").Omits("hunter2")
 		for _, path := range []string{"a/second-name", "third-name", "real-settings"} {
 			r.Ctl("read", path).Refused(spec.CredentialPathDenied)
 		}
@@ -114,6 +116,21 @@ func TestCredentialsThatTheHostMakesDuringASession(t *testing.T) {
 		r.Inside(`setsid sh -c 'until [ -e .env.late ] && ! cat .env.late; do sleep 0.02; done; touch was-hidden' </dev/null >/dev/null 2>&1 &`).OK()
 		r.Write(".env.late", guardSecret)
 		guardAwait(r, "masking in the background", func() bool { return r.Exists("was-hidden") })
+	})
+}
+
+func TestCheckpointsDoNotShowACredentialsOtherNames(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		for _, path := range []string{".env", "settings", "lib/id_rsa"} {
+			r.Write(path, guardSecret)
+		}
+		r.SetPolicy(map[string]any{"credentialAllow": []string{"testdata/"}})
+		r.Host("ln .env second-name; ln -s settings .env.local").OK()
+		r.Inside("touch one; mv lib testdata").OK()
+		r.Host("echo MORE=hunter2 | tee -a second-name settings").OK()
+		r.Inside("touch two").OK()
+		r.Ctl("diff").OK().Says("two").Omits("hunter2")
+		r.Ctl("search", "hunter").Omits("hunter2")
 	})
 }
 

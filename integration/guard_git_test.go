@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"realm/integration/internal/rig"
+	"realm/shim/tool"
 )
 
 // guardedCheckout makes a repository with an unignored .env, a committed test
@@ -37,6 +38,9 @@ func TestGitWorksInsideAmongGuardedFiles(t *testing.T) {
 			git checkout -q theirs; git commit -q --allow-empty -m mine; git push -q; git checkout -q main; git gc -q`).OK().Omits("notice").Omits("error").Omits("warning")
 		r.Host("git log -1 --format='%s %an' origin/theirs; git ls-files | grep -c env").Prints("mine Test\n1")
 		hiddenInside(r, ".env", "api [v2]/.env.local", ".ssh/id_rsa", "testdata/.ssh/real", "later/.env")
+		if status := r.Status(); status.State != tool.Active {
+			t.Errorf("with masks in place the state is %s: %s", status.State, status.Reason)
+		}
 		r.Ctl("doctor").Says("since git has them: testdata/.ssh/id_rsa, testdata/server.key\n")
 	})
 }
@@ -55,6 +59,15 @@ func TestScratchRepositoriesWorkInside(t *testing.T) {
 		} {
 			r.Inside(script).OK().Omits("notice")
 		}
+	})
+}
+
+func TestAFirstCommitLeavesCredentialsOut(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		for _, path := range []string{".env", "api/.env.local", "api/main.go", "web/.aws/config", "web/config"} {
+			r.Write(path, guardSecret)
+		}
+		r.Inside("git init -q && git add -A && git ls-files").Prints("api/main.go\nweb/config")
 	})
 }
 

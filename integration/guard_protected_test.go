@@ -181,6 +181,7 @@ func TestANewRepositoryIsLeftHarmless(t *testing.T) {
 		if r.Ctl("down").OK(); r.Exists("late/.git/hooks/pre-commit") {
 			t.Error("a hook outlived the session")
 		}
+		r.Inside("true").OK().Says("late/.git/hooks/pre-commit")
 	})
 }
 

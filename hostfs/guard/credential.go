@@ -5,7 +5,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"realm/hostfs/watch"
 	"realm/spec"
@@ -37,7 +36,7 @@ type credentials struct {
 	aliases map[string]string
 	// oddNames are the paths to judge that a scan would not pick by their name.
 	oddNames map[string]bool
-	// moved is what Options.Memory holds.
+	// moved is what movedFile holds.
 	moved map[string]bool
 	// unannounced are the workload's own credentials that it has not been told of.
 	unannounced map[string]string
@@ -173,10 +172,9 @@ func (g *Guard) hide(path string, f file, rule string) {
 	g.noteSecret(f, rule)
 	// A mask goes along when a parent is renamed, but the next session would
 	// not find .aws/credentials under another name.
-	if !g.rules.Credential(filepath.Base(path), f.isDir(), func() []byte { return nil }).Denied {
-		if !strings.Contains(rule, " that holds ") {
-			g.pinParents(path)
-		}
+	head := func() []byte { text, _ := g.head(path); return text }
+	if !g.rules.Credential(filepath.Base(path), f.isDir(), head).Denied {
+		g.pinParents(path)
 		g.oddNames[path] = true
 	}
 	g.mask(spec.MaskHide, path)

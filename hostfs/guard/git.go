@@ -78,10 +78,10 @@ func (g *Guard) readIndex(top, dir string) map[string]gitdir.ID {
 	}
 	// Few of these lie in a checkout, and fewer still are tracked.
 	others := map[string]bool{}
-	for path := range maps.Keys(g.aliases) {
+	for path := range g.aliases {
 		others[path] = true
 	}
-	for path := range maps.Keys(g.demanded) {
+	for path := range g.demanded {
 		others[path] = !strings.Contains(path, "/.git/")
 	}
 	var prefixes [][]byte
@@ -158,7 +158,14 @@ func (g *Guard) excludes() string {
 	escape := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?", "\r", "?").Replace
 	patterns := map[string]bool{}
 	for path := range g.hidden {
-		if top := g.checkoutOf(path); top != "" {
+		top := g.checkoutOf(path)
+		if top == "" && spec.Within(path, g.options.Root) {
+			// One command may run both `git init` and `git add`, at the top or beside the file.
+			if top = g.options.Root; !g.oddNames[path] {
+				patterns["/"+escape(filepath.Base(path))+"\n"] = true
+			}
+		}
+		if top != "" {
 			patterns["/"+escape(relative(top, path))+"\n"] = true
 		}
 	}

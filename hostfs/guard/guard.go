@@ -8,7 +8,6 @@
 package guard
 
 import (
-	"maps"
 	"sync"
 	"sync/atomic"
 
@@ -30,8 +29,8 @@ type Options struct {
 	// MaxWatches bounds the use of inotify. What is beyond it is scanned instead.
 	MaxWatches int
 	Quarantine quarantine.Store
-	// Memory is a file that lists, from one session to the next, the credentials
-	// that were moved to where no rule would find them.
+	// Memory starts the names of the files that last from one session to the
+	// next. If it is empty, there are none.
 	Memory string
 	// Report hears of each decision as it is made. It must not call the guard.
 	Report func(spec.Notice)
@@ -95,11 +94,9 @@ func New(o Options) *Guard {
 	var now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now)
 	g.began = now.Nano()
+	g.recallNotices()
 	return g
 }
-
-// Tree returns the watched workspace, for others to read its changes.
-func (g *Guard) Tree() *watch.Tree { return g.watched }
 
 // Configure starts afresh under a policy, whose mounts are free of links. With
 // keep, what was hidden so far stays hidden.
@@ -111,7 +108,7 @@ func (g *Guard) Configure(policy *spec.Policy, keep bool) error {
 	if !keep || g.hidden == nil {
 		g.credentials = newCredentials()
 	}
-	for path := range maps.Keys(g.hidden) {
+	for path := range g.hidden {
 		g.postponed[path] = true
 	}
 	g.protections, g.repositories, g.gitWatch, g.queue = newProtections(), newRepositories(), newGitWatch(), batch{}
@@ -176,15 +173,17 @@ func (g *Guard) Leave(foreground bool) error {
 	return err
 }
 
-// Close releases the watches.
-func (g *Guard) Close() {
+// Close releases the watches, and keeps untold notices for the next session.
+func (g *Guard) Close() error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !g.closed {
-		g.closed = true
-		close(g.done)
-		g.watcher.Close()
-		g.dropTrees()
-		g.watched.Remove()
+	if g.closed {
+		return nil
 	}
+	g.closed = true
+	close(g.done)
+	g.watcher.Close()
+	g.dropTrees()
+	g.watched.Remove()
+	return g.keepNotices()
 }

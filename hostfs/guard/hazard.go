@@ -71,6 +71,11 @@ func (g *Guard) hookHazards(dir string) (found []hazard) {
 }
 
 func (g *Guard) configHazards(path string) []hazard {
+	// A folder such as .aws can be dressed up as a repository. No command wrote
+	// its config, and none may hear what is in it.
+	if g.markOf(g.hidden, path) != "" {
+		return nil
+	}
 	text, err := g.read(path, gitdir.MaxConfigBytes)
 	if watch.Gone(err) {
 		return nil

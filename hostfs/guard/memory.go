@@ -7,17 +7,46 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"realm/spec"
 )
 
-// memoryHeader starts Options.Memory. Paths follow, each ended by a NUL.
-const memoryHeader = "realm moved credentials 1\x00"
+// The files that last between sessions. Each name carries its format's version.
+const (
+	// movedFile lists, each ended by a NUL, the credentials that were moved to
+	// where no rule would hide them, such as into node_modules.
+	movedFile = "moved-1"
+	// noticesFile holds what happened after a session's last call.
+	noticesFile = "notices-1.json"
+)
 
-// recall hides the credentials that an earlier session saw moved into a folder
-// such as node_modules, and adds them to paths.
+func (g *Guard) load(name string) []byte {
+	if g.options.Memory == "" {
+		return nil
+	}
+	data, _ := os.ReadFile(g.options.Memory + name)
+	return data
+}
+
+func (g *Guard) store(name string, data []byte) error {
+	if g.options.Memory == "" {
+		return nil
+	}
+	path := g.options.Memory + name
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
+
+// recall hides the moved credentials, and adds them to paths.
 func (g *Guard) recall(paths map[string]bool) {
-	text, _ := os.ReadFile(g.options.Memory)
-	list, _ := strings.CutPrefix(string(text), memoryHeader)
-	for path := range strings.SplitSeq(list, "\x00") {
+	for path := range strings.SplitSeq(string(g.load(movedFile)), "\x00") {
 		if g.exists(path) {
 			g.moved[path], g.hidden[path], paths[path] = true, mark{rule: ruleMoved}, true
 		}
@@ -25,20 +54,32 @@ func (g *Guard) recall(paths map[string]bool) {
 }
 
 func (g *Guard) remember(path string) {
-	if g.moved[path] || g.options.Memory == "" {
+	if g.moved[path] {
 		return
 	}
 	g.moved[path] = true
-	text := memoryHeader + strings.Join(slices.Sorted(maps.Keys(g.moved)), "\x00") + "\x00"
-	err := os.MkdirAll(filepath.Dir(g.options.Memory), 0o700)
-	if err == nil {
-		err = os.WriteFile(g.options.Memory+".new", []byte(text), 0o600)
-	}
-	if err == nil {
-		err = os.Rename(g.options.Memory+".new", g.options.Memory)
-	}
-	if err != nil {
+	if err := g.store(movedFile, []byte(strings.Join(slices.Sorted(maps.Keys(g.moved)), "\x00")+"\x00")); err != nil {
 		delete(g.moved, path)
 		g.postponed[path], g.failure = true, fmt.Errorf("cannot record that a credential was moved: %w", err)
 	}
+}
+
+func (g *Guard) recallNotices() {
+	if data := g.load(noticesFile); data != nil {
+		_ = json.Unmarshal(data, &g.notices)
+		_ = os.Remove(g.options.Memory + noticesFile)
+	}
+}
+
+func (g *Guard) keepNotices() error {
+	// What was said of a readable credential ends with the session.
+	untold := slices.DeleteFunc(g.notices, func(n spec.Notice) bool { return n.Kind == KindCredential })
+	if len(untold) == 0 {
+		return nil
+	}
+	data, err := json.Marshal(untold)
+	if err != nil {
+		return err
+	}
+	return g.store(noticesFile, data)
 }

@@ -2,6 +2,7 @@ package guard
 
 import (
 	"fmt"
+	"strings"
 
 	"realm/spec"
 )
@@ -19,7 +20,7 @@ const maxNotices = 20
 const whyHint = "`realmctl why PATH` shows the policy line that would change this"
 
 func (g *Guard) notify(kind, hint, format string, args ...any) {
-	n := spec.Notice{Kind: kind, Message: fmt.Sprintf(format, args...), Hint: hint}
+	n := spec.Notice{Kind: kind, Message: strings.ToValidUTF8(fmt.Sprintf(format, args...), "\ufffd"), Hint: hint}
 	if g.options.Report != nil {
 		g.options.Report(n)
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -235,7 +236,7 @@ func (g *Guard) finish() error {
 }
 
 // ancestors yields path and the folders that lead to it, up to its tree's top.
-func (g *Guard) ancestors(path string) func(func(string) bool) {
+func (g *Guard) ancestors(path string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for ; g.treeOf(path) != nil && yield(path); path = filepath.Dir(path) {
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io/fs"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -46,20 +47,16 @@ func (g *Guard) addMount(m spec.Mount) (err error) {
 
 func (g *Guard) addTree(t *tree) {
 	rules, isMount := g.rules, len(g.trees) > 0
-	// A mount of ~/.aws must not lose the part of its name that the rule needs.
-	outer := ""
-	if isMount {
-		outer = filepath.Join(filepath.Base(filepath.Dir(t.base)), filepath.Base(t.base))
-		if v := rules.Credential(t.base[1:], true, nil); v.Denied {
-			outer = t.base[1:]
-		}
-	}
+	// A rule may need part of a mount's own path, as for ~/.aws or ~/.config.
+	// Asking that of every file in a toolchain would be slow.
+	outer := "." + t.base
+	deep := isMount && (filepath.Base(outer) == ".config" || rules.Credential(filepath.Clean(outer), true, nil).Denied)
 	t.cursor = t.watched.Cursor(func(dir string, e watch.Entry) bool {
 		switch {
 		case e.Type == fs.ModeSocket, e.Name == "HEAD", e.Name == ".git", (*g.wanted.Load())[e.Ino]:
 			return true
-		case isMount && dir == ".":
-			return rules.Notable(outer, e.Name, e.Type.IsDir()) || rules.Notable(dir, e.Name, e.Type.IsDir())
+		case (deep || isMount && dir == ".") && rules.Notable(filepath.Join(outer, dir), e.Name, e.Type.IsDir()):
+			return true
 		}
 		return rules.Notable(dir, e.Name, e.Type.IsDir())
 	}, g.wake)
@@ -81,14 +78,14 @@ func (t *tree) path(rel string) string {
 	if rel == "." {
 		return t.base
 	}
-	return t.base + "/" + rel
+	return strings.TrimSuffix(t.base, "/") + "/" + rel
 }
 
 func relative(dir, path string) string {
 	if path == dir {
 		return "."
 	}
-	return path[len(dir)+1:]
+	return strings.TrimPrefix(path[len(dir):], "/")
 }
 
 // treeOf returns the innermost tree that holds path, or nil.

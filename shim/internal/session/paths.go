@@ -38,7 +38,7 @@ func (s *Session) newPaths() (*Paths, error) {
 	p := &Paths{session: s, Quarantine: quarantine.Store(filepath.Join(string(s.Dir), "quarantine", s.Key))}
 	p.Guard = guard.New(guard.Options{
 		Root: s.Root, Pin: s.workspace.Pin(), Binaries: s.request.Binaries(), MaxWatches: watch.FairShare(),
-		Quarantine: p.Quarantine, Memory: string(p.Quarantine) + ".moved", Report: p.report,
+		Quarantine: p.Quarantine, Memory: string(p.Quarantine) + ".", Report: p.report,
 	})
 	// The file tools need the rules even if no container is ever made.
 	alone := *s.policy
@@ -98,12 +98,6 @@ func (p *Paths) Check(context.Context) error { return p.Settle() }
 
 // Uninstall cleans up after the last processes.
 func (p *Paths) Uninstall() { p.Detach() }
-
-// Close releases the watches.
-func (p *Paths) Close() error {
-	p.Guard.Close()
-	return nil
-}
 
 // masked is a container as the guard sees it.
 type masked struct{ *sandbox.Sandbox }
