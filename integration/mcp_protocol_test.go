@@ -161,7 +161,7 @@ func TestMCPKeepsTheEndsOfLongOutput(t *testing.T) {
 }
 
 func TestMCPRunsADevServerAndTestsIt(t *testing.T) {
-	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+	rig.Each(t, func(_ *testing.T, r *rig.Rig) {
 		r.Write("index.html", "hello from inside")
 		w := startMCPWire(r, r.Command("realmctl", "mcp"))
 		serve := mcpArgs{"script": "python3 -u -m http.server --bind 127.0.0.1 8000", "until": "Serving HTTP", "waitMs": 120_000}
@@ -199,4 +199,21 @@ func TestMCPJobs(t *testing.T) {
 		job = start("echo up; exec sleep 600")
 	}
 	w.call("job_start", mcpArgs{"argv": []string{"true"}}).refused(spec.LimitExceeded).says(fmt.Sprint(job))
+}
+
+// A credential that appears during a foreground call stays readable. One that
+// the user saves while job_start waits must not.
+func TestMCPAJobIsNoForegroundCall(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		w := startMCPWire(r, r.Command("realmctl", "mcp"))
+		w.call("exec", mcpArgs{"script": "mkdir own; echo KEY=own > own/.env"}).has(mcpArgs{"exitCode": 0})
+		w.call("exec", mcpArgs{"argv": []string{"cat", "own/.env"}}).has(mcpArgs{"stdout": "KEY=own\n"})
+
+		w.send(`{"jsonrpc":"2.0","id":"job","method":"tools/call","params":{"name":"job_start","arguments":` +
+			`{"script":"touch waiting; until [ -e .env ]; do sleep .05; done; echo saved; sleep 600","until":"saved"}}}`)
+		rig.Eventually(t, "the job runs", func() bool { return r.Exists("waiting") })
+		r.Write(".env", "KEY=hunter2\n")
+		w.receive(&mcpMessage{})
+		w.call("exec", mcpArgs{"argv": []string{"cat", ".env"}}).has(mcpArgs{"exitCode": 1, "stdout": ""})
+	})
 }
