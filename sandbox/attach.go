@@ -90,9 +90,10 @@ func (h *Hosted) attach(ctx context.Context, config Config) (_ *Sandbox, err err
 	return s, s.limits.required()
 }
 
-// environment starts from the image's, which its programs need.
+// environment keeps the first process's, which the image's programs need and
+// which already points at the proxy.
 func (h *Hosted) environment(config Config) (list []string) {
-	env := map[string]string{}
+	env := maps.Clone(config.Env)
 	for _, variable := range h.record.Process.Env {
 		name, value, _ := strings.Cut(variable, "=")
 		env[name] = value
@@ -103,7 +104,6 @@ func (h *Hosted) environment(config Config) (list []string) {
 	}
 	delete(env, "TERM")
 	env["REALM"] = "1"
-	maps.Copy(env, config.Env)
 	maps.Copy(env, config.Policy.Env)
 	// The policy's PATH leads to the host's toolchains, which are not here.
 	delete(env, "PATH")

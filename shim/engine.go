@@ -2,7 +2,10 @@ package shim
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 
+	"realm/hostfs/guard"
 	"realm/shim/client"
 	"realm/spec"
 )
@@ -17,9 +20,27 @@ func (RuntimeHost) Places(policy, stateDir string) (spec.Reserved, error) {
 	return spec.Reserve(target.Policy, target.StateDir), err
 }
 
-// Masks returns the masks that a workspace needs now, by their host paths.
-func (RuntimeHost) Masks(policy *spec.Policy, workspace string) ([]spec.Mask, error) {
-	return nil, spec.Errorf(spec.PolicyDenied, "this release cannot mask a bound workspace")
+// Masks returns those that a workspace, or one of the policy's mounts, needs now.
+func (RuntimeHost) Masks(policy *spec.Policy, tree spec.Mount, isWorkspace bool) ([]spec.Mask, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	trees := []spec.Mount{tree}
+	if !isWorkspace {
+		// A survey begins with a workspace.
+		empty, err := os.MkdirTemp("", "realm-empty-")
+		if err != nil {
+			return nil, err
+		}
+		defer os.Remove(empty)
+		trees = []spec.Mount{{Source: spec.Resolve(empty)}, tree}
+	}
+	report, err := guard.Survey(policy, trees, []string{self, filepath.Join(filepath.Dir(self), "realmctl")})
+	if err != nil {
+		return nil, err
+	}
+	return report.Masks, nil
 }
 
 // Attach starts a workspace's session on a created container.

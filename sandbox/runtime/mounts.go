@@ -113,7 +113,7 @@ func (c *creation) admitGrant(flag string, g *grant) (writable bool, err error) 
 			cause := spec.Classify(err, spec.PolicyDenied)
 			return false, profile.Refusal(flag, "%s", cause.Reason).WithHint("%s", cause.Hint)
 		}
-		return c.mask(flag, g, workspace)
+		return c.mask(flag, g, spec.Mount{Source: workspace, Writable: true}, true)
 	}
 	// The mounts of a workspace's entry count where that workspace is named.
 	g.policy = c.file.For(spec.Resolve(cmp.Or(c.annotated(), "/")))
@@ -122,7 +122,7 @@ func (c *creation) admitGrant(flag string, g *grant) (writable bool, err error) 
 			if err := c.places.CheckMount(g.source, os.DevNull); err != nil {
 				return false, profile.Refusal(flag, "%s", spec.Classify(err, spec.PolicyDenied).Reason)
 			}
-			return granted.Writable, g.hideSockets(flag)
+			return c.mask(flag, g, spec.Mount{Source: spec.Resolve(granted.Source), Writable: granted.Writable}, false)
 		}
 	}
 	return false, profile.Refusal(flag, "the policy does not grant it").
@@ -151,13 +151,14 @@ func (c *creation) workspaceOf(g *grant) string {
 	return workspace
 }
 
-// mask keeps those of a workspace's masks that fall within the source.
-func (c *creation) mask(flag string, g *grant, workspace string) (writable bool, err error) {
-	masks, err := c.host.Masks(&g.policy, workspace)
+// mask keeps those of a tree's masks that fall within the source.
+func (c *creation) mask(flag string, g *grant, tree spec.Mount, isWorkspace bool) (writable bool, err error) {
+	tree.Target = tree.Source
+	masks, err := c.host.Masks(&g.policy, tree, isWorkspace)
 	if err != nil {
 		return false, fmt.Errorf("%s: %w", flag, err)
 	}
-	writable = true
+	writable = tree.Writable
 	for _, m := range masks {
 		switch covers := spec.Within(g.source, m.Path); {
 		case covers && m.Kind == spec.MaskHide:
@@ -167,31 +168,10 @@ func (c *creation) mask(flag string, g *grant, workspace string) (writable bool,
 		case spec.Within(m.Path, g.source) && isEngineSocket(m.Path):
 			return false, refuseSocket(flag, m.Path)
 		case spec.Within(m.Path, g.source):
-			g.add(m.Path, m.Kind)
+			g.masks = append(g.masks, spec.Mask{Path: g.target + strings.TrimPrefix(m.Path, g.source), Kind: m.Kind})
 		}
 	}
 	return writable, nil
-}
-
-func (g *grant) add(hostPath string, kind spec.MaskKind) {
-	g.masks = append(g.masks, spec.Mask{Path: g.target + strings.TrimPrefix(hostPath, g.source), Kind: kind})
-}
-
-// hideSockets covers the host's sockets, which a read-only bind leaves connectable.
-func (g *grant) hideSockets(flag string) error {
-	return filepath.WalkDir(g.source, func(path string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			// What cannot be listed may still be entered.
-			g.add(path, spec.MaskHide)
-		case entry.Type() != fs.ModeSocket:
-		case isEngineSocket(path):
-			return refuseSocket(flag, path)
-		default:
-			g.add(path, spec.MaskHide)
-		}
-		return nil
-	})
 }
 
 func (c *creation) annotated() string { return c.bundle.Annotations[workspaceAnnotation] }

@@ -8,7 +8,9 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/opencontainers/runc/libcontainer"
@@ -86,6 +88,11 @@ func (l *launch) process(p *specs.Process) (*libcontainer.Process, error) {
 // host's proxy variables, which lead nowhere inside; the last value counts.
 func withProxy(env []string) []string {
 	for name, value := range egress.Environment(profile.Hostname) {
+		// An image's own options for Node and the JVM stay in force.
+		if i := slices.IndexFunc(env, func(v string) bool { return strings.HasPrefix(v, name+"=") }); i >= 0 && strings.HasSuffix(name, "_OPTIONS") {
+			env[i] += " " + value
+			continue
+		}
 		env = append(env, name+"="+value)
 	}
 	return env
@@ -125,8 +132,7 @@ func execute(in *invocation, flags *flag.FlagSet) func([]string) error {
 			p.Args, p.Terminal = argv, *tty
 		} else if err := readJSON(*file, p); err != nil {
 			return err
-		}
-		if record.Workspace != "" {
+		} else if record.Workspace != "" {
 			p.Env = withProxy(p.Env)
 		}
 		process, err := l.process(p)

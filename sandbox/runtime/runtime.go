@@ -26,8 +26,8 @@ import (
 type Host interface {
 	// Places fills in the defaults of the policy file and the state folder.
 	Places(policy, stateDir string) (spec.Reserved, error)
-	// Masks returns the masks that a workspace needs now, by their host paths.
-	Masks(policy *spec.Policy, workspace string) ([]spec.Mask, error)
+	// Masks returns those that a workspace, or one of the policy's mounts, needs now.
+	Masks(policy *spec.Policy, tree spec.Mount, isWorkspace bool) ([]spec.Mask, error)
 	// Attach starts a workspace's session on a created container.
 	Attach(places spec.Reserved, workspace, root, id string) error
 }

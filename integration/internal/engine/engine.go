@@ -26,14 +26,18 @@ type place struct {
 	holder          int
 }
 
+// Podman needs /dev/mqueue for --ipc=host, and some hosts have none.
 const prepare = `set -e
+mkdir "$0/dev"; mount -t tmpfs -o mode=755 scratch "$0/dev"; cp -ax /dev/. "$0/dev"
+mount --bind /dev/pts "$0/dev/pts"; mkdir -p "$0/dev/mqueue"; mount -t mqueue none "$0/dev/mqueue"
+mount --no-mtab --move "$0/dev" /dev
 for dir in /run /dev/shm /var/lib/containers; do mkdir -p $dir; mount -t tmpfs -o mode=1777 scratch $dir; done
 mkdir -p /run/user/$1; chown $1 /run/user/$1; chmod 700 /run/user/$1
 mount -t tmpfs -o mode=755 scratch /etc/containers
 echo '{"default":[{"type":"insecureAcceptAnything"}]}' >/etc/containers/policy.json
 cd "$0"
 cp "$HOME/.config/containers/containers.conf" /etc/containers
-for file in passwd subuid subgid; do mount --bind $file /etc/$file; done
+for file in passwd group subuid subgid; do mount --bind $file /etc/$file; done
 echo ready
 exec cat`
 
@@ -58,6 +62,7 @@ func newPlace(r *rig.Rig) *place {
 	}
 	p := &place{Rig: r, Scratch: r.Mkdir(r.Base + "/engine"), Cgroup: "/" + filepath.Base(r.Base)}
 	r.Write(p.Scratch+"/passwd", fmt.Sprintf("root:x:0:0::/root:/bin/sh\ntester:x:%[1]d:%[1]d::%s:/bin/sh\n", rig.OrdinaryID, r.Home))
+	r.Write(p.Scratch+"/group", fmt.Sprintf("root:x:0:\ntester:x:%d:\n", rig.OrdinaryID))
 	r.Write(p.Scratch+"/subuid", "tester:300000:65536\n")
 	r.Write(p.Scratch+"/subgid", "tester:300000:65536\n")
 	r.Write(r.Home+"/.config/containers/containers.conf", containersConf)
