@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -91,15 +92,18 @@ func TestPodmanSessionEndsWithItsContainer(t *testing.T) {
 		p.SetPolicy(map[string]any{"idleTimeoutMs": 1, "egressAllow": []any{map[string]any{"host": "127.0.0.1", "port": port}}})
 		p.Write(".env", "TOKEN=secret\n")
 		flags := podmanAttached(p, p.Workspace)
-		if !p.IsRoot() {
-			// The usual way to be oneself inside; it adds a user namespace.
+		// The two ways to be the workspace's owner inside.
+		if p.IsRoot() {
+			rig.Must(t, os.Chown(p.Workspace, rig.OrdinaryID, rig.OrdinaryID))
+			flags = append(flags, fmt.Sprintf("--user=%d", rig.OrdinaryID))
+		} else {
 			flags = append(flags, "--userns=keep-id")
 		}
 		p.Sh("wget -qO- "+url+"; cat "+p.Path(".env")+"; exit 3", flags...).Exits(3).Says("served").Omits("TOKEN")
 		p.AwaitNothingLeft()
 
 		id := p.Detach(flags...)
-		p.Inside("id -u; pwd").Prints(fmt.Sprintf("%d\n%s", p.UID, p.Workspace))
+		p.Inside("touch new && id -u && pwd").Prints(fmt.Sprintf("%d\n%s", rig.OrdinaryID, p.Workspace))
 		p.Do("kill", id).OK()
 		p.AwaitNothingLeft()
 

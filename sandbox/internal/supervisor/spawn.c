@@ -62,7 +62,9 @@ static int prepare(struct realm_command *c)
 	// When memory runs out, any command goes before the supervisor. The kernel
 	// keeps a vfork child's score apart from its parent's.
 	int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-	if (fd < 0 || write(fd, "1000", 4) != 4)
+	// A non-dumpable process's files are root's, so an engine's container with
+	// another user leaves the choice to the kernel, which takes the largest.
+	if (fd < 0 ? errno != EACCES : write(fd, "1000", 4) != 4)
 		return -1;
 	if (setrlimit(RLIMIT_NOFILE, &realm_nofile) < 0 || lower(RLIMIT_NPROC, c->max_procs) < 0)
 		return -1;
