@@ -128,6 +128,12 @@ func TestACPRelayPassesOnOnlyWhatItJudged(t *testing.T) {
 	requireLines(t, strings.Split(r.Read("heard"), "\n"), `"protocolVersion":1`, "-32700", "-32700", `[{"jsonrpc":"2.0","id":2,"error":{"code":-32601`)
 }
 
+func TestACPFinishesCallsAfterItsInputEnds(t *testing.T) {
+	rig.New(t, rig.Ordinary()).
+		Feed(`{"jsonrpc":"2.0","id":1,"method":"_realm/tool","params":{"tool":"exec","params":{"script":"sleep 0.3; echo late"}}}`, "acp").
+		OK().Says(`"stdout":"late\n"`)
+}
+
 func TestACPWithoutASandbox(t *testing.T) {
 	r := rig.New(t, rig.Ordinary())
 	r.Ctl("acp", "--", "no-such-agent").Exits(127)

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"realm/cmd/realmctl/internal/acp/jsonrpc"
 	"realm/spec"
@@ -20,8 +19,6 @@ const (
 	protocolVersion = 1
 	// maxPending bounds the requests of one peer that await an answer.
 	maxPending = 1024
-	// grace is how long work may go on after the editor has closed its side.
-	grace = 2 * time.Second
 
 	cancelRequest = "$/cancel_request"
 )

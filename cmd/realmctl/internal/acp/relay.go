@@ -11,6 +11,9 @@ import (
 	"realm/spec"
 )
 
+// grace is how long an agent may go on after the editor has closed its side.
+const grace = 2 * time.Second
+
 // relay stands between an editor and an agent in the sandbox.
 type relay struct {
 	client            *client.Client

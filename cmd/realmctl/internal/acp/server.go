@@ -3,9 +3,12 @@ package acp
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"io"
+	"os"
 	"strings"
-	"time"
+
+	"golang.org/x/sys/unix"
 
 	"realm/cmd/realmctl/internal/acp/jsonrpc"
 	"realm/cmd/realmctl/internal/agent"
@@ -38,9 +41,10 @@ type conversation struct {
 	cancel context.CancelFunc
 }
 
-// Serve answers an editor until in ends. The workspace's session is opened
-// when a call first needs it, and left on return.
-func Serve(ctx context.Context, options client.Options, in io.Reader, out io.Writer) error {
+// Serve answers an editor until in ends, and then finishes the calls under way
+// if out still has a reader. The workspace's session is opened when a call
+// first needs it, and left on return.
+func Serve(ctx context.Context, options client.Options, in io.Reader, out *os.File) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s := &server{
@@ -50,10 +54,23 @@ func Serve(ctx context.Context, options client.Options, in io.Reader, out io.Wri
 	s.watcher = watcher{ctx: ctx, session: s.session, editor: s.editor}
 	defer s.session.Close()
 	err := s.editor.Serve(in, s.handle)
-	defer time.AfterFunc(grace, cancel).Stop()
+	go func() {
+		awaitHangUp(out)
+		cancel()
+	}()
 	s.work.running.Wait()
 	s.watcher.stop()
 	return err
+}
+
+// awaitHangUp returns when the other end of a pipe or socket is closed, which
+// poll reports without being asked. For a file it never does.
+func awaitHangUp(f *os.File) {
+	for {
+		if _, err := unix.Poll([]unix.PollFd{{Fd: int32(f.Fd())}}, -1); !errors.Is(err, unix.EINTR) {
+			return
+		}
+	}
 }
 
 func (s *server) handle(m jsonrpc.Message, reply jsonrpc.Reply) {
