@@ -49,6 +49,19 @@ func behindTheDispatcher(path string) bool {
 	return strings.HasPrefix(path+"/", "realm/hostfs/") || strings.HasPrefix(path+"/", "realm/sandbox/")
 }
 
+// excused lists the uses that serve no client's request.
+func excused(file, name string) bool {
+	switch strings.TrimPrefix(file, rig.Repo+"/") {
+	case "shim/serve.go":
+		// The engine's container to serve is handed to the session unopened.
+		return name == "realm/sandbox.Hosted"
+	case "shim/committed.go":
+		// The doctor's survey runs with no session, and only names files.
+		return strings.HasPrefix(name, "realm/hostfs/guard.")
+	}
+	return false
+}
+
 // surfaces returns our packages that a request passes before the dispatcher has
 // it. The session, which owns the workspace and the container, is not one.
 func (g packageGraph) surfaces() []string {
@@ -86,9 +99,8 @@ func (g packageGraph) bypasses(t *testing.T, path, extra string) (found []string
 	_, err := config.Check(path, set, files, info)
 	rig.Must(t, err)
 	note := func(at ast.Node, description string) {
-		// The shim is told which engine's container to serve, and may pass that on unopened.
 		for _, name := range qualifiedName.FindAllStringSubmatch(description, -1) {
-			if behindTheDispatcher(name[1]) && name[0] != "realm/sandbox.Hosted" {
+			if behindTheDispatcher(name[1]) && !excused(set.Position(at.Pos()).Filename, name[0]) {
 				found = append(found, fmt.Sprintf("%s uses %s", set.Position(at.Pos()), name[0]))
 			}
 		}
