@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [seccomp, runc_nocriu]
+  build-tags: [seccomp, runc_nocriu, netgo, osusergo, long]
 
 linters:
   default: standard

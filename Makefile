@@ -39,9 +39,10 @@ bench:
 	$(MAKE) build
 	hack/bench.sh $(TAGS) $(BENCH)
 
+# With the flags of the build, so that all three share what Go has compiled.
 lint:
-	go vet -tags $(TAGS),long ./...
-	PATH="$(CURDIR)/.cache/bin:$$PATH" golangci-lint run
+	go vet -trimpath -tags $(TAGS),long ./...
+	GOFLAGS=-trimpath PATH="$(CURDIR)/.cache/lint/bin:$$PATH" golangci-lint run
 	integration/peers/omp/node_modules/.bin/tsc -p integration/peers/omp
 
 dist:

@@ -23,12 +23,12 @@ debian() {
 	$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing >/dev/null
 }
 
-# peers installs the npm packages that tests run against.
+# peers NAME... installs the npm packages that tests run against.
 peers() {
 	command -v npm >/dev/null || debian nodejs npm
-	for manifest in integration/peers/*/package.json; do
-		dir=$(dirname "$manifest")
-		[ -f "$manifest" ] || continue
+	for name; do
+		dir=integration/peers/$name
+		manifest=$dir/package.json
 		cmp -s "$manifest" "$dir/node_modules/.installed" && continue
 		echo "setup: installing $dir" >&2
 		(cd "$dir" && npm install --no-package-lock --no-audit --no-fund --loglevel=error >/dev/null)
@@ -62,7 +62,7 @@ for_test() {
 	debian g++ gdb rustc cargo postgresql patch xz-utils busybox-static
 	command -v javac >/dev/null || debian default-jdk-headless
 	engines
-	peers
+	peers acp mcp omp
 }
 
 for_long() {
@@ -77,14 +77,23 @@ for_vm() {
 
 for_bench() {
 	for_test
-	debian bubblewrap
+	debian bubblewrap socat ripgrep
+	peers bench
 }
 
 for_lint() {
 	for_build
-	peers
-	command -v golangci-lint >/dev/null || [ -x .cache/bin/golangci-lint ] ||
-		GOBIN="$PWD/.cache/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+	peers omp
+	version=2.12.2
+	prefix=$PWD/.cache/lint
+	if [ -x "$prefix/bin/golangci-lint" ]; then
+		return 0
+	elif command -v micromamba >/dev/null; then
+		# Compiling it takes minutes.
+		micromamba create -q -y -p "$prefix" -c conda-forge "golangci-lint=$version" >/dev/null
+	else
+		GOBIN="$prefix/bin" go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version"
+	fi
 }
 
 case "${1:-}" in

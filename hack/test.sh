@@ -10,7 +10,7 @@ run() {
 }
 
 tags=$1
-# The tests of container engines make mount namespaces and users, as only root can.
+# The tests of container engines and of a full disk make mounts and users, as only root can.
 [ "$(id -u)" = 0 ] || tags+=,unprivileged
 status=0
 mapfile -t units < <(go list -tags "$tags" ./... | grep -v '^realm/integration')

@@ -19,6 +19,10 @@ import (
 func lockHolder(r *rig.Rig) int {
 	text, _ := os.ReadFile(r.State + "/run/" + r.Target().Key() + ".lock")
 	pid, _ := strconv.Atoi(string(text))
+	// A dead shim's number may have gone to a stranger.
+	if cmdline, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)); !strings.Contains(string(cmdline), r.Base) {
+		return 0
+	}
 	return pid
 }
 

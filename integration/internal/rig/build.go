@@ -48,12 +48,3 @@ func Count(short, long int) int {
 	}
 	return short
 }
-
-// NeedRoot marks a test whose set-up takes root, such as a mount. `make test`
-// runs as root where it can, and then counts a skip as a failure.
-func NeedRoot(t testing.TB) {
-	t.Helper()
-	if os.Geteuid() != 0 {
-		t.Skip("its set-up needs root")
-	}
-}

@@ -1,0 +1,41 @@
+//go:build !unprivileged
+
+package integration
+
+import (
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"realm/integration/internal/engine"
+	"realm/integration/internal/rig"
+)
+
+// BenchmarkColdRun has these targets: no slower than Codex's sandbox, and 6
+// times faster than podman run.
+func BenchmarkColdRun(b *testing.B) {
+	codex, _ := filepath.Glob(mcpPeer("node_modules/@openai/codex-linux-*/vendor/*"))
+	node, err := exec.LookPath("node")
+	if err != nil || len(codex) != 1 {
+		b.Fatal("the peers are missing: run hack/setup.sh bench")
+	}
+	eachUser(b, func(r *rig.Rig, who string) {
+		// An ordinary user may not be able to read the checkout.
+		peers := r.Mkdir(r.Base + "/peers")
+		rig.Must(b, exec.Command("cp", "-a", codex[0]+"/.", rig.Repo+"/integration/peers/bench/node_modules", peers).Run())
+		r.Mkdir(r.Home + "/.codex")
+		p := engine.NewPodman(r, engine.Debian()).Runc()
+		idle := p.Detach("--network=none")
+		podman := func(name string, args ...string) rig.Contender {
+			return rig.Contender{Name: name, Run: func() { p.Do(args...).OK() }}
+		}
+		r.Host("sync").OK()
+		rig.Race(b, "true in a new sandbox, teardown included, as "+who, 41,
+			r.Spawn("realmctl run", "realmctl", "run", "--", "true"),
+			r.Spawn("codex sandbox", peers+"/bin/codex", "sandbox", "-c", `sandbox_mode="workspace-write"`, "--", "true"),
+			podman("podman exec", "exec", idle, "true"),
+			podman("podman run", "run", "--rm", "--network=none", engine.Image, "true"),
+			r.Spawn("sandbox-runtime", node, peers+"/node_modules/.bin/srt", "true"),
+		)
+	})
+}
