@@ -77,9 +77,14 @@ func (p *planner) decide(changes []Change) error {
 	}
 	slices.Reverse(p.Steps)
 	for _, c := range p.Steps {
-		if p.edited[c.Path] {
+		switch _, part := inGit(c.Path); {
+		case part == gitObject && c.Old.Kind == Absent:
+			// The host's git gc packed it, and a second copy overwrites nothing.
+		case p.unseen[c.Path]:
+			p.Conflicts = append(p.Conflicts, Note{c.Path, "changed while checkpoints left it out"})
+		case p.edited[c.Path]:
 			p.Conflicts = append(p.Conflicts, Note{c.Path, "changed on the host since"})
-		} else if c.Old.Kind.unsaved() {
+		case c.Old.Kind.unsaved():
 			p.Conflicts = append(p.Conflicts, Note{c.Path, fmt.Sprint("cannot be saved first: ", c.Old.Kind)})
 		}
 	}
@@ -90,7 +95,7 @@ func (p *planner) decide(changes []Change) error {
 func (p *planner) stays(c Change) (*Note, error) {
 	from, to := c.Old.Kind, c.New.Kind
 	switch {
-	case from.leftOut() && to.leftOut(), from == Ignored && to == Absent, to == Special && from == Absent:
+	case c.Path == self && from != to, from.leftOut() && to.leftOut(), from == Ignored && to == Absent, to == Special && from == Absent:
 		return &Note{}, nil
 	case to.leftOut():
 		return &Note{c.Path, fmt.Sprint("not in the checkpoint: ", to)}, nil

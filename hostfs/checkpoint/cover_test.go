@@ -59,6 +59,24 @@ func TestEditingIgnoreRulesDropsNothing(t *testing.T) {
 	w.prints("cat d/a", "2")
 }
 
+func TestHostEditWhileLeftOutIsAConflict(t *testing.T) {
+	w := newWorld(t, "mkdir d; echo 1 > d/a; echo 1 > d/b; echo 1 > grows")
+	w.policy.Checkpoints.MaxFileBytes = 100
+	w.reopen()
+	w.call("echo d > .gitignore; echo 2 > d/a; echo 2 > d/b")
+	w.reopen()
+	w.call("seq 100 > grows")
+	w.host("echo mine > d/a; echo mine > grows")
+	w.refused(Request{}, spec.UndoConflict)
+	if got := w.refused(Request{To: "1"}, spec.UndoConflict).Conflicts; len(got) != 2 || got[0].Path != "d/a" {
+		t.Errorf("conflicts: %v", got)
+	}
+	w.undo(Request{To: "1", Force: true})
+	w.prints("cat d/* grows", "1\n1\n1")
+	w.undo(Request{})
+	w.prints("cat d/* grows", "mine\n2\nmine")
+}
+
 func TestPolicyAdjustsCover(t *testing.T) {
 	w := newWorld(t, "mkdir -p out/keep data; echo out > .gitignore; touch out/x out/keep/y data/z; seq 100 > large; echo 1 > grows; mkfifo pipe")
 	w.policy.Checkpoints.Include, w.policy.Checkpoints.Exclude, w.policy.Checkpoints.MaxFileBytes = []string{"out/keep/"}, []string{"data/"}, 100

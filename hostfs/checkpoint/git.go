@@ -34,12 +34,17 @@ func inGit(path string) (gitDir string, part gitPart) {
 	}
 	gitDir, inside := path[:at+len(".git")], path[min(len(path), at+len(".git/")):]
 	names := strings.Split(inside, "/")
+	// What git gc derives from the refs must not hold up an undo when they stay.
+	if derived := "/" + inside; InGitFolder(gitDir) && (inside == "info/refs" ||
+		strings.HasSuffix(derived, "/objects/info/packs") || strings.Contains(derived, "/objects/info/commit-graph")) {
+		return gitDir, gitState
+	}
 	// A submodule's name may have any number of segments.
 	nested := names[0] == "modules" || names[0] == "worktrees"
 	for i, name := range names {
 		switch name {
 		case "objects":
-			// The commit graph and the list of alternates are not objects.
+			// The list of alternates is no object.
 			if i+1 < len(names) && names[i+1] == "info" {
 				return gitDir, gitSetup
 			}

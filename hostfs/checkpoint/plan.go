@@ -47,6 +47,8 @@ type planner struct {
 	since int
 	// edited has what the host changed since, and moved the git folders in which it moved a ref.
 	edited, moved map[string]bool
+	// unseen has what changed while it was left out, by whoever's hand.
+	unseen map[string]bool
 	// unsure has what long and interactive calls changed.
 	unsure map[string]bool
 	// wanted limits the plan to what one call changed. It is nil for a return.
@@ -54,7 +56,7 @@ type planner struct {
 }
 
 func (h *History) plan(r Request) (*Plan, error) {
-	p := &planner{forest: h.forest(), records: h.records, request: r, edited: map[string]bool{}, moved: map[string]bool{}, unsure: map[string]bool{}}
+	p := &planner{forest: h.forest(), records: h.records, request: r, edited: map[string]bool{}, moved: map[string]bool{}, unseen: map[string]bool{}, unsure: map[string]bool{}}
 	var err error
 	if r.To == "" {
 		err = p.chooseCall()
@@ -110,6 +112,9 @@ func (p *planner) chooseCall() error {
 func (p *planner) review() error {
 	for i := p.since + 1; i < len(p.records); i++ {
 		before, r := p.records[i-1], p.records[i]
+		if err := p.reviewUnseen(i); err != nil {
+			return err
+		}
 		if r.ID != before.ID+1 {
 			// Who changed what in the checkpoints that were dropped is no longer known.
 			if err := p.each(before.Tree, r.Base, func(c Change) error { p.noteEdit(c); return nil }); err != nil {
@@ -132,6 +137,43 @@ func (p *planner) review() error {
 		})
 		if err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// reviewUnseen compares what checkpoint i covers again with how it was last seen.
+func (p *planner) reviewUnseen(i int) error {
+	r := p.records[i]
+	changes, err := p.compare(r.Base, r.Tree)
+	if err != nil {
+		return err
+	}
+	for _, c := range changes {
+		// An undo itself makes readable what it has to save, and a call answers for what it shrinks.
+		if !gainsCover(c) || c.Old.Kind == Unreadable || r.byCall() && c.Old.Kind != Ignored && c.Old.Kind != Excluded {
+			continue
+		}
+		was := c.Old
+		for j := i - 1; j >= p.since && was.Kind.leftOut(); j-- {
+			if was, err = p.lookup(p.records[j].Tree, c.Path); err != nil {
+				return err
+			}
+		}
+		if was.Kind.leftOut() {
+			was = Entry{}
+		}
+		var missed []Change
+		if err := p.descend(c.Path, was, c.New, &missed); err != nil {
+			return err
+		}
+		for _, m := range missed {
+			if ours, err := p.halfRestored(p.records[:i], m); err != nil {
+				return err
+			} else if !ours {
+				p.unseen[m.Path] = true
+				p.noteEdit(m)
+			}
 		}
 	}
 	return nil

@@ -156,7 +156,11 @@ func (r restoration) remove(p *hostfs.Place, c Change) error {
 func (r restoration) make(p *hostfs.Place, c Change) error {
 	switch c.New.Kind {
 	case Dir:
-		r.modes[c.Path] = c.New.attributes()
+		dir := c.Path
+		if dir == self {
+			dir = ""
+		}
+		r.modes[dir] = c.New.attributes()
 		if p.Stat != nil {
 			return p.Require(unix.S_IFDIR)
 		}

@@ -54,6 +54,9 @@ func (s *scan) folder(dir *os.File, path string, e Entry, old *node, look suspec
 			return s.failed(e.Name, err)
 		}
 	}
+	if path == "" {
+		names = append(names, self)
+	}
 	slices.Sort(names)
 	fd, rules, found := int(dir.Fd()), s.cover.folder(path), make([]*node, len(names))
 	var group sync.WaitGroup
@@ -153,6 +156,11 @@ func (s *scan) entry(dir int, rules *folder, path, name string, old *node, look 
 	if err := unix.Fstatat(dir, name, &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 		return s.failed(name, err)
 	}
+	e := Entry{Name: name, Mode: st.Mode & 0o7777, UID: st.Uid, GID: st.Gid}
+	if path == self {
+		e.Kind, e.Hash = Dir, s.put(nil)
+		return &node{Entry: e}
+	}
 	kind := st.Mode & unix.S_IFMT
 	if why := s.cover.leavesOut(rules, path, kind == unix.S_IFDIR); why != Absent {
 		return leftOut(name, why)
@@ -162,7 +170,6 @@ func (s *scan) entry(dir int, rules *folder, path, name string, old *node, look 
 	if s.Rules.Credential(path, kind == unix.S_IFDIR, func() []byte { byContent = true; return nil }).Denied {
 		return leftOut(name, Credential)
 	}
-	e := Entry{Name: name, Mode: st.Mode & 0o7777, UID: st.Uid, GID: st.Gid}
 	switch {
 	case len(path) > maxPathBytes:
 		return leftOut(name, Unreadable)

@@ -111,7 +111,7 @@ func (h *History) snapshot(ctx context.Context, thorough bool, progress Progress
 	for path := range h.linked {
 		look.at(path)
 	}
-	if !look.whole && look.below == nil {
+	if !look.whole && look.below == nil && h.sameMode() {
 		return h.seen.Hash, nil
 	}
 	newLink, err := h.scan(ctx, look, progress)
@@ -123,6 +123,12 @@ func (h *History) snapshot(ctx context.Context, thorough bool, progress Progress
 		return Hash{}, err
 	}
 	return h.seen.Hash, nil
+}
+
+// sameMode asks the workspace's own folder, which has no watched parent to tell of it.
+func (h *History) sameMode() bool {
+	var st unix.Stat_t
+	return unix.Fstat(int(h.root.Fd()), &st) == nil && st.Mode&0o7777 == h.seen.kid(self).Mode
 }
 
 func (h *History) scan(ctx context.Context, look suspect, progress Progress) (newLink bool, err error) {

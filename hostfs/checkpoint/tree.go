@@ -49,6 +49,9 @@ func (k Kind) String() string {
 	}[k]
 }
 
+// self is the entry of the top folder that holds the workspace's own mode.
+const self = "."
+
 // Entry is one name in a stored folder.
 type Entry struct {
 	Name           string
@@ -144,7 +147,7 @@ func (f *forest) entries(e Entry) ([]Entry, error) {
 	entries := make([]Entry, 0, len(data)/56)
 	for d := (decoder{rest: data}); len(d.rest) > 0; {
 		e := d.entry()
-		if d.bad || e.Name == "" || e.Name == "." || e.Name == ".." || strings.Contains(e.Name, "/") {
+		if d.bad || e.Name == "" || e.Name == ".." || strings.Contains(e.Name, "/") {
 			return nil, errors.New("a stored folder is malformed")
 		}
 		entries = append(entries, e)

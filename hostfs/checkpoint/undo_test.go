@@ -75,6 +75,26 @@ func TestRefsStayOnceTheHostHasMovedOne(t *testing.T) {
 	}
 }
 
+func TestHostGCIsNoConflict(t *testing.T) {
+	w := newWorld(t, repository)
+	w.call("echo 2 > a")
+	w.host("git gc -q")
+	w.undo(Request{To: "1"})
+	w.prints("cat a; git fsck; git status --short", "1")
+}
+
+func TestWorkspaceGetsItsOwnModeBack(t *testing.T) {
+	w := newWorld(t, "chmod 750 .; echo 1 > a")
+	for _, script := range []string{"chmod 777 .", "rm a; chmod -R a-w ."} {
+		w.call(script)
+		w.undo(Request{Judge: hostfs.RuleJudge{Rules: w.Rules}})
+		w.prints("stat -c %a .; cat a", "750\n1")
+	}
+	w.call("echo 2 > a; chmod 700 .")
+	w.undo(Request{Paths: []string{"a"}})
+	w.prints("stat -c %a .; cat a", "700\n1")
+}
+
 func TestNewRepositoryIsNotDeleted(t *testing.T) {
 	w := newWorld(t, "")
 	w.call("mkdir sub not.git; echo > not.git/HEAD; cd sub; " + repository)
