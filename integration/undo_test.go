@@ -153,3 +153,18 @@ func TestUndoAfterTheShimWasKilledInACall(t *testing.T) {
 		r.Host("cat a").Prints("one")
 	})
 }
+
+func TestUndoByTheUserNeedsNoSandboxAndMayRestoreProtectedPaths(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		r.Write("a", "one")
+		r.Write(".envrc", "one")
+		r.Inside("rm a").OK()
+		r.Write(".envrc", "two")
+		rig.Must(t, syscall.Kill(rig.FirstChild(r.Status().ShimPid), syscall.SIGKILL))
+		rig.Eventually(t, "the session is in error", func() bool { return r.Status().State == "error" })
+		r.Ctl("undo", "--to", "1", "--force").OK()
+		r.Host("cat a .envrc").Prints("oneone")
+		r.Ctl("retry").OK()
+		r.Denied("echo three > .envrc")
+	})
+}
