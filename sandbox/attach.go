@@ -14,7 +14,6 @@ import (
 	"github.com/opencontainers/runc/libcontainer"
 	"golang.org/x/sys/unix"
 
-	"realm/sandbox/internal/wire"
 	"realm/spec"
 	"realm/spec/profile"
 )
@@ -137,35 +136,10 @@ func (h *Hosted) furnish(files map[string]string) error {
 }
 
 // supervise starts the supervisor as the container's user, connected to s.
-func (h *Hosted) supervise(s *Sandbox) (err error) {
-	if s.stderr, err = memoryFile("stderr"); err != nil {
-		return err
-	}
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	theirs := os.NewFile(uintptr(pair[1]), "supervisor")
-	defer theirs.Close()
-	conn, err := wire.NewConn(os.NewFile(uintptr(pair[0]), "supervisor"))
-	if err != nil {
-		return err
-	}
+func (h *Hosted) supervise(s *Sandbox) error {
 	process := ProcessOf(h.record.Process)
 	process.Args, process.Env, process.Cwd = []string{profile.Supervisor, "supervise"}, []string{h.searchPath(), "HOME=/", "GOMAXPROCS=1"}, "/"
-	process.Stdout, process.Stderr, process.ExtraFiles = s.stderr, s.stderr, []*os.File{theirs}
-	if err := h.container.Start(process); err != nil {
-		return errors.Join(s.explain(err), conn.Close())
-	}
-	if s.pid, err = process.Pid(); err != nil {
-		return errors.Join(err, conn.Close())
-	}
-	if s.supervisor, err = os.FindProcess(s.pid); err != nil {
-		return errors.Join(err, conn.Close())
-	}
-	s.link = newLink(conn)
-	go s.watch(process)
-	return nil
+	return s.supervise(h.container, process)
 }
 
 // inside returns where the container shows a path. An engine may bind the

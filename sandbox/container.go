@@ -57,7 +57,7 @@ func (s *Sandbox) launch(l *layout, plan cgroupPlan) (map[string]string, error) 
 	return state.CgroupPaths, nil
 }
 
-// run starts process as the container's PID 1, connected to the shim.
+// run starts process as the container's PID 1.
 func (s *Sandbox) run(container *libcontainer.Container, process *libcontainer.Process, l *layout) error {
 	// Plain files, so that os/exec starts no copying goroutines, which
 	// libcontainer would wait for.
@@ -69,6 +69,15 @@ func (s *Sandbox) run(container *libcontainer.Container, process *libcontainer.P
 	if err := json.NewEncoder(io.NewOffsetWriter(description, 0)).Encode(l.nodes); err != nil {
 		return err
 	}
+	process.Stdin = description
+	if err := s.supervise(container, process); err != nil {
+		return err
+	}
+	return s.explain(container.Exec())
+}
+
+// supervise starts process in the container as the supervisor, connected to s.
+func (s *Sandbox) supervise(container *libcontainer.Container, process *libcontainer.Process) (err error) {
 	if s.stderr, err = memoryFile("stderr"); err != nil {
 		return err
 	}
@@ -82,7 +91,7 @@ func (s *Sandbox) run(container *libcontainer.Container, process *libcontainer.P
 	if err != nil {
 		return err
 	}
-	process.Stdin, process.Stdout, process.Stderr, process.ExtraFiles = description, s.stderr, s.stderr, []*os.File{theirs}
+	process.Stdout, process.Stderr, process.ExtraFiles = s.stderr, s.stderr, []*os.File{theirs}
 	if err := container.Start(process); err != nil {
 		return errors.Join(s.explain(err), conn.Close())
 	}
@@ -95,7 +104,7 @@ func (s *Sandbox) run(container *libcontainer.Container, process *libcontainer.P
 	}
 	s.link = newLink(conn)
 	go s.watch(process)
-	return s.explain(container.Exec())
+	return nil
 }
 
 func memoryFile(name string) (*os.File, error) {
