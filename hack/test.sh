@@ -15,7 +15,7 @@ tags=$1
 status=0
 mapfile -t units < <(go list -tags "$tags" ./... | grep -v '^realm/integration')
 run -race "${units[@]}" || status=1
-run -timeout "$([ -n "${REALM_LONG:-}" ] && echo 120m || echo 20m)" ./integration/... || status=1
+run -timeout "$([ -n "${REALM_LONG:-}" ] && echo 120m || echo 20m)" ./integration || status=1
 if grep -E -- '--- (SKIP|FAIL)' "$log"; then
 	status=1
 fi

@@ -15,8 +15,8 @@ import (
 
 const (
 	crashBefore = `mkdir -p d/e .git/refs .git/objects/ab; echo 1 > d/e/f; echo 2 > g; ln -s g l; echo 3 > .git/refs/main
-		echo 4 > .git/objects/ab/c; head -c 300000 /dev/urandom > big`
-	crashChange = `rm -r d g l .git/objects; echo 5 > d; mkdir -m 555 g; echo 6 > .git/refs/main; echo 7 > new; head -c 300000 /dev/urandom > big`
+		echo 4 > .git/objects/ab/c; echo 8 > big; truncate -s 300000 big`
+	crashChange = `rm -r d g l .git/objects; echo 5 > d; mkdir -m 555 g; echo 6 > .git/refs/main; echo 7 > new; echo 9 > big; truncate -s 300000 big`
 )
 
 // interruptible runs what is to be cut short, and calls interrupt at step n.
@@ -113,7 +113,7 @@ func survives(t *testing.T, what string, n int64, interrupt func(*world, string,
 	before := w.state()
 	switch what {
 	case "rewrite":
-		w.call("head -c 300000 /dev/urandom > garbage")
+		w.call("truncate -s 300000 garbage")
 		w.call("rm garbage")
 		w.call("echo > garbage")
 		w.call("rm garbage")

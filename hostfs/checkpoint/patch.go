@@ -149,8 +149,8 @@ func quote(name string) string {
 func writeLiteral(w *bytes.Buffer, data []byte) {
 	const digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~"
 	var deflated bytes.Buffer
-	z := zlib.NewWriter(&deflated)
-	// Writing to memory cannot fail.
+	// The level is valid, and writing to memory cannot fail.
+	z, _ := zlib.NewWriterLevel(&deflated, zlib.BestSpeed)
 	_, _ = z.Write(data)
 	_ = z.Close()
 	fmt.Fprintf(w, "literal %d\n", len(data))
