@@ -102,6 +102,6 @@ func typeName(t reflect.Type) string {
 	case reflect.Float64:
 		return "a number"
 	default:
-		return "a whole number in range"
+		return "a whole number in range, with no quotes or decimal point"
 	}
 }
