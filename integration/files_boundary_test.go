@@ -55,8 +55,8 @@ func excused(file, name string) bool {
 	case "shim/serve.go":
 		// The engine's container to serve is handed to the session unopened.
 		return name == "realm/sandbox.Hosted"
-	case "shim/committed.go":
-		// The doctor's survey runs with no session, and only names files.
+	case "shim/committed.go", "shim/engine.go":
+		// The doctor's and the runtime's surveys run with no session, and only name files.
 		return strings.HasPrefix(name, "realm/hostfs/guard.")
 	}
 	return false

@@ -244,4 +244,3 @@ func TestMasksThatCannotBeKeptDegradeTheSession(t *testing.T) {
 	r.Host("chmod 755 .").OK()
 	hiddenInside(r, ".env")
 }
-

@@ -9,9 +9,13 @@ import (
 	"testing"
 )
 
-// Repo is the checkout, and Bin a folder that holds the built programs where
-// any user can run them. Main sets both.
-var Repo, Bin string
+// Main sets these.
+var (
+	// Repo is the checkout.
+	Repo string
+	// Bin holds the built programs where any user can run them.
+	Bin string
+)
 
 // Main builds the programs, runs the tests and exits.
 func Main(m *testing.M) {
