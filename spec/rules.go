@@ -56,7 +56,7 @@ func (r *Rules) Notable(dir, name string, isDir bool) bool {
 		switch path.Ext(name) {
 		case ".pem", ".key", ".p12", ".pfx":
 		default:
-			if name != "npmrc" && !strings.HasPrefix(name, "id_") {
+			if name != "npmrc" && name != "pip.conf" && !strings.HasPrefix(name, "id_") {
 				return false
 			}
 		}
@@ -143,6 +143,8 @@ var (
 		// A value such as ${NPM_TOKEN} only names a variable.
 		return regexp.MustCompile(`(?mi)^[^#;\n]*(_authToken|_auth|_password)"?[ \t]*=[ \t]*"?([^$"\s]|\$[^{])`)
 	})
+	// A token may stand alone, in the place of the user's name.
+	urlSecret = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^[^#;\n]*://[^/\s@]+@`) })
 )
 
 func credentialRule(rel string, isDir bool, head func() []byte) string {
@@ -172,6 +174,8 @@ func credentialRule(rel string, isDir bool, head func() []byte) string {
 		return "*" + ext + " that holds a private key"
 	case (name == ".npmrc" || endsWith(rel, "etc/npmrc")) && npmSecret().Match(head()):
 		return ".npmrc that holds a token or password"
+	case name == "pip.conf" && urlSecret().Match(head()):
+		return "pip.conf that holds a password"
 	case ext == ".pub":
 		return ""
 	}

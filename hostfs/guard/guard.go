@@ -115,7 +115,8 @@ func (g *Guard) Configure(policy *spec.Policy, keep bool) error {
 	g.addTree(&tree{Mount: spec.Mount{Source: g.options.Root, Target: g.options.Root, Writable: true}, base: g.options.Root, fd: g.options.Pin, watched: g.watched})
 	for _, m := range policy.Mounts {
 		if err := g.addMount(m); err != nil {
-			return spec.Errorf(spec.SandboxStartFailed, "cannot open the mount %s: %w", m.Source, err).WithHint("correct or remove it in the policy's mounts")
+			return spec.Errorf(spec.SandboxStartFailed, "cannot open the mount %s: %w", m.Source, err).
+				WithHint("correct the policy's mounts; `realmctl init --toolchains` does so for a toolchain that has moved")
 		}
 	}
 	return nil

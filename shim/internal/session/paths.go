@@ -21,6 +21,9 @@ const (
 	// gitDefaults let git check out a remote's branch and push without
 	// writing the repository's config, and pass over what it cannot read.
 	gitDefaults = "[core]\n\texcludesFile = " + excludesFile + "\n[branch]\n\tautoSetupMerge = false\n[push]\n\tdefault = current\n"
+	// gitKeepsReflogs lets git gc work in a linked worktree. To expire reflogs it
+	// would lock the other worktrees' HEADs, which are read-only.
+	gitKeepsReflogs = "[gc]\n\treflogExpire = never\n\treflogExpireUnreachable = never\n\tworktreePruneExpire = never\n"
 )
 
 // Paths is the guard that applies the path rules to commands.
@@ -47,7 +50,7 @@ func (s *Session) newPaths() (*Paths, error) {
 }
 
 // Judge returns what applies the path rules to file tools. It is valid within a Hold.
-func (s *Session) Judge() hostfs.Judge { return GuardOf[*Paths](s).Guard.Judge() }
+func (s *Session) Judge() hostfs.Judge { return GuardOf[*Paths](s).Judge() }
 
 func (p *Paths) report(n spec.Notice) {
 	var refusal error
@@ -68,6 +71,9 @@ func (p *Paths) Configure(config *sandbox.Config) error {
 	config.Files[excludesFile] = ""
 	if config.Hosted == nil {
 		config.Files["/etc/gitconfig"] = gitDefaults + "[include]\n\tpath = " + gitUserFile + "\n"
+		if policy.GitDir != "" {
+			config.Files["/etc/gitconfig"] += gitKeepsReflogs
+		}
 	} else {
 		// An engine's container has the image's /etc, and none of the policy's mounts.
 		policy.Mounts = nil
