@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync"
 
+	"github.com/containerd/log"
 	"github.com/containerd/ttrpc"
 	"github.com/sirupsen/logrus"
 
@@ -41,12 +42,15 @@ func (s *server) serve(conn *net.UnixConn) {
 	rpc, err := ttrpc.NewServer()
 	if err == nil {
 		api.RegisterRealmService(rpc, c)
-		err = rpc.Serve(ctx, &oneConn{conn: c.conn})
+		err = rpc.Serve(log.WithLogger(ctx, silent), &oneConn{conn: c.conn})
 	}
 	if !errors.Is(err, errServed) {
 		logrus.WithError(errors.Join(err, c.conn.Close())).Error("serve a connection")
 	}
 }
+
+// silent is ttrpc's log. It takes a client that hangs up once it has its result for an error.
+var silent = logrus.NewEntry(&logrus.Logger{Level: logrus.PanicLevel})
 
 var errServed = errors.New("the connection has been handed over")
 
