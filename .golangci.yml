@@ -17,6 +17,12 @@ linters:
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
+    revive:
+      enable-default-rules: true
+      rules:
+        # A loop that drains a stream has no body.
+        - { name: empty-block, disabled: true }
+        - { name: unused-parameter, arguments: [{ allow-regex: "^(_|t$)" }] }
     misspell:
       ignore-rules: [cancelled, catalogue]
     depguard:
@@ -50,6 +56,9 @@ linters:
             - { pkg: realm/shim$, desc: clients use shim/client and shim/api }
   exclusions:
     presets: [std-error-handling]
+
+issues:
+  max-same-issues: 0
 
 formatters:
   enable: [gofmt, goimports]

@@ -129,7 +129,7 @@ func Open(w *hostfs.Workspace, o Options) (_ *History, err error) {
 	var notes [][]byte
 	if h.store, notes, err = store.Open(o.Dir, o.step); err == nil {
 		if err = h.load(notes); err != nil {
-			h.release()
+			_ = h.release()
 		}
 	}
 	if err != nil {

@@ -121,7 +121,7 @@ func (o *objects) loose(id ID) (plumbing.ObjectType, []byte, error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	defer r.Close() //nolint:errcheck // It was only read.
+	defer r.Close()
 	t, size, err := r.Header()
 	if err != nil {
 		// The search for the header's end may have inflated the whole file.

@@ -27,7 +27,7 @@ func Survey(policy *spec.Policy, mounts []spec.Mount, binaries []string) (*Repor
 	}
 	defer unix.Close(pin)
 	g := New(Options{Root: workspace.Source, Pin: pin, Binaries: binaries})
-	defer g.Close() //nolint:errcheck // With no Memory it writes nothing.
+	defer g.Close()
 	scanned := *policy
 	scanned.Mounts = mounts[1:]
 	if err := g.Configure(&scanned, false); err != nil {

@@ -120,6 +120,7 @@ func (d *Dispatcher) run(ctx context.Context, c *Call) (any, error) {
 
 func (d *Dispatcher) pass(ctx context.Context, c *Call, g gate) (err error) {
 	switch g {
+	case always:
 	case active:
 		c.box, err = d.session.Guarded(ctx)
 	case byMode:

@@ -21,11 +21,11 @@ import (
 // every check. A missing policy starts as an empty object.
 func Edit(path string, change func(doc *Object, file *spec.PolicyFile) error) error {
 	// A policy that is a link into a dotfiles folder stays a link.
-	real := spec.Resolve(path)
-	if err := os.MkdirAll(filepath.Dir(real), 0o700); err != nil {
+	resolved := spec.Resolve(path)
+	if err := os.MkdirAll(filepath.Dir(resolved), 0o700); err != nil {
 		return unwritable(err)
 	}
-	dir, err := os.Open(filepath.Dir(real))
+	dir, err := os.Open(filepath.Dir(resolved))
 	if err != nil {
 		return unwritable(err)
 	}
@@ -49,7 +49,7 @@ func Edit(path string, change func(doc *Object, file *spec.PolicyFile) error) er
 	if _, err := spec.CheckPolicy(path, after); err != nil {
 		return err
 	}
-	if err := errors.Join(replace(real, append(after, '\n')), dir.Sync()); err != nil {
+	if err := errors.Join(replace(resolved, append(after, '\n')), dir.Sync()); err != nil {
 		return unwritable(err)
 	}
 	return nil

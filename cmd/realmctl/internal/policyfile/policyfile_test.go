@@ -18,20 +18,20 @@ func addPort(path, workspace string, port int) error {
 }
 
 func TestEditKeepsTheRest(t *testing.T) {
-	real, link := filepath.Join(t.TempDir(), "real.json"), filepath.Join(t.TempDir(), "policy.json")
+	resolved, link := filepath.Join(t.TempDir(), "real.json"), filepath.Join(t.TempDir(), "policy.json")
 	const before = `{"shellEnabled":true,"workspaces":{"/own":{"hostPorts":[1]}},"env":{"Z":"<ü>","A":""}}`
-	if os.WriteFile(real, []byte("\ufeff"+before), 0o640) != nil || os.Symlink(real, link) != nil {
+	if os.WriteFile(resolved, []byte("\ufeff"+before), 0o640) != nil || os.Symlink(resolved, link) != nil {
 		t.Fatal("cannot lay out the policy")
 	}
 	if addPort(link, "/own", 2) != nil || addPort(link, "/other", 3) != nil || spec.CodeOf(addPort(link, "/own", 0)) != spec.SchemaInvalid {
 		t.Error("want two edits and a refusal")
 	}
-	data, _ := os.ReadFile(real)
+	data, _ := os.ReadFile(resolved)
 	const want = `{"shellEnabled":true,"workspaces":{"/own":{"hostPorts":[1,2]}},"env":{"Z":"<ü>","A":""},"hostPorts":[3]}`
 	if got := strings.Join(strings.Fields(string(data)), ""); got != want {
 		t.Errorf("got %s", got)
 	}
-	if info, _ := os.Stat(real); info.Mode().Perm() != 0o640 {
+	if info, _ := os.Stat(resolved); info.Mode().Perm() != 0o640 {
 		t.Errorf("the mode became %v", info.Mode())
 	}
 }
