@@ -37,7 +37,7 @@ test-long: test-vm
 bench:
 	hack/setup.sh bench
 	$(MAKE) build
-	hack/bench.sh $(TAGS) $(BENCH)
+	hack/bench.sh $(TAGS) '$(BENCH)'
 
 # With the flags of the build, so that all three share what Go has compiled.
 lint:
