@@ -56,7 +56,6 @@ func (a *app) root() *cobra.Command {
   realmctl doctor              what is wrong with this host`,
 		SilenceErrors: true, SilenceUsage: true,
 	}
-	root.SetVersionTemplate("realmctl {{.Version}}\n")
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.options.Workspace, "workspace", "", "the workspace `folder` (default: the nearest live session, granted checkout, or here)")
 	flags.StringVar(&a.options.Policy, "policy", "", "the policy `file` (default: ~/.config/realm/policy.json)")
