@@ -1,4 +1,9 @@
 // Command realmctl runs commands and file operations in a workspace's sandbox.
+//
+// It lives for milliseconds, so it does not size itself to its cgroup.
+//
+//go:debug containermaxprocs=0
+//go:debug updatemaxprocs=0
 package main
 
 import (

@@ -63,7 +63,16 @@ func (a *app) shellCommand() *cobra.Command {
 	}
 }
 
-func (a *app) execute(ctx context.Context, life client.Lifetime, params tool.ExecParams) error {
+func (a *app) execute(ctx context.Context, life client.Lifetime, params tool.ExecParams) (err error) {
+	var signals *relay
+	if !a.json {
+		ctx, signals = catchSignals(ctx)
+	}
+	defer func() {
+		if err != nil && ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+	}()
 	c, err := a.open(ctx, life)
 	if err != nil {
 		return err
@@ -83,7 +92,7 @@ func (a *app) execute(ctx context.Context, life client.Lifetime, params tool.Exe
 		if err = c.Call(ctx, client.Request{Tool: "exec", Params: params, User: true}, &result); result != nil {
 			_ = a.report(result, nil)
 		}
-	} else if result, err = attach(ctx, c, params); result != nil {
+	} else if result, err = attach(ctx, c, params, signals); result != nil {
 		showNotices(result.Notices)
 	}
 	if err == nil && result.ExitCode != 0 {

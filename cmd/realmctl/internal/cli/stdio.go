@@ -4,8 +4,6 @@ import (
 	"context"
 	"io"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,7 +17,7 @@ import (
 // attach runs a command on this process's own streams and signals. The streams
 // are copied, never passed inside: a command could keep a descriptor of the
 // user's terminal, or reopen a file's for writing.
-func attach(ctx context.Context, c *client.Client, params tool.ExecParams) (*tool.ExecResult, error) {
+func attach(ctx context.Context, c *client.Client, params tool.ExecParams, signals *relay) (*tool.ExecResult, error) {
 	command := client.Command{ExecParams: params, Input: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	if sameFile(os.Stdout, os.Stderr) {
 		command.Stderr = nil
@@ -44,59 +42,12 @@ func attach(ctx context.Context, c *client.Client, params tool.ExecParams) (*too
 		}
 	}
 
-	// Catching SIGPIPE turns a closed stdout into an error, which the command
-	// then meets itself.
-	signals := make(chan os.Signal, 16)
-	caught := []os.Signal{unix.SIGPIPE, unix.SIGWINCH}
-	for _, s := range []os.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2} {
-		if !signal.Ignored(s) {
-			caught = append(caught, s)
-		}
-	}
-	signal.Notify(signals, caught...)
-	starting, giveUp := context.WithCancel(ctx)
-	defer giveUp()
-	started := make(chan *client.Process, 1)
-	go relaySignals(signals, started, giveUp, command.Terminal != nil)
-
-	process, err := c.Exec(starting, command)
+	process, err := signals.start(command.Terminal != nil, func() (*client.Process, error) { return c.Exec(ctx, command) })
 	if err != nil {
 		return nil, err
 	}
-	started <- process
 	result, err := process.Wait()
 	return &result, err
-}
-
-// relaySignals lasts as long as the program. Before the command has started, a
-// signal cancels it; after it has exited, a signal ends a wait for a slow reader.
-func relaySignals(signals <-chan os.Signal, started <-chan *client.Process, giveUp func(), hasTerminal bool) {
-	var process *client.Process
-	for s := range signals {
-		if process == nil {
-			// The command may be running already, with its start not yet heard of.
-			select {
-			case process = <-started:
-			case <-time.After(200 * time.Millisecond):
-			}
-		}
-		switch number := s.(syscall.Signal); {
-		case number == unix.SIGWINCH && process != nil && hasTerminal:
-			process.Resize(terminalSize())
-		case number == unix.SIGWINCH, number == unix.SIGPIPE:
-		case process == nil:
-			giveUp()
-		default:
-			select {
-			case <-process.Exited():
-				if !hasTerminal {
-					os.Exit(128 + int(number))
-				}
-			default:
-				process.Signal(number)
-			}
-		}
-	}
 }
 
 func sameFile(a, b *os.File) bool {
