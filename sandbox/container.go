@@ -38,6 +38,9 @@ func (s *Sandbox) launch(l *layout, plan cgroupPlan) (map[string]string, error) 
 	if err := os.MkdirAll(s.config.Dir, 0o700); err != nil {
 		return nil, err
 	}
+	// libcontainer is about to copy this binary, and only then encodes the
+	// config. JSON's tables for its types take milliseconds, and can be made meanwhile.
+	go json.Marshal(libcontainer.State{}) //nolint:errcheck // Only the tables are wanted.
 	// Even with no plan, libcontainer makes a cgroup wherever it may.
 	if err := recordCgroup(s.config.Dir, config.Cgroups); err != nil {
 		return nil, err

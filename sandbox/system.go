@@ -72,7 +72,7 @@ func (s *system) adopt(path string) {
 		// Programs read the name of the time zone from its link.
 		s.link(path, resolved)
 	case info.IsDir():
-		s.binds = append(s.binds, profile.Bind{Source: resolved, Target: path})
+		s.nodes = append(s.nodes, skeleton.Node{Path: path, BindOf: resolved})
 	case info.Mode().IsRegular():
 		s.nodes = append(s.nodes, skeleton.Node{Path: path, Mode: 0o644, CopyOf: resolved})
 	}
