@@ -187,9 +187,21 @@ func (w *Watcher) Close() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.fd >= 0 {
+		abandon(w.fd, w.file)
 		w.fd = -1
 		w.lostTrack()
-		// The kernel takes many milliseconds over this.
-		go w.file.Close()
 	}
+}
+
+// abandon leaves the last close of an inotify descriptor to the kernel. That
+// close waits out a grace period of some 20 ms, and a process cannot exit until
+// it has. So the descriptor is sent to a socket along with the socket itself,
+// which makes garbage that a kernel thread collects.
+func abandon(fd int, file *os.File) {
+	if pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0); err == nil {
+		defer unix.Close(pair[0])
+		defer unix.Close(pair[1])
+		_ = unix.Sendmsg(pair[0], []byte{0}, unix.UnixRights(fd, pair[1]), nil, 0)
+	}
+	file.Close()
 }
