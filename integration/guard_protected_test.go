@@ -125,7 +125,7 @@ func TestWhatAppearsOutsideACallStaysAndIsProtected(t *testing.T) {
 		r.Inside("setsid sleep 300 </dev/null >/dev/null 2>&1 &").OK()
 		r.Write(".vscode/settings.json", "{}\n")
 		r.Host("git init -q mine; touch mine/.git/hooks/pre-commit; git init -q plain; echo ../x >.git/commondir").OK()
-		r.Inside("true").OK().Says(`".vscode" appeared outside any call`, `"mine/.git/hooks/pre-commit" is a hook`, ".git/commondir").Omits("plain")
+		r.Inside("true").OK().Says(`".vscode" appeared outside any foreground call`, `"mine/.git/hooks/pre-commit" is a hook`, ".git/commondir").Omits("plain")
 		protectedInside(r, ".vscode/settings.json", "mine/.git/hooks/pre-commit", "plain/.git/config")
 		if ids := quarantinedIDs(r); len(ids) != 1 || ids[".git/commondir"] == "" {
 			t.Errorf("the quarantine holds %v", ids)

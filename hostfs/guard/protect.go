@@ -124,7 +124,7 @@ func (g *Guard) protect(path, rule string, vouched bool) bool {
 	default:
 		g.cover(path, f, rule)
 		g.notify(KindProtected, "check that it is yours; "+whyHint,
-			"%q appeared outside any call, and is protected from now on (rule: %s)", g.shown(path), rule)
+			"%q appeared outside any foreground call, and is protected from now on (rule: %s)", g.shown(path), rule)
 	}
 	g.followLinks(path, f, rule)
 	return true

@@ -117,7 +117,7 @@ func (g *Guard) isBeingMade(path string, f file) bool {
 func (g *Guard) reportHazards(path string, f file) {
 	if found := g.hazards(path, f); len(found) > 0 {
 		g.notify(KindProtected, "check it before you run git there",
-			"the repository %q appeared outside any call and is protected from now on, but %s", g.shown(path), g.describe(found))
+			"the repository %q appeared outside any foreground call and is protected from now on, but %s", g.shown(path), g.describe(found))
 	}
 }
 

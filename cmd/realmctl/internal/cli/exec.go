@@ -34,6 +34,7 @@ func (a *app) runCommand() *cobra.Command {
 func (a *app) commandRunner(life client.Lifetime, command *cobra.Command) *cobra.Command {
 	var timeout time.Duration
 	command.Flags().DurationVar(&timeout, "timeout", 0, "kill the command after this long, such as 30s or 5m")
+	command.Flags().BoolVar(&a.background, "background", false, "for a server that runs beside your own work: files that appear meanwhile count as yours")
 	// What follows the program's name is the program's, with or without "--".
 	command.Flags().SetInterspersed(false)
 	command.Annotations = map[string]string{runsCommand: "yes"}
@@ -92,7 +93,7 @@ func (a *app) execute(ctx context.Context, life client.Lifetime, params tool.Exe
 		if err = c.Call(ctx, client.Request{Tool: "exec", Params: params, User: true}, &result); result != nil {
 			_ = a.report(result, nil)
 		}
-	} else if result, err = attach(ctx, c, params, signals); result != nil {
+	} else if result, err = attach(ctx, c, params, a.background, signals); result != nil {
 		showNotices(result.Notices)
 	}
 	if err == nil && result.ExitCode != 0 {

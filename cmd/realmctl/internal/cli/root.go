@@ -19,6 +19,8 @@ type app struct {
 	json    bool
 	// checkpoint is run's flag.
 	checkpoint bool
+	// background is exec's and run's.
+	background bool
 	// reported says that stdout already has a JSON value.
 	reported bool
 }
