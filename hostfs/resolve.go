@@ -59,7 +59,7 @@ func (w *Workspace) find(unsafePath string, followLast bool) (place *Place, err 
 // one, and since the rules need the name that a path ends at.
 func (w *Workspace) resolve(unsafePath string, followLast bool) (string, error) {
 	escape := func(how string) error { return spec.Errorf(spec.PathEscape, "%.256q %s", unsafePath, how) }
-	pending, inside := w.segments(unsafePath)
+	pending, inside := w.segments(w.Unalias(unsafePath))
 	if !inside {
 		return "", escape("is outside the workspace")
 	}

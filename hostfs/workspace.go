@@ -16,8 +16,10 @@ import (
 // path afterwards does not change which folder it means.
 type Workspace struct {
 	root string
-	pin  *os.File
-	stat unix.Stat_t
+	// alias, if set, is another absolute path that means root.
+	alias string
+	pin   *os.File
+	stat  unix.Stat_t
 
 	locks locks
 	// journal is the start of the names under which writes note their temporary files.
@@ -46,6 +48,18 @@ func Bind(root string) (*Workspace, error) {
 
 // Root returns the path that the workspace had when it was bound.
 func (w *Workspace) Root() string { return w.root }
+
+// Alias makes paths below dir mean those below the root, for a container that
+// shows the workspace there. It must come before any other use.
+func (w *Workspace) Alias(dir string) { w.alias = dir }
+
+// Unalias rewrites a path that starts with the alias and not with the root.
+func (w *Workspace) Unalias(unsafePath string) string {
+	if w.alias == "" || spec.Within(unsafePath, w.root) || !spec.Within(unsafePath, w.alias) {
+		return unsafePath
+	}
+	return w.root + unsafePath[len(w.alias):]
+}
 
 // Stat returns the folder's identity and owner as they were when it was bound.
 func (w *Workspace) Stat() unix.Stat_t { return w.stat }

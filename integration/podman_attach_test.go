@@ -35,19 +35,25 @@ func TestPodmanAttachedSession(t *testing.T) {
 		p.SetPolicy(map[string]any{"egressAllow": []any{map[string]any{"host": "127.0.0.1", "port": port}}})
 		p.Host("git init -q").OK()
 		p.Write(".env", "TOKEN=secret\n")
-		id := p.Detach(append(podmanAttached(p, "/work"), "--env=FROM_ENGINE=yes")...)
+		p.Sh("true", podmanAttached(p, "/work:ro")...).Exits(126).Says("bound read-only")
+		id := p.Detach(append(podmanAttached(p, "/work"), "--env=FROM_ENGINE=yes", "--memory=512m")...)
 
 		first := p.Status()
 		if first.State != tool.Active || first.ContainerID != id || first.Limits.MemoryBytes.Enforced != p.IsRoot() {
 			t.Fatalf("want an active session on %s: %+v", id, first)
 		}
+		if memory := first.Limits.MemoryBytes; memory.Enforced && memory.Value != 512<<20 {
+			t.Errorf("want the engine's lower limit: %+v", memory)
+		}
 		p.Ctl("ps").OK().Says(p.Workspace)
 		p.Feed("from the host\n", "write", "note").OK()
 		p.Inside(`cat /etc/image note; echo $PWD $FROM_ENGINE; echo inside >reply`).Prints("from the image\nfrom the host\n/srv/project yes")
 		p.Ctl("read", "reply").Prints("inside")
+		p.Ctl("read", "/srv/project/reply").Prints("inside")
+		p.Ctl("read", "/srv/project/../../etc/passwd").Refused(spec.PathEscape)
 		podmanWantAll(t, p.Inside(podmanProbes), "no")
 		p.Ctl("read", ".env").Refused(spec.CredentialPathDenied)
-		startMCPWire(p.Rig, p.Command("realmctl", "mcp")).call("exec", mcpArgs{"argv": []string{"cat", "/etc/image"}}).says("from the image")
+		startMCPWire(p.Rig, p.Command("realmctl", "mcp")).call("exec", mcpArgs{"argv": []string{"cat", "/etc/image"}, "cwd": "/srv/project"}).says("from the image")
 
 		// Masks stay current, for the engine's processes too, and quarantine works.
 		p.Write("sub/.env", "TOKEN=late\n")

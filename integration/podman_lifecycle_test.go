@@ -11,14 +11,9 @@ import (
 	"realm/integration/internal/rig"
 )
 
-// Each expectation here is also put to runc, by `make test-long`.
-func podmanRuntimes(p *engine.Podman) []*engine.Podman {
-	return []*engine.Podman{p, p.Runc()}[:rig.Count(1, 2)]
-}
-
 func TestPodmanLifecycle(t *testing.T) {
 	engine.Each(t, func(t *testing.T, p *engine.Podman) {
-		for _, p := range podmanRuntimes(p) {
+		for _, p := range []*engine.Podman{p, p.Runc()} {
 			podmanForeground(t, p)
 			podmanBackground(t, p)
 		}

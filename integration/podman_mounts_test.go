@@ -24,6 +24,7 @@ func TestPodmanRefusals(t *testing.T) {
 	engine.Each(t, func(t *testing.T, p *engine.Podman) {
 		private := p.Mkdir(p.Home + "/private")
 		p.Write(private+"/notes", "mine")
+		rig.Must(t, os.Chmod(p.Write(private+"/tini", "mine"), 0o755))
 		docker := podmanSocket(p.Rig, p.Base+"/d", "docker.sock")
 		podmanSocket(p.Rig, p.Base+"/p/podman", "podman.sock")
 		podmanSocket(p.Rig, "a/b/c", "containerd.sock")
@@ -45,13 +46,12 @@ func TestPodmanRefusals(t *testing.T) {
 			{"--volume=" + p.Workspace + ":/s", "containerd.sock\" is a container engine's socket", "test -S /s/a/b/c/containerd.sock"},
 			{"--volume=" + private + ":/s", "--volume \"" + private + "\": the policy does not grant it", "cat /s/notes"},
 			{"--volume=" + p.Path("link") + ":/s", "the policy does not grant it", "cat /s/notes"},
+			{"--volume=" + private + "/tini:/s", "the policy does not grant it", "cat /s"},
 			{"--volume=disguised:/s", "the policy does not grant it", "cat /s/notes"},
 			{"--volume=" + private + ":/s:O", "--volume", "cat /s/notes"},
 		} {
 			p.Sh("echo it $((1+1)) ran", c.flag).Exits(126).Says("Realm refuses", c.named).Omits("it 2 ran")
-			if p.IsRoot() || rig.Count(0, 1) == 1 {
-				p.Runc().Sh(c.control, c.flag).OK()
-			}
+			p.Runc().Sh(c.control, c.flag).OK()
 		}
 		p.AwaitNoContainer()
 	})
@@ -79,5 +79,12 @@ func TestPodmanMasksABoundWorkspace(t *testing.T) {
 		p.Sh("true", "--volume="+p.Path(".env")+":/e").Exits(126).Says("it is a credential")
 		p.Sh("! cat /a/credentials && ! touch /h/new && ls /h >/dev/null", "--volume="+p.Path("app/.aws")+":/a", "--volume="+p.Path(".git/hooks")+":/h").OK()
 		p.Runc().Sh(probes, binds...).Prints("yyyyyyy")
+	})
+}
+
+func TestPodmanSecrets(t *testing.T) {
+	engine.Each(t, func(t *testing.T, p *engine.Podman) {
+		p.Do("secret", "create", "word", p.Write(p.Home+"/word", "given")).OK()
+		p.Sh("cat /run/secrets/word; ! touch /run/secrets/new 2>/dev/null", "--secret=word").Prints("given")
 	})
 }

@@ -51,6 +51,9 @@ func OpenHosted(root, id string) (h *Hosted, err error) {
 	return h, unix.Flock(int(h.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 }
 
+// Workspace returns where the container shows the workspace.
+func (h *Hosted) Workspace() string { return h.record.Workspace }
+
 // EndsWithin waits for the container to end.
 func (h *Hosted) EndsWithin(limit time.Duration) bool { return h.first.EndsWithin(limit) }
 

@@ -33,6 +33,10 @@ func measureLimits(pid int, paths map[string]string, want spec.Limits, why strin
 	within := func(controller string, actual, limit float64) spec.LimitStatus {
 		members, _ := cgroups.GetPids(l.dir(controller))
 		if actual > 0 && actual <= limit && slices.Contains(members, pid) {
+			// An engine's flags may be lower. The kernel also rounds down, to a page or a microsecond.
+			if actual < 0.99*limit {
+				limit = actual
+			}
 			return spec.LimitStatus{Value: limit, Enforced: true, By: "cgroup"}
 		}
 		return spec.LimitStatus{Value: limit, Detail: why}
@@ -99,24 +103,28 @@ func (l *limiter) rlimits() (procs, data uint64) {
 func (l *limiter) notices() []spec.Notice {
 	var found []spec.Notice
 	if l.newOOMKill() {
+		hint := "raise limits.memoryBytes in the policy, then run `realmctl down`"
+		if l.report.MemoryBytes.Value < float64(l.want.MemoryBytes) {
+			hint = "start the container with a higher --memory"
+		}
 		found = append(found, spec.Notice{
 			Kind:    "memory",
-			Message: fmt.Sprintf("a process was killed because the session reached its memory limit of %d MiB", l.want.MemoryBytes>>20),
-			Hint:    "raise limits.memoryBytes in the policy, then run `realmctl down`",
+			Message: fmt.Sprintf("a process was killed because the session reached its memory limit of %d MiB", int64(l.report.MemoryBytes.Value)>>20),
+			Hint:    hint,
 		})
 	}
-	if procs, _ := l.rlimits(); l.number("pids", "pids.current", 0) >= float64(procs-1) {
+	if l.number("pids", "pids.current", 0) >= l.report.Pids.Value-supervisorPids-1 {
 		found = append(found, l.pidsNotice())
 	}
 	return found
 }
 
 func (l *limiter) pidsNotice() spec.Notice {
-	return spec.Notice{
-		Kind:    "pids",
-		Message: fmt.Sprintf("the session is at its limit of %d processes and threads", l.want.Pids),
-		Hint:    "end some of them, or raise limits.pids in the policy and run `realmctl down`",
+	hint := "end some of them, or raise limits.pids in the policy and run `realmctl down`"
+	if l.report.Pids.Value < float64(l.want.Pids) {
+		hint = "end some of them, or start the container with a higher --pids-limit"
 	}
+	return spec.Notice{Kind: "pids", Message: fmt.Sprintf("the session is at its limit of %.0f processes and threads", l.report.Pids.Value), Hint: hint}
 }
 
 // newOOMKill reports each kill once.

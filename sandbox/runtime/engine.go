@@ -23,8 +23,14 @@ type engine struct {
 // sharedFiles are what a pod's members get from its first container.
 var sharedFiles = []string{"hosts", "hostname", "resolv.conf", "shm"}
 
+// The program behind --init, or a pod's first process: its names, and where engines bind it.
+var (
+	initNames   = []string{"catatonit", "tini", "tini-static", "docker-init"}
+	initTargets = []string{"/run/podman-init", "/dev/init", "/catatonit", "/sbin/docker-init", "/usr/sbin/docker-init", "/usr/bin/docker-init"}
+)
+
 // owns reports whether source is the engine's, and whether it may stay writable.
-func (e engine) owns(source string, info fs.FileInfo) (owned, writable bool) {
+func (e engine) owns(source, target string, info fs.FileInfo) (owned, writable bool) {
 	name, parent := filepath.Base(source), filepath.Dir(source)
 	store := filepath.Dir(filepath.Dir(filepath.Dir(e.bundle)))
 	_, below, inUserdata := strings.Cut(source, "-containers/"+e.id+"/userdata/")
@@ -40,8 +46,8 @@ func (e engine) owns(source string, info fs.FileInfo) (owned, writable bool) {
 		// A subPath of a hostPath volume is bound there too.
 		return !strings.Contains(source, "/volume-subpaths/") && !showsHostFolder(source), true
 	}
-	// The program behind --init, and a pod's first process.
-	return info.Mode().IsRegular() && slices.Contains([]string{"catatonit", "tini", "tini-static", "docker-init"}, name), false
+	isProgram := info.Mode().IsRegular() && info.Mode()&0o111 != 0
+	return isProgram && slices.Contains(initNames, name) && slices.Contains(initTargets, target), false
 }
 
 // matches compares the last three segments of a path with a pattern.

@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -11,6 +12,7 @@ import (
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"realm/spec"
 	"realm/spec/profile"
@@ -25,6 +27,7 @@ type grant struct {
 	// source is on the host and target inside. Both are free of links.
 	source, target string
 	judged         fs.FileInfo
+	readOnly       bool
 	policy         spec.Policy
 	// masks are by their paths inside.
 	masks []spec.Mask
@@ -91,16 +94,36 @@ func (c *creation) admitBind(m *specs.Mount, e engine) error {
 	case profile.KernelPath(m.Destination):
 		return profile.Refusal(flag, "nothing may be bound at %q", m.Destination)
 	}
-	owned, writable := e.owns(m.Source, info)
+	owned, writable := e.owns(m.Source, m.Destination, info)
 	if !owned {
 		g := &grant{source: m.Source, target: m.Destination, judged: info}
 		if writable, err = c.admitGrant(flag, g); err != nil {
 			return err
 		}
+		g.readOnly = !writable || profile.IsReadOnly(*m)
 		c.grants = append(c.grants, g)
+	} else if !writable && info.IsDir() {
+		if err := c.prepareMountPoints(*m); err != nil {
+			return err
+		}
 	}
 	if !writable {
 		m.Options = append(m.Options, "ro")
+	}
+	return nil
+}
+
+// prepareMountPoints makes the files on which Podman binds each --secret, in a
+// folder of the engine's that will be read-only by then.
+func (c *creation) prepareMountPoints(folder specs.Mount) error {
+	for _, m := range c.bundle.Mounts {
+		if info, err := os.Stat(m.Source); err != nil || !info.Mode().IsRegular() || filepath.Dir(m.Destination) != folder.Destination {
+			continue
+		}
+		point := filepath.Join(folder.Source, filepath.Base(m.Destination))
+		if err := unix.Mknod(point, unix.S_IFREG|0o644, 0); err != nil && !errors.Is(err, fs.ErrExist) {
+			return fmt.Errorf("make the mount point for %q: %w", m.Destination, err)
+		}
 	}
 	return nil
 }
@@ -195,7 +218,9 @@ func (c *creation) findAttached() error {
 	if i < 0 {
 		return profile.Refusal(flag, "that folder is not bound in the container").WithHint("add --volume %[1]s:%[1]s", workspace)
 	}
-	c.attached = c.grants[i]
+	if c.attached = c.grants[i]; c.attached.readOnly {
+		return profile.Refusal(flag, "that folder is bound read-only, and the session's file tools would still write to it").WithHint("leave out :ro, or the annotation")
+	}
 	c.attached.policy = policy
 	for _, g := range c.grants {
 		if g != c.attached && (spec.Within(g.source, workspace) || spec.Within(workspace, g.source)) {

@@ -45,7 +45,7 @@ func (d *Dispatcher) checkExec(c *Call, p *tool.ExecParams) error {
 	if !filepath.IsAbs(p.Cwd) {
 		p.Cwd = filepath.Join(d.session.Root, p.Cwd)
 	}
-	if p.Cwd = filepath.Clean(p.Cwd); !spec.Within(p.Cwd, d.session.Root) {
+	if p.Cwd = d.session.Workspace().Unalias(filepath.Clean(p.Cwd)); !spec.Within(p.Cwd, d.session.Root) {
 		return spec.Errorf(spec.PathEscape, "cwd %q is outside the workspace", p.Cwd)
 	}
 	return nil

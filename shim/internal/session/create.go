@@ -73,6 +73,9 @@ func (s *Session) bind(r Request) error {
 	if err != nil {
 		return err
 	}
+	if s.hosted != nil {
+		workspace.Alias(s.hosted.Workspace())
+	}
 	if err := workspace.KeepJournal(s.Dir.Writes(s.Key)); err != nil {
 		return errors.Join(spec.Errorf(spec.StateUnusable, "cannot clear away the last session's writes: %w", err), workspace.Close())
 	}
