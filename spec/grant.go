@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"unicode/utf8"
 )
 
 // Reserved names the host paths that no sandbox may be given. All are absolute.
@@ -29,6 +30,8 @@ func Reserve(policy, stateDir string) Reserved {
 func (r Reserved) CheckWorkspace(workspace string) error {
 	var problem string
 	switch {
+	case !utf8.ValidString(workspace):
+		return Errorf(WorkspaceInvalid, "%q cannot be a workspace: its path is not UTF-8, so no policy could name it", workspace).WithHint("rename the folder")
 	case reservedInside(workspace):
 		problem = "is a system folder"
 	case r.Home != "" && Within(Resolve(r.Home), workspace):

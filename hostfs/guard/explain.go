@@ -107,6 +107,8 @@ func (g *Guard) explainCredential(e *Explanation, f file, exists bool) bool {
 	default:
 		e.Reason, e.Change = "it is a credential", g.line("credentialAllow", e.Path)
 		switch {
+		case v.Rule == g.aliases[e.Path]:
+			e.Reason, e.Change = "a link with a credential's name leads to it; remove that link, or list it in credentialAllow", ""
 		case masked != "":
 		case !exists:
 			e.Reason = "it would be a credential; one that a command makes stays readable to commands"
