@@ -6,7 +6,8 @@ log=$(mktemp)
 trap 'rm -f "$log"' EXIT
 
 run() {
-	go test -trimpath -tags "$tags" -count=1 -v "$@" 2>&1 | tee -a "$log" | grep --line-buffered -vE '^(=== |\?|PASS$| +--- PASS)'
+	go test -trimpath -tags "$tags" -count=1 -timeout "$([ -n "${REALM_LONG:-}" ] && echo 120m || echo 22m)" -v "$@" 2>&1 |
+		tee -a "$log" | grep --line-buffered -vE '^(=== |\?|PASS$| +--- PASS)'
 }
 
 tags=$1
@@ -14,8 +15,10 @@ tags=$1
 [ "$(id -u)" = 0 ] || tags+=,unprivileged
 status=0
 mapfile -t units < <(go list -tags "$tags" ./... | grep -v '^realm/integration')
-run -race "${units[@]}" || status=1
-run -timeout "$([ -n "${REALM_LONG:-}" ] && echo 120m || echo 20m)" ./integration || status=1
+# The integration tests mostly wait, which leaves time to compile for the race detector.
+run -race -p 1 "${units[@]}" &
+run ./integration || status=1
+wait $! || status=1
 if grep -E -- '--- (SKIP|FAIL)' "$log"; then
 	status=1
 fi
