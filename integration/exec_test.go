@@ -76,6 +76,23 @@ func TestSignalsAreForwarded(t *testing.T) {
 	})
 }
 
+func TestExecInJSONStillHasStdinAndSignals(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		r.Feed("given", "exec", "--json", "--", "cat").OK().Says(`"stdout":"given"`)
+		r.Ctl("exec", "--json", "--timeout", "2s", "--", "sh", "-c", "echo so far; sleep 60").Exits(124).Says(`"exitCode":137`)
+
+		var out strings.Builder
+		command := r.Command("realmctl", "exec", "--json", "--", "sh", "-c", `trap "echo trapped; exit 7" TERM; touch ready; while :; do sleep 0.05; done`)
+		command.Stdout = &out
+		rig.Must(t, command.Start())
+		rig.Eventually(t, "the command runs", func() bool { return r.Exists("ready") })
+		rig.Must(t, command.Process.Signal(syscall.SIGTERM))
+		if _ = command.Wait(); command.ProcessState.ExitCode() != 7 || !strings.Contains(out.String(), `"stdout":"trapped`) {
+			t.Errorf("%v: %s", command.ProcessState, &out)
+		}
+	})
+}
+
 func TestTimeoutAndKilledClientEndTheTree(t *testing.T) {
 	const tree = `trap "" TERM; (setsid sleep 301; :) & sleep 301 & echo ready; sleep 301`
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {

@@ -71,7 +71,7 @@ func (c *connection) Stream(ctx context.Context, stream api.Realm_StreamServer) 
 }
 
 func newStream(stdio *api.Stdio) *dispatch.Stream {
-	s := &dispatch.Stream{MergeStderr: stdio.MergeStderr, Background: stdio.Background}
+	s := &dispatch.Stream{MergeStderr: stdio.MergeStderr, Background: stdio.Background, Capture: stdio.Capture}
 	for _, arg := range stdio.Argv {
 		s.Argv = append(s.Argv, string(arg))
 	}

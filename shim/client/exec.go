@@ -25,7 +25,8 @@ type Command struct {
 	// Input is read until it ends or fails, even past the command's exit. Nil
 	// means none.
 	Input io.Reader
-	// Stdout must be set. With a nil Stderr it gets both, in their order.
+	// With a nil Stderr, Stdout gets both, in their order. With a nil Stdout, the
+	// result has both, bounded as for Call.
 	Stdout, Stderr io.Writer
 	Terminal       *tool.Terminal
 	// Background is for a command that lives alongside the user's own work, as
@@ -47,7 +48,7 @@ type Process struct {
 // Exec starts a command. Its streams are binary-clean, and a slow reader slows
 // it down rather than filling memory. Ending ctx kills it.
 func (c *Client) Exec(ctx context.Context, command Command) (*Process, error) {
-	stdio := &api.Stdio{MergeStderr: command.Stderr == nil, Background: command.Background}
+	stdio := &api.Stdio{Capture: command.Stdout == nil, MergeStderr: command.Stdout != nil && command.Stderr == nil, Background: command.Background}
 	if t := command.Terminal; t != nil {
 		stdio.Terminal = &api.Terminal{Rows: uint32(t.Rows), Columns: uint32(t.Columns), Name: string([]rune(t.Name))}
 	}

@@ -975,7 +975,10 @@ type Stdio struct {
 	Argv [][]byte `protobuf:"bytes,3,rep,name=argv,proto3" json:"argv,omitempty"`
 	// The command is no foreground call, so a path that appears while it runs is
 	// not taken for its own.
-	Background    bool `protobuf:"varint,4,opt,name=background,proto3" json:"background,omitempty"`
+	Background bool `protobuf:"varint,4,opt,name=background,proto3" json:"background,omitempty"`
+	// Only stdin is handed over, and the output comes in the value, as from Call.
+	// It goes with neither terminal nor merge_stderr.
+	Capture       bool `protobuf:"varint,5,opt,name=capture,proto3" json:"capture,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1034,6 +1037,13 @@ func (x *Stdio) GetArgv() [][]byte {
 func (x *Stdio) GetBackground() bool {
 	if x != nil {
 		return x.Background
+	}
+	return false
+}
+
+func (x *Stdio) GetCapture() bool {
+	if x != nil {
+		return x.Capture
 	}
 	return false
 }
@@ -1333,14 +1343,15 @@ const file_shim_api_v1_realm_proto_rawDesc = "" +
 	"\x05input\"_\n" +
 	"\vStreamStart\x12)\n" +
 	"\x04call\x18\x01 \x01(\v2\x15.realm.v1.CallRequestR\x04call\x12%\n" +
-	"\x05stdio\x18\x02 \x01(\v2\x0f.realm.v1.StdioR\x05stdio\"\x8e\x01\n" +
+	"\x05stdio\x18\x02 \x01(\v2\x0f.realm.v1.StdioR\x05stdio\"\xa8\x01\n" +
 	"\x05Stdio\x12.\n" +
 	"\bterminal\x18\x01 \x01(\v2\x12.realm.v1.TerminalR\bterminal\x12!\n" +
 	"\fmerge_stderr\x18\x02 \x01(\bR\vmergeStderr\x12\x12\n" +
 	"\x04argv\x18\x03 \x03(\fR\x04argv\x12\x1e\n" +
 	"\n" +
 	"background\x18\x04 \x01(\bR\n" +
-	"background\"L\n" +
+	"background\x12\x18\n" +
+	"\acapture\x18\x05 \x01(\bR\acapture\"L\n" +
 	"\bTerminal\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\rR\x04rows\x12\x18\n" +
 	"\acolumns\x18\x02 \x01(\rR\acolumns\x12\x12\n" +

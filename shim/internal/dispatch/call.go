@@ -51,6 +51,8 @@ type Stream struct {
 	MergeStderr bool
 	// Background marks a command that is no foreground call, such as a hosted agent.
 	Background bool
+	// Capture keeps the output for the value, and hands over only stdin.
+	Capture bool
 	// Argv, if set, replaces exec's.
 	Argv []string
 

@@ -3,24 +3,24 @@ package dispatch
 import (
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"sync"
 
-	"realm/sandbox"
 	"realm/shim/internal/pump"
 	"realm/shim/tool"
 )
 
-// capture feeds a command and keeps its output. finish, called after the
-// command's exit, fills in the result and releases the process.
-func capture(process *sandbox.Process, input string) (finish func(*tool.ExecResult)) {
-	stdin, outputs := process.Streams[0], process.Streams[1:]
+func feed(stdin *os.File, input string) {
+	// A command is free not to read its input.
+	_, _ = io.WriteString(stdin, input)
+	stdin.Close()
+}
+
+// capture keeps a command's stdout and stderr. finish, called after the
+// command's exit, fills in the result.
+func capture(outputs []*os.File) (finish func(*tool.ExecResult)) {
 	var copying sync.WaitGroup
-	copying.Go(func() {
-		// A command is free not to read its input.
-		_, _ = io.WriteString(stdin, input)
-		stdin.Close()
-	})
 	var kept [2]ends
 	for i, output := range outputs {
 		copying.Go(func() {
@@ -29,12 +29,10 @@ func capture(process *sandbox.Process, input string) (finish func(*tool.ExecResu
 		})
 	}
 	return func(result *tool.ExecResult) {
-		stdin.Close()
 		for _, output := range outputs {
 			pump.Finish(output)
 		}
 		copying.Wait()
-		process.Release()
 		result.Stdout, result.Stderr = kept[0].String(), kept[1].String()
 		result.Truncated = kept[0].omitted() > 0 || kept[1].omitted() > 0
 	}

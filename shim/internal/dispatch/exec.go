@@ -35,6 +35,8 @@ func (d *Dispatcher) checkExec(c *Call, p *tool.ExecParams) error {
 		return spec.Errorf(spec.SchemaInvalid, "timeoutMs must be from 0 to %d", int64(maxTimeoutMs))
 	case c.Stream != nil && p.Stdin != "":
 		return spec.Errorf(spec.SchemaInvalid, "a streamed exec takes stdin through its descriptor")
+	case c.Stream != nil && c.Stream.Capture && (c.Stream.Terminal != nil || c.Stream.MergeStderr):
+		return spec.Errorf(spec.SchemaInvalid, "captured output goes with neither a terminal nor a merged stderr")
 	case p.Script != "" && !d.session.Policy().ShellEnabled:
 		return spec.Errorf(spec.ShellNotAllowed, "the policy does not allow scripts")
 	}
@@ -144,14 +146,24 @@ func (d *Dispatcher) execute(ctx context.Context, c *Call, command sandbox.Comma
 		return nil, timedOut(err, p)
 	}
 	result := &tool.ExecResult{}
-	if c.Stream != nil {
+	streams := process.Streams
+	if c.Stream == nil {
+		// After the capture has finished, since the supervisor then drains the pipes.
+		defer process.Release()
+	}
+	if c.Stream == nil || c.Stream.Capture {
+		defer capture(streams[1:])(result)
+		streams = streams[:1]
+	}
+	if c.Stream == nil {
+		defer streams[0].Close()
+		go feed(streams[0], p.Stdin)
+	} else {
 		go relay(c.Stream, process)
-		if err := c.Stream.Open(process.Streams...); err != nil {
+		if err := c.Stream.Open(streams...); err != nil {
 			process.Kill()
 			return nil, err
 		}
-	} else {
-		defer capture(process, p.Stdin)(result)
 	}
 	exit, err := process.Wait(ctx)
 	if err != nil {

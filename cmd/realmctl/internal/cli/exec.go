@@ -65,10 +65,7 @@ func (a *app) shellCommand() *cobra.Command {
 }
 
 func (a *app) execute(ctx context.Context, life client.Lifetime, params tool.ExecParams) (err error) {
-	var signals *relay
-	if !a.json {
-		ctx, signals = catchSignals(ctx)
-	}
+	ctx, signals := catchSignals(ctx)
 	defer func() {
 		if err != nil && ctx.Err() != nil {
 			err = context.Cause(ctx)
@@ -88,13 +85,10 @@ func (a *app) execute(ctx context.Context, life client.Lifetime, params tool.Exe
 		}
 	}
 	params.Cwd = subfolder(c.Target().Workspace)
-	var result *tool.ExecResult
-	if a.json {
-		if err = c.Call(ctx, client.Request{Tool: "exec", Params: params, User: true}, &result); result != nil {
-			_ = a.report(result, nil)
-		}
-	} else if result, err = attach(ctx, c, params, a.background, signals); result != nil {
-		showNotices(result.Notices)
+	result, err := a.attach(ctx, c, params, signals)
+	// Only a command that ran has a list of notices, if an empty one.
+	if result != nil && result.Notices != nil {
+		_ = a.report(result, func() { showNotices(result.Notices) })
 	}
 	if err == nil && result.ExitCode != 0 {
 		return exitStatus(result.ExitCode)

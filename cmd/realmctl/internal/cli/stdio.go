@@ -17,14 +17,16 @@ import (
 // attach runs a command on this process's own streams and signals. The streams
 // are copied, never passed inside: a command could keep a descriptor of the
 // user's terminal, or reopen a file's for writing.
-func attach(ctx context.Context, c *client.Client, params tool.ExecParams, background bool, signals *relay) (*tool.ExecResult, error) {
+func (a *app) attach(ctx context.Context, c *client.Client, params tool.ExecParams, signals *relay) (*tool.ExecResult, error) {
 	command := client.Command{ExecParams: params, Input: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	// A job that the user's shell has put in the background runs beside their own work.
-	command.Background = background || !inForeground()
-	if sameFile(os.Stdout, os.Stderr) {
+	command.Background = a.background || !inForeground()
+	if a.json {
+		command.Stdout = nil
+	} else if sameFile(os.Stdout, os.Stderr) {
 		command.Stderr = nil
 	}
-	if term.IsTerminal(0) && term.IsTerminal(1) && inForeground() {
+	if !a.json && term.IsTerminal(0) && term.IsTerminal(1) && inForeground() {
 		rows, columns := terminalSize()
 		command.Terminal = &tool.Terminal{Rows: rows, Columns: columns, Name: os.Getenv("TERM")}
 		saved, err := term.MakeRaw(0)
