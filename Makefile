@@ -8,7 +8,7 @@ GO_FLAGS := -trimpath -tags $(TAGS)
 LD_FLAGS := -s -w -X realm/spec.version=$(VERSION)
 BIN ?= bin
 
-.PHONY: build try test test-vm test-long bench lint dist install uninstall clean
+.PHONY: build try test test-vm test-long fuzz bench lint dist install uninstall clean
 
 build:
 	CGO_ENABLED=0 go build $(GO_FLAGS) -ldflags '$(LD_FLAGS)' -o $(BIN)/realmctl ./cmd/realmctl
@@ -33,6 +33,10 @@ test-vm:
 test-long: test-vm
 	hack/setup.sh long
 	REALM_LONG=1 hack/test.sh $(TAGS),long
+
+FUZZTIME ?= 1m
+fuzz:
+	hack/fuzz.sh $(TAGS) $(FUZZTIME)
 
 bench:
 	hack/setup.sh bench
