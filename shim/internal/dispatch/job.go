@@ -19,6 +19,9 @@ import (
 // stopGrace is how long a job has to act on SIGTERM.
 const stopGrace = 2 * time.Second
 
+// searchedBytes is how much unread output is kept for a later call's until.
+const searchedBytes = 1 << 20
+
 // job is a command that outlives the call that started it.
 type job struct {
 	handle string
@@ -33,7 +36,7 @@ type job struct {
 
 	mu     sync.Mutex
 	unread ends
-	// recent is the end of the unread output, for a text that spans two writes.
+	// recent is the end of the unread output, of which unread keeps too little to search.
 	recent []byte
 	// awaited holds the text that each waiting call wants.
 	awaited map[chan struct{}][]byte
@@ -74,35 +77,47 @@ func isClosed(c <-chan struct{}) bool {
 	}
 }
 
-// Write matches as the output arrives, since the middle of it is not kept.
+// Write matches as the output arrives, since not all of it is kept.
 func (j *job) Write(p []byte) (int, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	// A text may span two writes.
+	from := max(0, len(j.recent)-tool.MaxUntilBytes)
 	j.recent = append(j.recent, p...)
 	for seen, text := range j.awaited {
-		if bytes.Contains(j.recent, text) {
+		if bytes.Contains(j.recent[from:], text) {
 			close(seen)
 			delete(j.awaited, seen)
 		}
 	}
-	j.recent = append(j.recent[:0], j.recent[max(0, len(j.recent)-tool.MaxUntilBytes):]...)
+	// The slack spares most writes the copy.
+	if len(j.recent) > searchedBytes+searchedBytes/2 {
+		j.recent = append(j.recent[:0], j.recent[len(j.recent)-searchedBytes:]...)
+	}
 	return j.unread.Write(p)
 }
 
-// watch returns a channel that is closed once the unread output holds text,
-// which an empty text never is.
-func (j *job) watch(text string) (seen chan struct{}, unwatch func()) {
+// lookout is one call's search for a text.
+type lookout struct {
+	text string
+	// seen is closed once the unread output holds text, which an empty one never is.
+	seen chan struct{}
+	// partial says that some unread output was gone before the search began.
+	partial bool
+}
+
+func (j *job) watch(text string) (l lookout, unwatch func()) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	seen = make(chan struct{})
+	seen := make(chan struct{})
 	switch {
 	case text == "":
-	case bytes.Contains(bytes.Join([][]byte{j.unread.head, j.unread.tail}, nil), []byte(text)):
+	case bytes.Contains(j.recent, []byte(text)), bytes.Contains(j.unread.head, []byte(text)):
 		close(seen)
 	default:
 		j.awaited[seen] = []byte(text)
 	}
-	return seen, func() {
+	return lookout{text, seen, j.unread.total > int64(len(j.recent))}, func() {
 		j.mu.Lock()
 		defer j.mu.Unlock()
 		delete(j.awaited, seen)
@@ -139,7 +154,8 @@ func (j *job) report() (*tool.JobResult, error) {
 	taken := j.unread
 	j.unread, j.recent = ends{}, nil
 	if result.Running {
-		_, _ = j.unread.Write(taken.cutPartialRune())
+		j.recent = bytes.Clone(taken.cutPartialRune())
+		_, _ = j.unread.Write(j.recent)
 	}
 	j.mu.Unlock()
 	result.Output, result.Truncated = taken.String(), taken.omitted() > 0

@@ -3,6 +3,7 @@ package dispatch
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -104,7 +105,7 @@ func (d *Dispatcher) jobStart(ctx context.Context, c *Call, p *tool.JobStartPara
 		return nil, err
 	}
 	c.Detail["handle"] = j.handle
-	seen, unwatch := j.watch(p.Until)
+	until, unwatch := j.watch(p.Until)
 	defer unwatch()
 	err := d.admit(c, false)
 	if err == nil {
@@ -118,7 +119,7 @@ func (d *Dispatcher) jobStart(ctx context.Context, c *Call, p *tool.JobStartPara
 			}
 			j.started.Store(true)
 			go j.follow(c.Client)
-			return j.await(ctx, seen, time.Duration(p.WaitMs)*time.Millisecond)
+			return j.await(ctx, until.seen, time.Duration(p.WaitMs)*time.Millisecond)
 		})
 	}
 	if err != nil {
@@ -128,7 +129,7 @@ func (d *Dispatcher) jobStart(ctx context.Context, c *Call, p *tool.JobStartPara
 		}
 		return nil, err
 	}
-	return reportJob(c, j, p.Until, seen)
+	return reportJob(c, j, until)
 }
 
 func checkJobOutput(_ *Call, p *tool.JobOutputParams) error { return checkWait(p.Until, &p.WaitMs) }
@@ -141,12 +142,12 @@ func (d *Dispatcher) jobOutput(ctx context.Context, c *Call, p *tool.JobOutputPa
 	if err := d.admit(c, false); err != nil {
 		return nil, err
 	}
-	seen, unwatch := j.watch(p.Until)
+	until, unwatch := j.watch(p.Until)
 	defer unwatch()
-	if err := j.await(ctx, seen, time.Duration(p.WaitMs)*time.Millisecond); err != nil {
+	if err := j.await(ctx, until.seen, time.Duration(p.WaitMs)*time.Millisecond); err != nil {
 		return nil, err
 	}
-	return reportJob(c, j, p.Until, seen)
+	return reportJob(c, j, until)
 }
 
 func (d *Dispatcher) jobStop(ctx context.Context, c *Call, p *tool.JobStopParams) (any, error) {
@@ -160,16 +161,24 @@ func (d *Dispatcher) jobStop(ctx context.Context, c *Call, p *tool.JobStopParams
 	if err := j.stop(ctx); err != nil {
 		return nil, err
 	}
-	return reportJob(c, j, "", nil)
+	return reportJob(c, j, lookout{})
 }
 
-func reportJob(c *Call, j *job, until string, seen <-chan struct{}) (any, error) {
-	var matched *bool
-	if until != "" {
-		matched = new(isClosed(seen))
-	}
+func reportJob(c *Call, j *job, until lookout) (any, error) {
+	matched := isClosed(until.seen)
 	result, err := j.report()
-	result.Matched, result.Notices = matched, append(result.Notices, c.Notices...)
+	switch {
+	case until.text == "":
+	case matched || !until.partial:
+		result.Matched = &matched
+	default:
+		result.Notices = append(result.Notices, spec.Notice{
+			Kind:    "until",
+			Message: fmt.Sprintf("the text in until is not in the last %d MiB of output, but may have come before that", searchedBytes>>20),
+			Hint:    "give until to job_start, or send the output to a file and search that",
+		})
+	}
+	result.Notices = append(result.Notices, c.Notices...)
 	if result.ExitCode != nil {
 		c.Detail["exitCode"] = *result.ExitCode
 	}
