@@ -7,18 +7,21 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/sys/unix"
+
+	"realm/spec"
 )
 
 // Query is a search by name, by content or by both.
 type Query struct {
 	// Glob, if set, must be valid. It matches the path below the searched folder
-	// or, if it has no slash, the name.
+	// or, if it has no slash, the name. One from RootGlob matches the whole path.
 	Glob string
 	// Pattern, if set, is matched against each line of each chosen file.
 	Pattern *regexp.Regexp
@@ -44,6 +47,20 @@ type Findings struct {
 	Truncated bool
 }
 
+// RootGlob turns an absolute glob into one whose leading slash stands for the
+// workspace. It leaves any other as it is.
+func (w *Workspace) RootGlob(glob string) (string, error) {
+	if !path.IsAbs(glob) {
+		return glob, nil
+	}
+	segments, inside := w.segments(glob)
+	rest := path.Clean("./" + strings.Join(segments, "/"))
+	if !inside || !filepath.IsLocal(rest) {
+		return "", spec.Errorf(spec.PathEscape, "the glob %.256q is outside the workspace", glob)
+	}
+	return "/" + rest, nil
+}
+
 var errEnough = errors.New("the search has reached a limit")
 
 // Search looks through a folder or one file, in order of name, following no
@@ -55,7 +72,7 @@ func (p *Place) Search(ctx context.Context, judge Judge, q Query) (Findings, err
 	switch {
 	case p.Is(unix.S_IFDIR):
 		err = s.folder(p, ".", 0)
-	case !s.chooses(p.name()):
+	case !s.chooses(path.Dir(p.Path), p.name()):
 	case q.Pattern == nil:
 		err = s.add(Match{Path: p.Path})
 	default:
@@ -77,7 +94,10 @@ type search struct {
 	content bytes.Buffer
 }
 
-func (s *search) chooses(below string) bool {
+func (s *search) chooses(parent, below string) bool {
+	if glob, rooted := strings.CutPrefix(s.Glob, "/"); rooted {
+		return doublestar.MatchUnvalidated(glob, path.Join(parent, path.Base(below)))
+	}
 	if !strings.Contains(s.Glob, "/") {
 		below = path.Base(below)
 	}
@@ -115,7 +135,7 @@ func (s *search) entry(folder *Place, e fs.DirEntry, below string, depth int) er
 		if slices.Contains(s.Omit, e.Name()) {
 			return nil
 		}
-	case !s.chooses(below):
+	case !s.chooses(folder.Path, below):
 		return nil
 	case s.Pattern == nil:
 		return s.add(Match{Path: path.Join(folder.Path, e.Name())})

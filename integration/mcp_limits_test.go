@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"realm/integration/internal/rig"
+	"realm/spec"
 )
 
 func TestMCPUntilLooksInOmittedOutput(t *testing.T) {
@@ -20,4 +21,23 @@ func TestMCPUntilLooksInOmittedOutput(t *testing.T) {
 	after("50000").has(mcpArgs{"matched": true, "truncated": true})
 	got := after("500000").has(mcpArgs{"matched": nil}).says("last 1 MiB")
 	got.require(!strings.Contains(got.text(), "has not appeared"), "no claim about the text")
+}
+
+func TestMCPSearchTakesAnAbsoluteGlob(t *testing.T) {
+	r := rig.New(t, rig.Ordinary())
+	r.Write("a.txt", "")
+	r.Write("sub/b.txt", "")
+	w := startMCPWire(r, r.Command("realmctl", "mcp"))
+	for _, c := range []struct{ path, glob, want string }{
+		{".", "/*.txt", "a.txt"},
+		{".", "/**/*.txt", "a.txt\nsub/b.txt"},
+		{"sub", "/sub/*.txt", "sub/b.txt"},
+		{"sub/b.txt", "/sub/*.txt", "sub/b.txt"},
+	} {
+		got := w.call("search", mcpArgs{"path": c.path, "glob": r.Workspace + c.glob})
+		got.require(got.text() == c.want, "%q", c.want)
+	}
+	for _, glob := range []string{r.Home + "/*", r.Workspace + "/../*", r.Workspace + "2/*"} {
+		w.call("search", mcpArgs{"glob": glob}).refused(spec.PathEscape)
+	}
 }

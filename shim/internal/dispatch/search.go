@@ -83,8 +83,12 @@ func (d *Dispatcher) search(ctx context.Context, c *Call, p *tool.SearchParams) 
 	if err != nil {
 		return nil, err
 	}
+	glob, err := d.session.Workspace().RootGlob(p.Glob)
+	if err != nil {
+		return nil, err
+	}
 	query := hostfs.Query{
-		Glob: p.Glob, Pattern: pattern,
+		Glob: glob, Pattern: pattern,
 		MaxMatches: cmp.Or(p.MaxResults, tool.DefaultSearchResults), MaxBytes: maxListedBytes,
 		MaxFileBytes: tool.MaxSearchFileBytes, MaxLineBytes: tool.MaxMatchBytes,
 	}
