@@ -41,3 +41,15 @@ func TestMCPSearchTakesAnAbsoluteGlob(t *testing.T) {
 		w.call("search", mcpArgs{"glob": glob}).refused(spec.PathEscape)
 	}
 }
+
+func TestMCPReadSaysWhereToGoOn(t *testing.T) {
+	r := rig.New(t, rig.Ordinary())
+	r.Write("text", "one\ntwo\nthree\nfour\n")
+	r.Write("binary", "\x00\n\x00\n\x00\n")
+	w := startMCPWire(r, r.Command("realmctl", "mcp"))
+	w.call("read", mcpArgs{"path": "text", "maxBytes": 4}).says("[cut short: go on with startLine 2]")
+	w.call("read", mcpArgs{"path": "binary", "maxBytes": 4}).says("go on with startLine 3]")
+	w.call("read", mcpArgs{"path": "text", "startLine": 2, "maxBytes": 6}).says("within line 3: go on with startLine 3]")
+	w.call("read", mcpArgs{"path": "text", "startLine": 3, "maxBytes": 2}).
+		says("line 3 alone", "raise maxBytes", "`sed -n 3p FILE | cut -b 3-16386`; startLine 4 skips it]")
+}

@@ -24,6 +24,8 @@ type Result struct {
 	// Value is a JSON object, or nil.
 	Value json.RawMessage
 	Err   *spec.Error
+
+	params json.RawMessage
 }
 
 // Call runs a tool for a model. Ending ctx kills its command. progress may be
@@ -44,7 +46,7 @@ func (s *Session) Call(ctx context.Context, name string, params json.RawMessage,
 	default:
 		value, err = s.call(ctx, request)
 	}
-	return Result{Tool: name, Value: value, Err: forModel(err)}
+	return Result{Tool: name, Value: value, Err: forModel(err), params: params}
 }
 
 func (s *Session) call(ctx context.Context, r client.Request) (value json.RawMessage, err error) {
@@ -153,7 +155,7 @@ func (r Result) Text() string {
 
 // Render returns Text, and a value that encodes as Structured does but faster.
 func (r Result) Render() (rendered string, structured any) {
-	var t text
+	t := text{params: r.params}
 	t.Grow(len(r.Value) + 256)
 	if r.Err != nil {
 		t.line("%s", r.Err)

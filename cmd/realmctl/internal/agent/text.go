@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"encoding/base64"
 	"fmt"
 	"strconv"
 	"strings"
@@ -11,7 +12,11 @@ import (
 )
 
 // text renders results. Realm's own remarks beside content stand in brackets.
-type text struct{ strings.Builder }
+type text struct {
+	strings.Builder
+	// params are the call's, since a value does not repeat them.
+	params []byte
+}
 
 func (t *text) line(format string, args ...any) { fmt.Fprintf(t, format+"\n", args...) }
 
@@ -89,9 +94,39 @@ func (t *text) read(r *tool.ReadResult) {
 	}
 	t.block(r.Content)
 	if r.Truncated {
-		t.line("[cut short: read the rest with startLine]")
+		t.readOn(r)
 	}
 	t.line("[whole file: %d lines, %d bytes, sha256 %s]", r.Lines, r.Bytes, r.SHA256)
+}
+
+// readOn says how to get what a read left out.
+func (t *text) readOn(r *tool.ReadResult) {
+	var p tool.ReadParams
+	// The dispatcher has accepted the parameters, and made the base64.
+	_ = spec.Decode(t.params, &p)
+	content := r.Content
+	if r.Encoding == tool.Base64 {
+		decoded, _ := base64.StdEncoding.DecodeString(content)
+		content = string(decoded)
+	}
+	whole := int64(strings.Count(content, "\n"))
+	next := max(p.StartLine, 1) + whole
+	switch {
+	case strings.HasSuffix(content, "\n"):
+		t.line("[cut short: go on with startLine %d]", next)
+	case whole > 0:
+		t.line("[cut short within line %d: go on with startLine %[1]d]", next)
+	default:
+		var raise, skip string
+		if p.MaxBytes < tool.MaxReadBytes {
+			raise = fmt.Sprintf("raise maxBytes, up to %d, or ", tool.MaxReadBytes)
+		}
+		if next < r.Lines {
+			skip = fmt.Sprintf("; startLine %d skips it", next+1)
+		}
+		t.line("[cut short: line %d alone is over the limit; %sget more of it with a command such as `sed -n %[1]dp FILE | cut -b %[3]d-%d`%s]",
+			next, raise, len(content)+1, len(content)+tool.MaxOutputBytes/2, skip)
+	}
 }
 
 func (t *text) list(r *tool.ListResult) {
