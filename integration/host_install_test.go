@@ -45,6 +45,19 @@ func TestHostInstall(t *testing.T) {
 	})
 }
 
+func TestHostInstallThroughALink(t *testing.T) {
+	r := rig.New(t, rig.Ordinary())
+	link := r.Mkdir(r.Home+"/bin") + "/realmctl"
+	r.Host(`cp "$1"/realmctl "$2"/realmctl-1.0 && ln -s ../realmctl-1.0 "$3"`, rig.Bin, r.Home, link).OK()
+	host := func(verb string) rig.Result { return r.Run(r.Command(link, "host", verb, "claude")).OK() }
+	host("install")
+	if got := r.Read(r.Home + "/.claude.json"); !strings.Contains(got, `"`+link+`"`) {
+		t.Errorf("the entry does not name the link:\n%s", got)
+	}
+	host("install").Says("needs no change")
+	host("uninstall").Omits("needs no change")
+}
+
 // Each real host adds a server of its own, and must still list it after Realm
 // has come and gone. They run with no network.
 func TestHostInstallIsListedByTheRealHost(t *testing.T) {

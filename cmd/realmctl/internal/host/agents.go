@@ -11,10 +11,6 @@ import (
 	extension "realm/cmd/realmctl/internal/omp"
 )
 
-func mcpCommand(p Paths) []string {
-	return []string{p.Realmctl, "mcp", "--policy", p.Policy, "--state-dir", p.StateDir}
-}
-
 // under places a file as its host does: below the folder that a variable
 // names, or else below the home folder's usual one.
 func under(variable, usual, name string) func(Paths) string {
@@ -42,11 +38,11 @@ func omp() Host {
 	return Host{
 		Name: "omp", file: under("PI_CODING_AGENT_DIR", ".omp/agent", "extensions/"+extension.FileName),
 		install: func(old []byte, p Paths) ([]byte, error) {
-			return extension.Extension(p.Realmctl, p.Policy, p.StateDir), ours(old)
+			return extension.Extension(program(p), p.Policy, p.StateDir), ours(old)
 		},
 		uninstall: func(old []byte) ([]byte, error) { return nil, ours(old) },
 		command: func(p Paths) []string {
-			return []string{p.Realmctl, "acp", "--policy", p.Policy, "--state-dir", p.StateDir}
+			return []string{program(p), "acp", "--policy", p.Policy, "--state-dir", p.StateDir}
 		},
 		advice: func(_ Paths, file string) string {
 			return `The extension replaces Omp's shell and file tools and blocks the others by itself.

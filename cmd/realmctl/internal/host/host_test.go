@@ -125,6 +125,20 @@ func TestReinstallKeepsWhatTheUserAdded(t *testing.T) {
 	}
 }
 
+func TestReinstallKeepsAddedArguments(t *testing.T) {
+	const args = `["mcp", "--policy=/old", "--workspace", "mcp", "--state-dir", "/old"]`
+	for name, content := range map[string]string{
+		"cursor": `{"mcpServers": {"realm": {"command": "/old/realmctl-1.0", "args": ` + args + `}}}`,
+		"codex":  "[mcp_servers.realm]\ncommand = '/old/realmctl-1.0'\nargs = " + args + "\n",
+	} {
+		f := setUp(t, name, content)
+		if got := f.registered(f.apply(f.host.Install, Update)); !reflect.DeepEqual(got, append(mcpCommand(f.paths), "--workspace", "mcp")) {
+			t.Errorf("%s has %q", name, got)
+		}
+		f.apply(f.host.Install, None)
+	}
+}
+
 func TestWhatCannotBeUnderstoodIsRefused(t *testing.T) {
 	for name, c := range map[string]struct{ host, content, reason string }{
 		"broken JSON":      {"claude", "{\n\"token\": hunter2}", "not JSON at line 2"},

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -16,14 +15,6 @@ const (
 	serverName = "realm"
 	serversKey = "mcpServers"
 )
-
-// checkOurs keeps another program's server of the same name from being lost.
-func checkOurs(command string) error {
-	if filepath.Base(command) != "realmctl" {
-		return fmt.Errorf("it has a server named %q that does not run realmctl", serverName)
-	}
-	return nil
-}
 
 // object is a JSON object with its comments and layout, which edits keep.
 type object struct {
@@ -135,7 +126,7 @@ func installJSON(old []byte, p Paths) ([]byte, error) {
 	if f.entry.Object == nil {
 		f.entry = f.servers.add(serverName)
 	}
-	command := mcpCommand(p)
+	command := append(mcpCommand(p), addedArgs(f.args())...)
 	args := &hujson.Array{}
 	for i, arg := range command[1:] {
 		args.Elements = append(args.Elements, hujson.Value{BeforeExtra: hujson.Extra(" ")[:min(i, 1)], Value: hujson.String(arg)})

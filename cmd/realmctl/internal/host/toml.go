@@ -94,13 +94,23 @@ func editTOML(old []byte, done func(entry map[string]any) bool, edit func(exists
 	return edited, nil
 }
 
+func tomlArgs(entry map[string]any) (args []string) {
+	values, _ := entry["args"].([]any)
+	for _, value := range values {
+		args = append(args, fmt.Sprint(value))
+	}
+	return args
+}
+
 // installTOML sets only command and args in an entry that is there already.
 func installTOML(old []byte, p Paths) ([]byte, error) {
-	command := mcpCommand(p)
+	// editTOML reports a file that cannot be understood.
+	entry, _, _ := splitTOML(old)
+	command := append(mcpCommand(p), addedArgs(tomlArgs(entry))...)
 	// JSON's strings and arrays are TOML's too.
-	program, _ := json.Marshal(command[0])
+	path, _ := json.Marshal(command[0])
 	args, _ := json.Marshal(command[1:])
-	table := fmt.Appendf(nil, "[%s.%s]\ncommand = %s\nargs = %s\n", tomlServers, serverName, program, args)
+	table := fmt.Appendf(nil, "[%s.%s]\ncommand = %s\nargs = %s\n", tomlServers, serverName, path, args)
 	done := func(entry map[string]any) bool {
 		have, _ := json.Marshal(entry["args"])
 		return entry["command"] == command[0] && bytes.Equal(have, args)
