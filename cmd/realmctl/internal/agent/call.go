@@ -50,7 +50,7 @@ func (s *Session) Call(ctx context.Context, name string, params json.RawMessage,
 }
 
 func (s *Session) call(ctx context.Context, r client.Request) (value json.RawMessage, err error) {
-	c, err := s.open(r.Tool == "retry").wait(ctx)
+	c, err := s.wait(ctx, s.open(r.Tool == "retry"))
 	if err != nil {
 		return nil, err
 	}
@@ -58,6 +58,9 @@ func (s *Session) call(ctx context.Context, r client.Request) (value json.RawMes
 		// Too short to be worth the extra messages that allow cancelling.
 		ctx, r.Progress = context.WithoutCancel(ctx), nil
 	}
+	// Before, since the container may stop under the call; after, since retry may bring it up.
+	s.placeLater(ctx, c)
+	defer s.placeLater(ctx, c)
 	err = c.Call(ctx, r, &value)
 	return value, err
 }

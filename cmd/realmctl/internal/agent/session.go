@@ -7,6 +7,7 @@ package agent
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"realm/shim/client"
@@ -22,7 +23,9 @@ const statusWait = 2 * time.Second
 //
 // An attempt that failed is repeated by the next call, since the user may have
 // granted the folder meanwhile. A session that ended is reopened only by the
-// retry tool, since the user may have ended it on purpose.
+// retry tool, since the user may have ended it on purpose. After one in an
+// engine's container, none is started: it would be native, and run commands on
+// the host's programs rather than the image's.
 type Session struct {
 	options client.Options
 	ctx     context.Context
@@ -30,6 +33,11 @@ type Session struct {
 
 	mu     sync.Mutex
 	latest *attempt
+
+	// engine is set once a session has been in an engine's container.
+	engine atomic.Pointer[client.Target]
+	// placed is the last client whose container is known.
+	placed atomic.Pointer[client.Client]
 }
 
 // attempt is one opening. The rest is set before done is closed.
@@ -73,20 +81,29 @@ func (s *Session) open(afterLoss bool) *attempt {
 		if a.err = s.ctx.Err(); a.err != nil {
 			return
 		}
-		if a.target, a.err = s.options.Resolve(); a.err == nil {
+		if target := s.engine.Load(); target != nil {
+			a.target = *target
+			a.client, a.err = joinLive(s.ctx, a.target)
+		} else if a.target, a.err = s.options.Resolve(); a.err == nil {
 			a.client, a.err = a.target.Open(s.ctx, client.Attached)
+		}
+		if a.err == nil {
+			s.place(a.client, a.client.Opened())
 		}
 	}()
 	return a
 }
 
-func (a *attempt) wait(ctx context.Context) (*client.Client, error) {
+func (s *Session) wait(ctx context.Context, a *attempt) (*client.Client, error) {
 	select {
 	case <-a.done:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 	if a.err == nil && isClosed(a.client.Gone()) {
+		if s.engine.Load() != nil {
+			return nil, errContainerStopped()
+		}
 		return nil, spec.Errorf(spec.RealmUnbound, "the session has ended: it was taken down, or its shim died").
 			WithHint("call the retry tool to start a new one")
 	}
@@ -96,7 +113,7 @@ func (a *attempt) wait(ctx context.Context) (*client.Client, error) {
 // Client opens the session if need be, and waits for its sandbox to start or
 // fail. The client stays the session's to close.
 func (s *Session) Client(ctx context.Context) (*client.Client, error) {
-	return s.open(false).wait(ctx)
+	return s.wait(ctx, s.open(false))
 }
 
 // Status always has an answer, and is not audited. Where there is no session
@@ -116,9 +133,10 @@ func (s *Session) status(ctx context.Context, ask func(*client.Client) (tool.Sta
 	if !isClosed(a.done) {
 		return own, nil
 	}
-	c, err := a.wait(context.WithoutCancel(ctx))
+	c, err := s.wait(context.WithoutCancel(ctx), a)
 	if err == nil {
 		if status, err = ask(c); err == nil {
+			s.place(c, status)
 			return status, nil
 		}
 	}
