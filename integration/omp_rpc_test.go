@@ -73,14 +73,15 @@ func TestOmpShowsAndRecoversFromFailures(t *testing.T) {
 	u.turn(ompStep{"read", `{"path":"file"}`, "/realm-retry"})
 	r.SetPolicy(nil)
 	u.retry()
-	u.turn(ompStep{"bash", `{"command":"cat file"}`, "content"}, ompStep{"glob", `{"pattern":"file"}`, "sub/file"})
+	u.turn(ompStep{"bash", `{"command":"cat file"}`, "content"}, ompStep{"glob", `{"pattern":"file"}`, "file"})
 
 	// The sandbox dies and the session stays, so the dispatcher decides.
 	supervisor, err := os.FindProcess(rig.Descendants(r.Status().ShimPid)[0])
 	rig.Must(t, err)
 	rig.Must(t, supervisor.Kill())
 	u.await("setStatus", "realm disconnected")
-	u.turn(ompStep{"read", `{"path":"file"}`, "content"}, ompStep{"write", `{"path":"file","content":""}`, "REALM_NOT_ACTIVE"})
+	u.turn(ompStep{"read", `{"path":"file"}`, "content"}, ompStep{"write", `{"path":"file","content":""}`, "REALM_NOT_ACTIVE"},
+		ompStep{"bash", `{"command":"true"}`, "have the user run /realm-retry"})
 	u.retry()
 
 	r.Ctl("down").OK()

@@ -104,6 +104,23 @@ func TestOmpFixesATest(t *testing.T) {
 	})
 }
 
+func TestOmpGetsPathsAndHintsThatItCanUse(t *testing.T) {
+	r := rig.New(t, rig.Ordinary())
+	r.Write("src/x.js", "one\n")
+	r.Write("top.js", "call the retry tool\n")
+	r.Write("long", strings.Repeat("x", 300<<10))
+	r.Host("git init -q").OK()
+	extension := installOmp(r)
+	r.Dir = r.Path("src")
+	runOmp(r, []ompStep{
+		{"grep", `{"pattern":"^one|retry","path":".."}`, "x.js:1:one\n../top.js:1:call the retry tool"},
+		{"glob", fmt.Sprintf(`{"pattern":%q}`, r.Path("*.js")), "../top.js"},
+		{"read", `{"path":"../top.js"}`, "call the retry tool"},
+		{"read", `{"path":"../long"}`, "over the limit; get more of it"},
+		{"bash", `{"command":"sleep 300","timeout":1}`, "hint: raise timeout, which is in seconds"},
+	}, "--trusted-extension", extension)
+}
+
 func TestOmpBlocksWhatItDoesNotKnow(t *testing.T) {
 	r := rig.New(t, rig.Ordinary())
 	r.SetPolicy(map[string]any{"mode": "advisory"})

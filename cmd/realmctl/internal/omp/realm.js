@@ -6,11 +6,11 @@
 
 /** @import { ExtensionAPI, ExtensionContext } from "@oh-my-pi/pi-coding-agent" */
 /** @typedef {{state: string, reason: string, workspaceRoot?: string}} Status */
-/** @typedef {{ok: boolean, text: string, value?: any, error?: {code: string}}} Outcome */
+/** @typedef {{ok: boolean, text: string, value?: any, error?: {code: string, reason: string, hint: string}}} Outcome */
 
 import { spawn } from "node:child_process";
 import { realpathSync } from "node:fs";
-import { isAbsolute } from "node:path";
+import { isAbsolute, relative } from "node:path";
 
 const COMMAND = ["realmctl", "acp"];
 
@@ -35,7 +35,7 @@ const ALL = flag("Also enter .git and installed dependencies.");
  * @property {string} description
  * @property {Record<string, object>} properties
  * @property {string[]} required
- * @property {(input: any, place: (path?: string) => string) => object} params
+ * @property {(input: any, place: (path?: string, glob?: string) => string) => object} params
  */
 
 /** @type {Record<string, Replacement>} */
@@ -96,7 +96,7 @@ const TOOLS = {
 		description: "Find the lines that match a pattern in the workspace's files. Credential files are skipped.",
 		properties: { pattern: text("An RE2 expression."), path: BELOW, glob: text("Only files that match, such as *.go."), ignoreCase: flag("Ignore case."), all: ALL },
 		required: ["pattern"],
-		params: (i, place) => ({ pattern: i.pattern, path: place(i.path), glob: i.glob, ignoreCase: i.ignoreCase, all: i.all }),
+		params: (i, place) => ({ pattern: i.pattern, path: place(i.path, i.glob), glob: i.glob, ignoreCase: i.ignoreCase, all: i.all }),
 	},
 	glob: {
 		tool: "search",
@@ -104,9 +104,54 @@ const TOOLS = {
 		description: "Find files in the workspace by name.",
 		properties: { pattern: text("A glob such as src/**/*.ts. Without a slash it matches names at any depth."), path: BELOW, all: ALL },
 		required: ["pattern"],
-		params: (i, place) => ({ glob: i.pattern, path: place(i.path), all: i.all }),
+		params: (i, place) => ({ glob: i.pattern, path: place(i.path, i.pattern), all: i.all }),
 	},
 };
+
+/**
+ * Realm's advice names its own tools and parameters, which Omp's model lacks.
+ * @type {[RegExp, string][]}
+ */
+const WORDING = [
+	[/raise timeoutMs, .*job_start/, "raise timeout, which is in seconds; to leave a server running, redirect its output to a file and end the command with &"],
+	[/timeoutMs must be from 0 to (\d+)\d{3}/, "timeout must be from 0 to $1"],
+	[/exec takes either argv or script/, "bash takes either argv or command"],
+	[/instead of script/, "instead of command"],
+	[/see the (cause|current state) with the status tool/, "ask the user for the $1, which Realm's status line shows"],
+	[/call the retry tool/, "have the user run /realm-retry"],
+	[/list the parent folder/, "use glob on the parent folder"],
+	[/, or ask for a literal search|, or raise maxResults|raise maxBytes, up to \d+, or /, ""],
+];
+
+/** @param {string} advice */
+const reword = (advice) => WORDING.reduce((said, [from, to]) => said.replace(from, to), advice);
+
+/**
+ * Changes only the lines that are Realm's own, never a file's or a command's.
+ * @param {string} tool
+ * @param {Outcome} outcome
+ * @param {(path: string) => string} [rebase] Turns a path in the workspace into the model's.
+ */
+function present(tool, { text, value, error }, rebase) {
+	if (error) {
+		const refusal = `${error.code}: ${error.reason}\nhint: ${error.hint}`;
+		return text.replace(refusal, () => reword(refusal));
+	}
+	const lines = text.split("\n");
+	if (value?.truncated && (tool === "read" || tool === "search")) {
+		// A read ends with a line about the whole file.
+		const remark = lines.length - (tool === "read" ? 2 : 1);
+		lines[remark] = reword(lines[remark]);
+	}
+	if (tool === "search" && rebase) {
+		for (const [i, match] of (value?.matches ?? []).entries()) {
+			const path = rebase(match.path);
+			const name = /\p{Cc}/u.test(path) ? JSON.stringify(path) : path;
+			lines[i] = match.line ? `${name}:${match.line}:${match.text ?? ""}` : name;
+		}
+	}
+	return lines.join("\n");
+}
 
 /** @param {unknown} error */
 const messageOf = (error) => (error instanceof Error ? error.message : String(error));
@@ -316,12 +361,17 @@ export default function realm(pi) {
 				// The model's paths start at Omp's folder, which may lie below the
 				// workspace's top. Dots and links are the dispatcher's to resolve.
 				const cwd = realpathSync(ctx.cwd);
-				const atTop = cwd === status.workspaceRoot;
-				const place = (path = ".") => (atTop || isAbsolute(path) ? path : `${cwd}/${path}`);
+				const top = status.workspaceRoot ?? cwd;
+				/** @type {(path?: string, glob?: string) => string} */
+				const place = (path, glob = "") => {
+					// An absolute glob says for itself where to look.
+					path ??= isAbsolute(glob) ? top : ".";
+					return cwd === top || isAbsolute(path) ? path : `${cwd}/${path}`;
+				};
 				/** @type {Outcome} */
 				const outcome = await link.request("_realm/tool", { tool, params: params(input, place) }, signal);
-				const base = tool === "search" && outcome.ok && !atTop ? `Paths are relative to ${status.workspaceRoot}.\n` : "";
-				return { content: [{ type: "text", text: base + outcome.text }], isError: !outcome.ok };
+				const said = present(tool, outcome, cwd === top ? undefined : (path) => relative(cwd, `${top}/${path}`));
+				return { content: [{ type: "text", text: said }], isError: !outcome.ok };
 			},
 		});
 	}
