@@ -64,6 +64,10 @@ func TestMCPSurvivesBadLines(t *testing.T) {
 		{`7`, -32600},
 		{`{"id":"a",` + touch + `}`, -32600},
 		{`{"jsonrpc":"2.0","id":{},` + touch + `}`, -32600},
+		{`{"jsonrpc":"2.0","id":1.5,` + touch + `}`, -32600},
+		{`{"jsonrpc":"2.0","id":9007199254740993,` + touch + `}`, -32600},
+		{`{"jsonrpc":"2.0","id":9007199254740991,"method":"no/such"}`, -32601},
+		{`{"jsonrpc":"2.0","id":"a"}`, -32600},
 		{`[{"jsonrpc":"2.0","id":"a",` + touch + `}]`, -32600},
 		{`"` + strings.Repeat("x", 33<<20) + `"`, -32600},
 		{`{"jsonrpc":"2.0","id":"a","method":"no/such"}`, -32601},
@@ -76,7 +80,8 @@ func TestMCPSurvivesBadLines(t *testing.T) {
 			t.Errorf("%.80q got %+v, want %d", c.line, answer, c.code)
 		}
 	}
-	// Notifications, which get no answer and run nothing.
+	// Responses and notifications, which get no answer and run nothing.
+	w.send(`{"jsonrpc":"2.0","id":"a","result":null}`)
 	w.send("")
 	w.send(`{"jsonrpc":"2.0",` + touch + `}`)
 	w.send(`{"jsonrpc":"2.0","id":null,` + touch + `}`)

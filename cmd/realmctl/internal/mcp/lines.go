@@ -9,8 +9,12 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -90,7 +94,13 @@ func (l *lines) decode(line []byte) (jsonrpc.Message, error) {
 	}
 	switch r, ok := message.(*jsonrpc.Request); {
 	case !ok:
+		if response := message.(*jsonrpc.Response); response.Result == nil && response.Error == nil {
+			return nil, l.refuseID(idOf(line), jsonrpc.CodeInvalidRequest, "the message has no method, result or error")
+		}
 	case r.IsCall():
+		if id := idOf(line); !exact(id) {
+			return nil, l.refuseID(id, jsonrpc.CodeInvalidRequest, "an id must be a string, or an integer in plain digits and below 2^53 in size")
+		}
 		l.wanted.Store(r.ID, true)
 	case r.Method == "notifications/cancelled":
 		// The SDK gets this too, and ends the call's context.
@@ -103,8 +113,26 @@ func (l *lines) decode(line []byte) (jsonrpc.Message, error) {
 	return message, nil
 }
 
-func (l *lines) refuse(code int, message string) error {
-	return l.send(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":%q}}`+"\n", code, message))
+// idOf returns the id as it was written. The SDK's has been through a float64.
+func idOf(line []byte) string {
+	message := struct {
+		ID jsontext.Value `json:"id"`
+	}{jsontext.Value("null")}
+	// The SDK has decoded the line, and as leniently.
+	_ = jsonv2.Unmarshal(line, &message, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	return string(message.ID)
+}
+
+// exact reports whether the SDK's answer would carry this id, and not another.
+func exact(id string) bool {
+	n, err := strconv.ParseInt(strings.TrimSuffix(id, ".0"), 10, 64)
+	return strings.HasPrefix(id, `"`) || err == nil && -1<<53 < n && n < 1<<53
+}
+
+func (l *lines) refuse(code int, message string) error { return l.refuseID("null", code, message) }
+
+func (l *lines) refuseID(id string, code int, message string) error {
+	return l.send(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":%q}}`+"\n", id, code, message))
 }
 
 func (l *lines) Write(_ context.Context, message jsonrpc.Message) error {
