@@ -23,7 +23,7 @@ func seeds() uint64 {
 	if os.Getenv("REALM_LONG") != "" {
 		return 100
 	}
-	return 4
+	return 5
 }
 
 func randomContent(random *rand.Rand) []byte {

@@ -150,6 +150,10 @@ func (r restoration) remove(p *hostfs.Place, c Change) error {
 	if errors.Is(err, unix.ENOTEMPTY) && c.New.Kind == Absent {
 		return nil
 	}
+	if err == nil {
+		// A folder that has gone needs no mode back, and a link may come to stand above it.
+		delete(r.modes, c.Path)
+	}
 	return err
 }
 
