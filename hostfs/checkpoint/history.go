@@ -95,6 +95,8 @@ type History struct {
 	base Hash
 	// compacted is the store's size when it last held no garbage.
 	compacted int64
+	// indexed is its number of objects then, or when it was opened.
+	indexed int
 
 	// begun says that this session has its own cover, and started that it has
 	// its first record.
@@ -150,7 +152,7 @@ func (h *History) load(notes [][]byte) (err error) {
 	if len(h.records) > 0 {
 		h.base = h.last().Tree
 	}
-	h.compacted = h.store.FirstBytes()
+	h.compacted, h.indexed = h.store.FirstBytes(), h.store.Len()
 	if h.root, err = h.workspace.OpenRoot(); err != nil {
 		return err
 	}
@@ -217,7 +219,7 @@ func (h *History) commit(records ...Record) (Record, error) {
 	}
 	h.records = n.applyTo(h.records)
 	if h.base = h.last().Tree; id == 0 {
-		h.compacted = h.store.Bytes()
+		h.compacted, h.indexed = h.store.Bytes(), h.store.Len()
 	}
 	return *h.last(), nil
 }

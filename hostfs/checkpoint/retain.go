@@ -6,8 +6,12 @@ import (
 	"slices"
 )
 
-// minGarbageBytes is the growth that is not worth a rewrite of the store.
-const minGarbageBytes = 64 << 20
+// The growth that is not worth a rewrite of the store. Objects count as well as
+// bytes, since each takes memory in the index, however small it is.
+const (
+	minGarbageBytes   = 64 << 20
+	minGarbageObjects = 4096
+)
 
 // sessionStart returns the index of the checkpoint that the last session with
 // a changing call began from, or -1.
@@ -44,10 +48,11 @@ func expired(records []Record, keep int) (ids []int) {
 // follows a commit. A failure leaves the store as it was, for the next time.
 func (h *History) tidy() {
 	size, limit := h.store.Bytes(), h.Policy.MaxBytes
-	if grown := size - h.compacted; grown < max(h.compacted, minGarbageBytes) && (size < limit/4*3 || grown < limit/16) {
+	crowded := h.store.Len()-h.indexed >= max(h.indexed, minGarbageObjects)
+	if grown := size - h.compacted; !crowded && grown < max(h.compacted, minGarbageBytes) && (size < limit/4*3 || grown < limit/16) {
 		return
 	}
-	h.compacted = size
+	h.compacted, h.indexed = size, h.store.Len()
 	records, live, liveBytes, err := h.survivors(limit / 2)
 	if err != nil || liveBytes > size-size/32 {
 		return
@@ -59,7 +64,7 @@ func (h *History) tidy() {
 	err = h.store.Rewrite(live, data)
 	// It can also fail after the new store has taken over.
 	if err == nil || h.store.Bytes() != size {
-		h.records, h.compacted = records, h.store.Bytes()
+		h.records, h.compacted, h.indexed = records, h.store.Bytes(), h.store.Len()
 	}
 }
 

@@ -106,6 +106,13 @@ func (s *Store) Bytes() int64 {
 	return s.bytes
 }
 
+// Len returns the number of objects.
+func (s *Store) Len() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.objects)
+}
+
 // FirstBytes returns the size of the content that the oldest commit, or the
 // last Rewrite, held when the store was opened.
 func (s *Store) FirstBytes() int64 { return s.firstBytes }
