@@ -47,6 +47,10 @@ func (c *Client) StartError() error { return c.startErr }
 // Gone is closed when the connection has ended.
 func (c *Client) Gone() <-chan struct{} { return c.gone }
 
+// Ended reports whether the connection has ended. It asks the kernel, which
+// knows before Gone is closed.
+func (c *Client) Ended() bool { return c.conn.HungUp() }
+
 // Close leaves the session. If that ends it, Close returns when it is gone.
 func (c *Client) Close() error {
 	defer c.hangUp()

@@ -132,6 +132,17 @@ func (r *Receiver) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+// HungUp reports whether either side has closed the connection.
+func (r *Receiver) HungUp() bool {
+	raw, err := r.SyscallConn()
+	if err != nil {
+		return true
+	}
+	events := 0
+	err = raw.Control(func(fd uintptr) { events, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0) })
+	return err != nil || events > 0
+}
+
 // Take returns count files, from the one numbered first. They do not block,
 // so deadlines work on them.
 func (r *Receiver) Take(first uint64, count int) ([]*os.File, error) {

@@ -70,7 +70,7 @@ func (s *Session) open(afterLoss bool) *attempt {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if a := s.latest; a != nil {
-		if !isClosed(a.done) || a.err == nil && (!afterLoss || !isClosed(a.client.Gone())) {
+		if !isClosed(a.done) || a.err == nil && (!afterLoss || !a.client.Ended()) {
 			return a
 		}
 	}
@@ -100,7 +100,7 @@ func (s *Session) wait(ctx context.Context, a *attempt) (*client.Client, error) 
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if a.err == nil && isClosed(a.client.Gone()) {
+	if a.err == nil && a.client.Ended() {
 		if s.engine.Load() != nil {
 			return nil, errContainerStopped()
 		}
