@@ -6,15 +6,21 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/opencontainers/runc/libcontainer"
 	"github.com/opencontainers/runc/libcontainer/specconv"
+	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
 	"realm/sandbox/internal/wire"
 	"realm/spec/profile"
 )
+
+// logLevel is for libcontainer's first stages. Unless told, they send each of
+// their debug lines, which the parent then parses and drops.
+var logLevel = strconv.Itoa(int(logrus.WarnLevel))
 
 // launch creates the container and runs the supervisor in it. It returns the
 // container's cgroup paths.
@@ -49,7 +55,7 @@ func (s *Sandbox) launch(l *layout, plan cgroupPlan) (map[string]string, error) 
 	if err != nil {
 		return nil, err
 	}
-	process := &libcontainer.Process{Args: oci.Process.Args, Env: oci.Process.Env, Cwd: oci.Process.Cwd, Init: true}
+	process := &libcontainer.Process{Args: oci.Process.Args, Env: oci.Process.Env, Cwd: oci.Process.Cwd, Init: true, LogLevel: logLevel}
 	if err := s.run(container, process, l); err != nil {
 		return nil, err
 	}

@@ -69,7 +69,7 @@ func LoadRecord(dir string) (*Record, error) {
 
 // ProcessOf takes from p what to run and as whom, and nothing that confines it.
 func ProcessOf(p *specs.Process) *libcontainer.Process {
-	process := &libcontainer.Process{Args: p.Args, Env: p.Env, Cwd: p.Cwd, UID: int(p.User.UID), GID: int(p.User.GID)}
+	process := &libcontainer.Process{Args: p.Args, Env: p.Env, Cwd: p.Cwd, UID: int(p.User.UID), GID: int(p.User.GID), LogLevel: logLevel}
 	for _, gid := range p.User.AdditionalGids {
 		process.AdditionalGroups = append(process.AdditionalGroups, int(gid))
 	}
