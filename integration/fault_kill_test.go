@@ -8,7 +8,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"realm/integration/internal/rig"
 	"realm/shim/tool"
@@ -38,70 +37,76 @@ func killVictim(r *rig.Rig, victim string, client *exec.Cmd) bool {
 	return pid != 0 && rig.Alive(pid) && syscall.Kill(pid, syscall.SIGKILL) == nil
 }
 
-// TestKillAtEveryMoment sweeps the moment of a SIGKILL evenly across the
-// measured length of each operation.
+// TestKillAtEveryMoment spreads the kills evenly over each operation's length.
 func TestKillAtEveryMoment(t *testing.T) {
-	moments := rig.Count(2, 40)
-	versions := []string{strings.Repeat("old\n", 1<<18), strings.Repeat("new\n", 1<<18)}
-	operations := map[string][]string{
-		"start":    {"up"},
-		"exec":     {"exec", "--", "sh", "-c", "setsid sleep 300 & sleep 0.01"},
-		"write":    {"write", "file"},
-		"teardown": {"down"},
-	}
-	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		r.Ctl("run", "--", "true").OK()
-		kills := 0
-		for name, args := range operations {
-			begin := func() *exec.Cmd {
-				r.Write("file", versions[0])
-				if name != "start" {
-					r.Inside("sleep 300 &").OK()
-				}
-				client := r.Command("realmctl", args...)
-				client.Stdin = strings.NewReader(versions[1])
-				rig.Must(t, client.Start())
-				return client
-			}
-			client := begin()
-			began := time.Now()
-			rig.Must(t, client.Wait())
-			length := time.Since(began)
-			r.Ctl("down").OK()
+	rig.Each(t, func(t *testing.T, r *rig.Rig) { killThroughout(t, r, byTime) })
+}
 
-			for _, victim := range []string{"shim", "supervisor", "client"} {
-				for moment := range moments {
-					trial := fmt.Sprintf("%s killed at %d/%d of %s", victim, moment, moments, name)
-					admitted := writeAdmissions(r)
-					client := begin()
-					time.Sleep(length * time.Duration(2*moment+1) / time.Duration(2*moments))
-					killed := killVictim(r, victim, client)
-					if _ = client.Wait(); killed {
-						kills++
-					}
-					if killed && victim == "shim" && name != "start" {
-						// A client that lost its shim before asking may have started another.
-						rig.Eventually(t, "no sandbox outlives its shim: "+trial, func() bool { return len(r.Processes()) == 0 || rig.Alive(lockHolder(r)) })
-					}
-					checkRecovery(t, r, trial)
-					if content := r.Read("file"); content != versions[0] && (content != versions[1] || writeAdmissions(r) == admitted) {
-						t.Fatalf("%s: the file is torn, or changed with no admission line", trial)
-					}
+// TestKillAfterEveryStep reaches the steps that are too short for a timed kill.
+func TestKillAfterEveryStep(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		// To idmap a workspace of root's, libcontainer traces a child, which
+		// cannot have strace for a tracer too.
+		if r.IsRoot() {
+			rig.Must(t, os.Chown(r.Workspace, rig.OrdinaryID, rig.OrdinaryID))
+		}
+		killThroughout(t, r, byStep)
+	})
+}
+
+// killThroughout kills each kind of process at each point of each operation.
+func killThroughout(t *testing.T, r *rig.Rig, divide sweep) {
+	before, after := strings.Repeat("old\n", 1<<18), strings.Repeat("new\n", 1<<18)
+	const running = `realmctl exec -- sh -c 'sleep 300 &'`
+	r.Ctl("run", "--", "true").OK()
+	trials, kills := 0, 0
+	for _, op := range []operation{
+		{name: "start", setUp: "true", args: []string{"up"}},
+		{name: "exec", setUp: running, args: []string{"exec", "--", "sh", "-c", "setsid sleep 300 & sleep 0.01"}},
+		{name: "write", setUp: running, args: []string{"write", "file"}, stdin: after},
+		{name: "teardown", setUp: running, args: []string{"down"}},
+	} {
+		r.Write("file", before)
+		points, reach := divide(r, op)
+		r.Ctl("down").OK()
+		for _, victim := range []string{"shim", "supervisor", "client"} {
+			for point := range points {
+				trial := fmt.Sprintf("%s killed at %d/%d of %s", victim, point, points, op.name)
+				r.Write("file", before)
+				admitted := writeAdmissions(r)
+				client := reach(point)
+				killed := killVictim(r, victim, client)
+				trials++
+				if _ = client.Wait(); killed {
+					kills++
+				}
+				if killed && victim == "shim" && op.name != "start" {
+					// A client that lost its shim before asking may have started another.
+					rig.Eventually(t, "no sandbox outlives its shim: "+trial, func() bool { return len(r.Processes()) == 0 || rig.Alive(lockHolder(r)) })
+				}
+				checkRecovery(t, r, trial)
+				if content := r.Read("file"); content != before && (content != after || writeAdmissions(r) == admitted) {
+					t.Fatalf("%s: the file is torn, or changed with no admission line", trial)
 				}
 			}
 		}
-		r.Ctl("audit", "verify").OK()
-		open := 0
-		for _, line := range auditLines(r) {
-			if line.CallID != "" {
-				open += map[string]int{tool.PhaseAdmission: 1, tool.PhaseResult: -1}[line.Phase]
-			}
+	}
+	t.Logf("%d trials, of which %d found their victim alive; %d calls of unknown outcome", trials, kills, checkGapsShown(t, r))
+}
+
+// checkGapsShown returns how many calls have no result, and requires that `audit` shows each.
+func checkGapsShown(t *testing.T, r *rig.Rig) (open int) {
+	t.Helper()
+	r.Ctl("audit", "verify").OK()
+	for _, line := range auditLines(r) {
+		if line.CallID != "" {
+			open += map[string]int{tool.PhaseAdmission: 1, tool.PhaseResult: -1}[line.Phase]
 		}
-		if shown := strings.Count(r.Ctl("audit").OK().Stdout, "outcome unknown"); shown != open {
-			t.Errorf("%d calls have no result, and %d are shown so", open, shown)
-		}
-		t.Logf("%d trials, of which %d found their victim alive; %d calls of unknown outcome", 12*moments, kills, open)
-	})
+	}
+	if shown := strings.Count(r.Ctl("audit").OK().Stdout, "outcome unknown"); shown != open {
+		t.Errorf("%d calls have no result, and %d are shown so", open, shown)
+	}
+	return open
 }
 
 func writeAdmissions(r *rig.Rig) int {
