@@ -8,9 +8,12 @@ import (
 	"net/http/httptest"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"realm/integration/internal/rig"
+	"realm/shim/tool"
+	"realm/spec"
 )
 
 func TestHostFilesAreOutOfReach(t *testing.T) {
@@ -82,10 +85,34 @@ func TestProfileAsSeenInside(t *testing.T) {
 	rig.Each(t, func(_ *testing.T, r *rig.Rig) {
 		r.Inside("grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status | cut -f2 | tr -s 0 | xargs").Prints("0 0 0 0 0 1 2")
 		r.Inside("ls /sys/class/net").Says("lo").Omits("eth")
+		r.Denied("grep -s . /proc/key-users /proc/interrupts")
 		r.Host(`cc -o probe "$1"`, r.Write("probe.c", r.Read(rig.Repo+"/integration/testdata/probe.c"))).OK()
 		for _, call := range []string{"unshare", "clone", "prlimit"} {
 			r.Denied(`./probe "$1"`, call)
 		}
+	})
+}
+
+func TestAContainerThatLosesTheProfileIsDegraded(t *testing.T) {
+	// Sets the flags of /tmp in the mount namespace of a process. The right to
+	// do so comes from joining that namespace's owner, which NS_GET_USERNS gives.
+	const remount = `python3 -c '
+import ctypes, fcntl, os, sys
+libc, NS_GET_USERNS = ctypes.CDLL(None), 0xb701
+mounts = os.open("/proc/%s/ns/mnt" % sys.argv[1], os.O_RDONLY)
+sys.exit(libc.setns(fcntl.ioctl(mounts, NS_GET_USERNS), 0) or libc.setns(mounts, 0) or
+	libc.mount(None, b"/tmp", None, ctypes.c_ulong(int(sys.argv[2])), None))' "$@"`
+	const bare = syscall.MS_REMOUNT | syscall.MS_BIND
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		r.Ctl("up").OK()
+		supervisor := fmt.Sprint(rig.Descendants(r.Status().ShimPid)[0])
+		r.Host(remount, supervisor, fmt.Sprint(bare)).OK()
+		if status := r.Status(); status.State != tool.Degraded {
+			t.Errorf("the state is %s", status.State)
+		}
+		r.Inside("true").Exits(125).Refused(spec.RealmNotActive).Says("without nosuid")
+		r.Host(remount, supervisor, fmt.Sprint(bare|syscall.MS_NOSUID|syscall.MS_NODEV)).OK()
+		r.Inside("true").OK()
 	})
 }
 
