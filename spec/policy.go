@@ -29,6 +29,8 @@ type Policy struct {
 	Protect         []string          `json:"protect"`
 	EgressAllow     []EgressEntry     `json:"egressAllow"`
 	HostPorts       []int             `json:"hostPorts"`
+	Git             []GitGrant        `json:"git"`
+	Sign            bool              `json:"sign"`
 	Mounts          []Mount           `json:"mounts"`
 	Env             map[string]string `json:"env"`
 	Rootfs          string            `json:"rootfs,omitempty"`

@@ -35,6 +35,7 @@ func (p *Policy) check() error {
 		each("protect", p.Protect, checkGlob),
 		each("egressAllow", p.EgressAllow, checkEgress),
 		each("hostPorts", p.HostPorts, checkPort),
+		each("git", p.Git, checkGit),
 		each("mounts", p.Mounts, checkMount),
 		checkEnv(p.Env),
 		p.Checkpoints.check(),

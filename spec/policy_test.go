@@ -19,7 +19,10 @@ var policies = map[string]string{
 	`{"limits":{"cpus":0.5,"required":true},"env":{"A":"b"},"hostPorts":[5432]}`:                  "",
 	`{"mounts":[{"source":"/opt/x","target":"/x","writable":true}],"protect":["Makefile"]}`:       "",
 	`{"egressAllow":[{"host":"example.com","port":443}],"workspaces":{"/a":{"mode":"advisory"}}}`: "",
+	`{"git":[{"host":"git.example.com","port":2222,"push":["agent/*"]}],"sign":true}`:             "",
 
+	`{"git":[{"host":"SECRET@example.com"}]}`:    "git[0].host",
+	`{"git":[{"host":"a.example","push":[""]}]}`: "git[0].push[0]",
 	`[]`:                                      "the top level",
 	`{"Mode":"advisory"}`:                     "Mode",
 	`{"mode":"SECRET"}`:                       "mode",
