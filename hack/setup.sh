@@ -51,6 +51,17 @@ engines() {
 	micromamba create -q -y -p "$prefix" -c conda-forge 'podman=5.8' >/dev/null
 }
 
+# keys installs the programs that hold and check the keys which tests make. The
+# tests start sshd themselves, and Debian's marker file keeps its service off.
+keys() {
+	if [ ! -x /usr/sbin/sshd ] && command -v apt-get >/dev/null; then
+		sudo=
+		[ "$(id -u)" = 0 ] || sudo=sudo
+		$sudo install -D -m 644 /dev/null /etc/ssh/sshd_not_to_be_run
+	fi
+	debian openssh-client openssh-server gpg gpg-agent libnss-wrapper
+}
+
 for_build() {
 	debian gcc libc6-dev libseccomp-dev pkg-config make
 }
@@ -61,6 +72,7 @@ for_test() {
 	# The corpus of everyday commands, and a root with no C library.
 	debian g++ gdb rustc cargo postgresql patch xz-utils busybox-static
 	command -v javac >/dev/null || debian default-jdk-headless
+	keys
 	engines
 	peers acp mcp omp
 }
