@@ -36,7 +36,7 @@ func (s *Sandbox) swapSocket(ctx context.Context, addr netip.AddrPort, c syscall
 	if addr.Addr().Unmap().Is4() {
 		family = unix.AF_INET
 	}
-	r, err := s.link.call(ctx, wire.Request{Op: wire.Socket, Arg: family})
+	r, err := s.link.call(ctx, wire.Request{Op: wire.Socket, Arg: family, Type: unix.SOCK_STREAM})
 	if err != nil {
 		return err
 	}

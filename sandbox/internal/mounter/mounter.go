@@ -24,6 +24,8 @@ type Batch struct {
 	Masks []spec.Mask
 	// Files holds new contents for files of the root, by their path.
 	Files map[string]string
+	// Binds holds, by the path of a system file, the one of Files to show there.
+	Binds map[string]string
 }
 
 // Run applies the batch that r holds. Gob, unlike JSON, keeps file
@@ -36,6 +38,11 @@ func Run(r io.Reader) error {
 	for path, content := range batch.Files {
 		if err := rewrite(path, content); err != nil {
 			return fmt.Errorf("rewrite %s: %w", path, err)
+		}
+	}
+	for target, source := range batch.Binds {
+		if err := bindFile(source, target); err != nil {
+			return fmt.Errorf("bind %q: %w", target, err)
 		}
 	}
 	for _, m := range batch.Masks {

@@ -26,3 +26,10 @@ func rewrite(path, content string) error {
 	_, err = f.WriteString(content)
 	return errors.Join(err, f.Truncate(int64(len(content))), f.Close())
 }
+
+// bindFile shows source at unsafeTarget, read-only.
+func bindFile(source, unsafeTarget string) error {
+	return on(source, func(from int, _ *unix.Statx_t) error {
+		return on(unsafeTarget, func(to int, _ *unix.Statx_t) error { return bindReadOnly(from, to) })
+	})
+}

@@ -102,7 +102,7 @@ func (s *supervisor) handle(r wire.Request) {
 		s.shutdown = r.ID
 		s.wakeReaper()
 	case wire.Socket:
-		fd, err := unix.Socket(r.Arg, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+		fd, err := unix.Socket(r.Arg, r.Type|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, r.Protocol)
 		if err != nil {
 			s.reply(wire.Reply{ID: r.ID, Errno: errnoOf(err)})
 			return

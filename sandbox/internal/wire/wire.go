@@ -42,7 +42,7 @@ const (
 	Count Op = "count"
 	// Shutdown sends SIGTERM to every process, and is answered when none is left.
 	Shutdown Op = "shutdown"
-	// Socket asks for a TCP socket in the container's network namespace.
+	// Socket asks for a socket in the container's network namespace.
 	Socket Op = "socket"
 )
 
@@ -53,6 +53,9 @@ type Request struct {
 	// Arg is the signal, the output's number or the address family.
 	Arg     int      `json:"arg,omitempty"`
 	Command *Command `json:"command,omitempty"`
+	// Type and Protocol are a Socket's.
+	Type     int `json:"type,omitempty"`
+	Protocol int `json:"protocol,omitempty"`
 }
 
 // Command holds bytes rather than strings, since JSON would replace what is
