@@ -27,6 +27,7 @@ type Policy struct {
 	CredentialDeny  []string          `json:"credentialDeny"`
 	ProtectAllow    []string          `json:"protectAllow"`
 	Protect         []string          `json:"protect"`
+	WriteGate       WriteGate         `json:"writeGate,omitempty"`
 	EgressAllow     []EgressEntry     `json:"egressAllow"`
 	HostPorts       []int             `json:"hostPorts"`
 	Git             []GitGrant        `json:"git"`
@@ -63,6 +64,7 @@ type Limits struct {
 func DefaultPolicy() Policy {
 	return Policy{
 		Mode:            Advisory,
+		WriteGate:       GateAuto,
 		Limits:          Limits{Pids: 512, MemoryBytes: 1 << 30, CPUs: 2},
 		Checkpoints:     defaultCheckpoints(),
 		ToolQueueMs:     2000,

@@ -33,6 +33,7 @@ func (p *Policy) check() error {
 		each("credentialDeny", p.CredentialDeny, checkGlob),
 		each("protectAllow", p.ProtectAllow, checkGlob),
 		each("protect", p.Protect, checkGlob),
+		p.WriteGate.check(),
 		each("egressAllow", p.EgressAllow, checkEgress),
 		each("hostPorts", p.HostPorts, checkPort),
 		each("git", p.Git, checkGit),

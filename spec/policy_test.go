@@ -26,6 +26,8 @@ var policies = map[string]string{
 	`[]`:                                      "the top level",
 	`{"Mode":"advisory"}`:                     "Mode",
 	`{"mode":"SECRET"}`:                       "mode",
+	`{"writeGate":"SECRET"}`:                  "writeGate",
+	`{"writeGate":"required"}`:                "",
 	`{"mode":null}`:                           "mode",
 	`{"shellEnabled":"SECRET"}`:               "shellEnabled",
 	`{"workspaceRoots":["/a","SECRET"]}`:      "workspaceRoots[1]",

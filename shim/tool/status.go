@@ -39,9 +39,10 @@ type Status struct {
 	PolicyChanged bool      `json:"policyChanged,omitempty"`
 	Mode          spec.Mode `json:"mode,omitempty"`
 	// Persistent says that the session outlives its attached clients.
-	Persistent bool             `json:"persistent"`
-	Clients    int              `json:"clients"`
-	Limits     spec.LimitReport `json:"limits"`
+	Persistent bool                 `json:"persistent"`
+	Clients    int                  `json:"clients"`
+	Limits     spec.LimitReport     `json:"limits"`
+	WriteGate  spec.WriteGateStatus `json:"writeGate"`
 }
 
 // The types of event.

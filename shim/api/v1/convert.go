@@ -40,6 +40,7 @@ func NewSnapshot(s tool.Status) *Snapshot {
 		SessionId: s.SessionID, RealmId: s.RealmID, ContainerId: s.ContainerID, WorkspaceRoot: text(s.WorkspaceRoot),
 		PolicyPath: text(s.PolicyPath), PolicyChanged: s.PolicyChanged, Mode: string(s.Mode), Persistent: s.Persistent, Clients: int32(s.Clients),
 		Pids: limit(s.Limits.Pids), MemoryBytes: limit(s.Limits.MemoryBytes), Cpus: limit(s.Limits.CPUs),
+		WriteGateActive: s.WriteGate.Active, WriteGateReason: text(s.WriteGate.Reason),
 	}
 }
 
@@ -56,7 +57,8 @@ func (s *Snapshot) Status() tool.Status {
 		ShimPid: int(s.ShimPid), ShimVersion: s.ShimVersion,
 		SessionID: s.SessionId, RealmID: s.RealmId, ContainerID: s.ContainerId, WorkspaceRoot: s.WorkspaceRoot,
 		PolicyPath: s.PolicyPath, PolicyChanged: s.PolicyChanged, Mode: spec.Mode(s.Mode), Persistent: s.Persistent, Clients: int(s.Clients),
-		Limits: spec.LimitReport{Pids: limit(s.Pids), MemoryBytes: limit(s.MemoryBytes), CPUs: limit(s.Cpus)},
+		Limits:    spec.LimitReport{Pids: limit(s.Pids), MemoryBytes: limit(s.MemoryBytes), CPUs: limit(s.Cpus)},
+		WriteGate: spec.WriteGateStatus{Active: s.WriteGateActive, Reason: s.WriteGateReason},
 	}
 }
 

@@ -289,8 +289,11 @@ type Snapshot struct {
 	Cpus                   *Limit                 `protobuf:"bytes,16,opt,name=cpus,proto3" json:"cpus,omitempty"`
 	// The policy file is no longer what the session read.
 	PolicyChanged bool `protobuf:"varint,17,opt,name=policy_changed,json=policyChanged,proto3" json:"policy_changed,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// Every process that can write the workspace passes the write gate; or why not.
+	WriteGateActive bool   `protobuf:"varint,18,opt,name=write_gate_active,json=writeGateActive,proto3" json:"write_gate_active,omitempty"`
+	WriteGateReason string `protobuf:"bytes,19,opt,name=write_gate_reason,json=writeGateReason,proto3" json:"write_gate_reason,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Snapshot) Reset() {
@@ -440,6 +443,20 @@ func (x *Snapshot) GetPolicyChanged() bool {
 		return x.PolicyChanged
 	}
 	return false
+}
+
+func (x *Snapshot) GetWriteGateActive() bool {
+	if x != nil {
+		return x.WriteGateActive
+	}
+	return false
+}
+
+func (x *Snapshot) GetWriteGateReason() string {
+	if x != nil {
+		return x.WriteGateReason
+	}
+	return ""
 }
 
 type Limit struct {
@@ -1284,7 +1301,7 @@ const file_shim_api_v1_realm_proto_rawDesc = "" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x1c\n" +
 	"\tretryable\x18\x03 \x01(\bR\tretryable\x12\x12\n" +
-	"\x04hint\x18\x04 \x01(\tR\x04hint\"\xc9\x04\n" +
+	"\x04hint\x18\x04 \x01(\tR\x04hint\"\xa1\x05\n" +
 	"\bSnapshot\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x129\n" +
@@ -1307,7 +1324,9 @@ const file_shim_api_v1_realm_proto_rawDesc = "" +
 	"\x04pids\x18\x0e \x01(\v2\x0f.realm.v1.LimitR\x04pids\x122\n" +
 	"\fmemory_bytes\x18\x0f \x01(\v2\x0f.realm.v1.LimitR\vmemoryBytes\x12#\n" +
 	"\x04cpus\x18\x10 \x01(\v2\x0f.realm.v1.LimitR\x04cpus\x12%\n" +
-	"\x0epolicy_changed\x18\x11 \x01(\bR\rpolicyChanged\"a\n" +
+	"\x0epolicy_changed\x18\x11 \x01(\bR\rpolicyChanged\x12*\n" +
+	"\x11write_gate_active\x18\x12 \x01(\bR\x0fwriteGateActive\x12*\n" +
+	"\x11write_gate_reason\x18\x13 \x01(\tR\x0fwriteGateReason\"a\n" +
 	"\x05Limit\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\x01R\x05value\x12\x1a\n" +
 	"\benforced\x18\x02 \x01(\bR\benforced\x12\x0e\n" +

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -19,7 +20,7 @@ const statusWait = 10 * time.Second
 
 func (a *app) statusCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "status", Short: "Show the session's state and which limits are enforced", Args: cobra.NoArgs,
+		Use: "status", Short: "Show the session's state and what is enforced", Args: cobra.NoArgs,
 		Example: "  realmctl status\n  realmctl status --json | jq .limits",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			target, err := a.options.Resolve()
@@ -78,13 +79,29 @@ func describeStatus(s tool.Status) {
 			rows = append(rows, []string{name, value + ", NOT enforced: " + limit.Detail})
 		}
 	}
-	table(rows)
+	table(append(rows, writeGateRows(s)...))
 	if s.PolicyChanged {
 		warn("notice: the policy has changed since this session read it", "run `realmctl down` to apply it")
 	}
 	if s.ShimVersion != spec.Version() {
 		warn("notice: the session runs another version than this realmctl, "+spec.Version(), "run `realmctl down` to change over")
 	}
+}
+
+func writeGateRows(s tool.Status) [][]string {
+	switch {
+	case s.WriteGate.Active:
+		return [][]string{{"write gate", "active"}}
+	case s.ContainerID == "":
+		// No command can run, so nothing is lost.
+		return nil
+	}
+	// An older shim gives no reason.
+	rows := [][]string{{"write gate", "NOT active: " + cmp.Or(s.WriteGate.Reason, "this session's shim has none")}}
+	for _, loss := range s.WriteGate.Lost() {
+		rows = append(rows, []string{"", "- " + loss})
+	}
+	return rows
 }
 
 func (a *app) psCommand() *cobra.Command {
