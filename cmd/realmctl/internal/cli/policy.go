@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -43,6 +44,8 @@ type policyVerdict struct {
 	// Refusal says why the workspace is not granted.
 	Refusal *spec.Error `json:"refusal,omitempty"`
 	Policy  spec.Policy `json:"policy"`
+	// Warnings are about rules that are valid, but unlikely to do what was meant.
+	Warnings []spec.Notice `json:"warnings,omitempty"`
 }
 
 // checkPolicy fails for a bad policy, but not for a folder that a good one leaves out.
@@ -52,6 +55,7 @@ func checkPolicy(target client.Target) (*policyVerdict, error) {
 		return nil, err
 	}
 	v := &policyVerdict{PolicyPath: file.Path, Missing: file.Missing, WorkspaceRoot: target.Workspace, Policy: file.For(target.Workspace)}
+	v.Warnings = v.Policy.StrayRules(target.Workspace, os.Getenv("HOME"))
 	reserved := spec.Reserve(target.Policy, target.StateDir)
 	if _, err = reserved.Admit(file, target.Workspace); err == nil {
 		v.Granted = true
@@ -91,4 +95,7 @@ func (v *policyVerdict) describe() {
 		rows = append(rows, []string{"host port", fmt.Sprint(port)})
 	}
 	table(rows)
+	for _, w := range v.Warnings {
+		warn("warning: "+w.Message, w.Hint)
+	}
 }
