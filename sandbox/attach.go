@@ -94,7 +94,7 @@ func (h *Hosted) attach(ctx context.Context, config Config) (_ *Sandbox, err err
 
 // environment keeps the first process's, which the image's programs need and
 // which already points at the proxy.
-func (h *Hosted) environment(config Config) (list []string) {
+func (h *Hosted) environment(config Config) []string {
 	env := maps.Clone(config.Env)
 	for _, variable := range h.record.Process.Env {
 		name, value, _ := strings.Cut(variable, "=")
@@ -109,10 +109,7 @@ func (h *Hosted) environment(config Config) (list []string) {
 	maps.Copy(env, config.Policy.Env)
 	// The policy's PATH leads to the host's toolchains, which are not here.
 	delete(env, "PATH")
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		list = append(list, name+"="+env[name])
-	}
-	return append(list, h.searchPath())
+	return append(listOf(env), h.searchPath())
 }
 
 func (h *Hosted) searchPath() string {

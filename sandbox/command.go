@@ -63,7 +63,7 @@ func (s *Sandbox) Run(ctx context.Context, c Command) (*Process, error) {
 	for _, arg := range c.Argv {
 		request.Argv = append(request.Argv, []byte(arg))
 	}
-	env, kinds := append(slices.Clip(s.env), "PWD="+c.Dir), []uint32{unix.S_IFIFO, unix.S_IFIFO}
+	env, kinds := append(slices.Clip(s.environ()), "PWD="+c.Dir), []uint32{unix.S_IFIFO, unix.S_IFIFO}
 	if t := c.Terminal; t != nil {
 		request.Terminal = &wire.Terminal{Rows: t.Rows, Columns: t.Columns}
 		if !slices.ContainsFunc(env, func(v string) bool { return strings.HasPrefix(v, "TERM=") }) {

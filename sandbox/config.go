@@ -81,9 +81,7 @@ func (c *Config) layout() (*layout, error) {
 		// A shared checkout's folders are setgid, and chmod repeats the bit.
 		AllowSetgid: c.Pin.Mode&unix.S_ISGID != 0 && !standsInForRoot(id),
 	}}
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		l.env = append(l.env, name+"="+env[name])
-	}
+	l.env = listOf(env)
 	return l, nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/opencontainers/runc/libcontainer"
@@ -25,6 +26,8 @@ type Sandbox struct {
 	env    []string
 	expect profile.Expect
 	limits *limiter
+	// changedEnv, once set, takes the place of env.
+	changedEnv atomic.Pointer[[]string]
 
 	pid        int
 	supervisor *os.Process

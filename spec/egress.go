@@ -52,7 +52,7 @@ func ParseEgressEntry(text string) (EgressEntry, error) {
 	port, portErr := strconv.ParseUint(number, 10, 16)
 	if err != nil || portErr != nil || port == 0 || !isPattern(host) {
 		return EgressEntry{}, Errorf(SchemaInvalid, "%.300q is not HOST:PORT: the host %s, and the port from 1 to 65535", text, hostRule).
-			WithHint("write it as example.com:443, '*.example.com:443' or '[2001:db8::1]:443'; for a port of this machine, use hostPorts in the policy")
+			WithHint("write it as example.com:443, '*.example.com:443' or '[2001:db8::1]:443'; for a port of this machine, use --host-port")
 	}
 	return EgressEntry{Host: foldHost(host), Port: int(port)}, nil
 }

@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -62,12 +61,7 @@ func (r Reserved) Admit(file *PolicyFile, workspace string) (Policy, error) {
 		return Policy{}, Errorf(PolicyDenied, "%s is not within any of the policy's workspaceRoots", workspace).
 			WithHint("run `realmctl init` there to add it to %s", file.Path)
 	}
-	writable := []string{workspace}
-	for _, m := range policy.Mounts {
-		if m.Writable {
-			writable = append(writable, Resolve(m.Source))
-		}
-	}
+	writable := writableIn(&policy, workspace)
 	var git []Mount
 	if policy.GitDir != "" {
 		policy.GitDir = filepath.Clean(policy.GitDir)
@@ -89,7 +83,7 @@ func (r Reserved) Admit(file *PolicyFile, workspace string) (Policy, error) {
 	}
 	policy.Mounts = slices.Clone(policy.Mounts)
 	for i, m := range policy.Mounts {
-		resolved := Mount{Source: Resolve(m.Source), Target: filepath.Clean(cmp.Or(m.Target, m.Source)), Writable: m.Writable}
+		resolved := Mount{Source: Resolve(m.Source), Target: m.Inside(), Writable: m.Writable}
 		if problem := r.checkMount(m.Source, resolved, writable); problem != "" {
 			return Policy{}, Errorf(PolicyDenied, "mounts[%d] %s", i, problem).WithHint("narrow or remove that mount in %s", file.Path)
 		}
@@ -97,6 +91,35 @@ func (r Reserved) Admit(file *PolicyFile, workspace string) (Policy, error) {
 	}
 	policy.Mounts = append(policy.Mounts, git...)
 	return policy, nil
+}
+
+func writableIn(policy *Policy, workspace string) []string {
+	writable := []string{workspace}
+	for _, m := range policy.Mounts {
+		if m.Writable {
+			writable = append(writable, Resolve(m.Source))
+		}
+	}
+	return writable
+}
+
+// CheckMounts says why a workspace's policy cannot gain these mounts. A
+// writable one can also spoil another, whose source commands could then redirect.
+func (r Reserved) CheckMounts(policy Policy, workspace string, added []Mount) error {
+	policy.Mounts = policy.Granted().Plus(Grants{Mounts: added}).Mounts
+	writable := writableIn(&policy, workspace)
+	if policy.GitDir != "" {
+		writable = append(writable, CommonGitDir(policy.GitDir))
+	}
+	if policy.Rootfs != "" {
+		policy.Mounts = append(slices.Clip(policy.Mounts), Mount{Source: policy.Rootfs, Target: "/"})
+	}
+	for _, m := range policy.Mounts {
+		if problem := r.checkMount(m.Source, Mount{Resolve(m.Source), m.Inside(), m.Writable}, writable); problem != "" {
+			return Errorf(PolicyDenied, "a mount of %s %s", m.Source, problem).WithHint("name a narrower folder, outside the workspace")
+		}
+	}
+	return nil
 }
 
 // CheckMount says why no policy can show a workspace the host's path at the

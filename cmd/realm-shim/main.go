@@ -35,6 +35,8 @@ func run(verb string, args []string) error {
 		shim.Reap(args[0])
 	case verb == "committed" && len(args) == 2:
 		return shim.CheckCommitted(args[0], args[1], os.Stdout)
+	case shim.SignsForGit(verb):
+		os.Exit(shim.SignForGit(os.Args[1:]))
 	case verb == "doctor":
 		return sandbox.Doctor(os.Stdout)
 	case verb == "--version":

@@ -7,11 +7,18 @@ import (
 )
 
 // AllowParams are the parameters of allow, which only the user can call. With
-// no targets it changes nothing.
+// no targets and no grants it changes nothing.
 type AllowParams struct {
 	// Targets are each HOST:PORT.
 	Targets []string `json:"targets,omitempty"`
 	Private bool     `json:"private,omitempty"`
+	// Grants holds any kind of grant, as the policy would.
+	Grants spec.Grants `json:"grants,omitzero"`
+	// Saved says that the caller has put them in the policy file too.
+	Saved bool `json:"saved,omitempty"`
+	// KeyEnv holds the caller's KeyVariables, to use in place of those that the
+	// session started with.
+	KeyEnv map[string]string `json:"keyEnv,omitempty"`
 }
 
 // Egress is the value of allow.
@@ -23,6 +30,9 @@ type Egress struct {
 	// Denied is what was refused and is still not granted, the latest first.
 	Denied    []Denied `json:"denied"`
 	HostPorts []int    `json:"hostPorts"`
+	// Granted lists every kind of grant.
+	Granted Granted       `json:"granted"`
+	Notices []spec.Notice `json:"notices,omitempty"`
 }
 
 // The values of "lift" in the audit line of a denial that a grant would undo.

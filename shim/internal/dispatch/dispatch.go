@@ -73,14 +73,16 @@ func New(s *session.Session) *Dispatcher {
 		"checkpoint":       define(entry{userOnly: true}, checkCheckpoint, d.checkpoint),
 		"checkpoint_calls": define(entry{userOnly: true}, nil, d.checkpointCalls),
 
-		"allow":   define(entry{userOnly: true}, nil, d.allow),
+		"allow":   define(entry{userOnly: true}, checkAllow, d.allow),
+		"revoke":  define(entry{userOnly: true}, checkRevoke, d.revoke),
+		"reload":  define(entry{userOnly: true}, checkKeyEnv, d.reload),
 		"forward": define(entry{userOnly: true}, checkForward, d.forward),
 
 		"why_path":           define(entry{userOnly: true}, checkWhyPath, d.whyPath),
 		"quarantine_list":    define(entry{userOnly: true}, nil, d.quarantineList),
 		"quarantine_restore": define(entry{userOnly: true}, nil, d.quarantineRestore),
 	}
-	d.observers = []observer{d.checkpointed, d.watchEgress, d.guardPaths}
+	d.observers = []observer{d.checkpointed, d.watchEgress, d.watchUnsigned, d.guardPaths}
 	return d
 }
 

@@ -2,9 +2,7 @@ package dispatch
 
 import (
 	"context"
-	"strings"
 
-	"realm/shim/internal/audit"
 	"realm/shim/internal/session"
 	"realm/shim/tool"
 	"realm/spec"
@@ -24,28 +22,6 @@ func (d *Dispatcher) watchEgress(_ context.Context, c *Call, how change) (func()
 		denials.Stop()
 		c.Notices = append(c.Notices, denials.Take()...)
 	}, nil
-}
-
-func (d *Dispatcher) allow(_ context.Context, c *Call, p *tool.AllowParams) (any, error) {
-	var entries []spec.EgressEntry
-	for _, target := range p.Targets {
-		entry, err := spec.ParseEgressEntry(target)
-		if err != nil {
-			return nil, err
-		}
-		entry.Private = p.Private
-		entries = append(entries, entry)
-	}
-	if len(entries) > 0 {
-		c.Detail["target"], c.Detail["private"] = audit.Text(strings.Join(p.Targets, " ")), p.Private
-	}
-	if err := d.admit(c, len(entries) > 0); err != nil {
-		return nil, err
-	}
-	if err := d.network().Allow(entries); err != nil {
-		return nil, err
-	}
-	return d.network().Egress(), nil
 }
 
 func checkForward(c *Call, p *tool.ForwardParams) error {

@@ -1,6 +1,7 @@
-// Package gituser finds the name and email that the user commits under. It
-// reads their global git config and nothing of a repository's, and runs no
-// program: the git on PATH may be a workspace's.
+// Package gituser finds the name and email that the user commits under, and
+// the key that they sign with. It reads their global git config, and of a
+// repository's only the choice of key. It runs no program: the git on PATH may
+// be a workspace's.
 package gituser
 
 import (
@@ -12,11 +13,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/go-git/gcfg"
+
+	"realm/spec"
 )
 
 const (
@@ -28,23 +32,43 @@ const (
 // User is what git calls user.name and user.email.
 type User struct{ Name, Email string }
 
+// Signing is how the user's git signs commits.
+type Signing struct {
+	// Always is commit.gpgSign, Format gpg.format, and Key user.signingKey.
+	Always      bool
+	Format, Key string
+	// The programs come only from files that no command can write.
+	GPGProgram, SSHProgram string
+}
+
+// Settings is what Realm takes from the user's git config.
+type Settings struct {
+	User
+	Signing Signing
+}
+
+// Quote returns text as a value in a git config file.
+func Quote(text string) string {
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(text) + `"`
+}
+
 // Config returns the user as the text of a git config file.
 func (u User) Config() string {
-	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
 	text := "[user]\n"
 	if u.Name != "" {
-		text += "\tname = \"" + quote(u.Name) + "\"\n"
+		text += "\tname = " + Quote(u.Name) + "\n"
 	}
 	if u.Email != "" {
-		text += "\temail = \"" + quote(u.Email) + "\"\n"
+		text += "\temail = " + Quote(u.Email) + "\n"
 	}
 	return text
 }
 
-// Find returns the user as git would see them in the repository at gitDir. With
-// an error comes what could be read in spite of it.
-func Find(getenv func(string) string, gitDir string) (User, error) {
-	r := reader{home: getenv("HOME"), gitDir: gitDir}
+// Find returns the settings as git would see them in the repository at gitDir.
+// trusts reports whether a file may name a program. With an error comes what
+// could be read in spite of it.
+func Find(getenv func(string) string, gitDir string, trusts func(file string) bool) (Settings, error) {
+	r := reader{home: getenv("HOME"), gitDir: gitDir, trusts: trusts}
 	files := []string{filepath.Join(cmp.Or(getenv("XDG_CONFIG_HOME"), r.home+"/.config"), "git/config"), r.home + "/.gitconfig"}
 	if file := getenv("GIT_CONFIG_GLOBAL"); file != "" {
 		files = []string{file}
@@ -52,34 +76,61 @@ func Find(getenv func(string) string, gitDir string) (User, error) {
 	for _, file := range files {
 		r.read(file)
 	}
-	return r.user, r.err
+	r.parse(spec.CommonGitDir(gitDir)+"/config", r.chooseKey)
+	return r.Settings, r.err
 }
 
 type reader struct {
+	Settings
 	home, gitDir string
-	user         User
+	trusts       func(file string) bool
 	files        int
 	err          error
 }
+
+// setting is one line of a config. Its name leaves out the subsection.
+type setting struct{ name, subsection, value string }
 
 func (r *reader) read(file string) {
 	if r.files++; r.files > maxIncludes {
 		return
 	}
-	err := parse(file, func(section, condition, key, value string) {
-		switch name := strings.ToLower(section + "." + key); {
-		case name == "user.name" && condition == "":
-			r.user.Name = value
-		case name == "user.email" && condition == "":
-			r.user.Email = value
-		case name == "include.path", name == "includeif.path" && r.holds(condition, file):
-			if value = r.expand(value); !filepath.IsAbs(value) {
-				value = filepath.Join(filepath.Dir(file), value)
+	r.parse(file, func(s setting) {
+		switch top := s.subsection == ""; {
+		case s.name == "user.name" && top:
+			r.Name = s.value
+		case s.name == "user.email" && top:
+			r.Email = s.value
+		case s.name == "gpg.program" && (top || s.subsection == "openpgp") && r.trusts(file):
+			r.Signing.GPGProgram = r.expand(s.value)
+		case s.name == "gpg.program" && s.subsection == "ssh" && r.trusts(file):
+			r.Signing.SSHProgram = r.expand(s.value)
+		case s.name == "include.path", s.name == "includeif.path" && r.holds(s.subsection, file):
+			if s.value = r.expand(s.value); !filepath.IsAbs(s.value) {
+				s.value = filepath.Join(filepath.Dir(file), s.value)
 			}
-			r.read(value)
+			r.read(s.value)
+		default:
+			r.chooseKey(s)
 		}
 	})
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+}
+
+func (r *reader) chooseKey(s setting) {
+	switch {
+	case s.subsection != "":
+	case s.name == "commit.gpgsign":
+		r.Signing.Always = !slices.Contains([]string{"", "false", "no", "off", "0"}, strings.ToLower(s.value))
+	case s.name == "gpg.format":
+		r.Signing.Format = s.value
+	case s.name == "user.signingkey":
+		r.Signing.Key = s.value
+	}
+}
+
+func (r *reader) parse(file string, each func(setting)) {
+	// In a linked worktree that init has not seen, .git is a file.
+	if err := parse(file, each); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
 		r.err = errors.Join(r.err, fmt.Errorf("%s: %w", file, err))
 	}
 }
@@ -113,7 +164,7 @@ func (r *reader) holds(condition, file string) bool {
 	return false
 }
 
-func parse(file string, each func(section, subsection, key, value string)) (err error) {
+func parse(file string, each func(setting)) (err error) {
 	// O_NONBLOCK keeps a FIFO from hanging the open.
 	f, err := os.OpenFile(file, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -133,8 +184,12 @@ func parse(file string, each func(section, subsection, key, value string)) (err 
 			err = fmt.Errorf("%v", cause)
 		}
 	}()
-	return gcfg.ReadWithCallback(bytes.NewReader(bytes.TrimPrefix(text, []byte("\ufeff"))), func(section, subsection, key, value string, _ bool) error {
-		each(section, subsection, key, value)
+	return gcfg.ReadWithCallback(bytes.NewReader(bytes.TrimPrefix(text, []byte("\ufeff"))), func(section, subsection, key, value string, bare bool) error {
+		// To git, a key with no "=" is true.
+		if bare {
+			value = "true"
+		}
+		each(setting{strings.ToLower(section + "." + key), subsection, value})
 		return nil
 	})
 }

@@ -39,9 +39,9 @@ func TestFindAgreesWithGit(t *testing.T) {
 				return strings.TrimSuffix(string(out), "\n")
 			}
 			git("init", repo)
-			got, err := Find(homeOnly(home), repo+"/.git")
-			if err != nil || got != c.want {
-				t.Errorf("got %q, %v; want %q", got, err, c.want)
+			got, err := Find(homeOnly(home), repo+"/.git", nil)
+			if err != nil || got.User != c.want {
+				t.Errorf("got %q, %v; want %q", got.User, err, c.want)
 			}
 			written := filepath.Join(lay(t, map[string]string{"config": got.Config()}), "config")
 			for _, config := range [][]string{{"-C", repo, "config"}, {"config", "--file", written}} {
@@ -56,9 +56,22 @@ func TestFindAgreesWithGit(t *testing.T) {
 func TestBrokenConfigKeepsWhatCameBefore(t *testing.T) {
 	for _, rest := range []string{"[oops\n", "x = \"open\n", "x = \\q\n", "[include]\npath = .gitconfig\npath = .gitconfig\n"} {
 		home := lay(t, map[string]string{".gitconfig": "[user]\nname = Ada\n" + rest})
-		if got, _ := Find(homeOnly(home), "/nowhere/.git"); got.Name != "Ada" {
-			t.Errorf("%q: got %q", rest, got)
+		if got, _ := Find(homeOnly(home), "/nowhere/.git", nil); got.Name != "Ada" {
+			t.Errorf("%q: got %q", rest, got.User)
 		}
+	}
+}
+
+func TestSigningTakesProgramsOnlyFromTrustedFiles(t *testing.T) {
+	home := lay(t, map[string]string{
+		".gitconfig":      "[commit]\ngpgSign\n[gpg]\nprogram = ~/gpg\n[user]\nsigningKey = global\n[include]\npath = app/shared\n",
+		"app/shared":      "[gpg \"ssh\"]\nprogram = planted\n",
+		"app/.git/config": "[user]\nname = Repo\nsigningKey = own\n[gpg]\nformat = ssh\nprogram = planted\n[include]\npath = more\n",
+		"app/.git/more":   "[commit]\ngpgSign = false\n",
+	})
+	got, err := Find(homeOnly(home), home+"/app/.git", func(file string) bool { return !strings.Contains(file, "/app/") })
+	if want := (Settings{Signing: Signing{Always: true, Format: "ssh", Key: "own", GPGProgram: home + "/gpg"}}); err != nil || got != want {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 

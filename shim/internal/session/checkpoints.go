@@ -38,7 +38,7 @@ func (c *Checkpoints) History() (_ *checkpoint.History, err error) {
 	policy, workspace := s.Policy(), s.Workspace()
 	if !policy.Checkpoints.Enabled {
 		return nil, spec.Errorf(spec.PolicyDenied, "the policy turns checkpoints off").
-			WithHint("set checkpoints.enabled to true, then run `realmctl down`")
+			WithHint("set checkpoints.enabled to true, then run `realmctl reload`")
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

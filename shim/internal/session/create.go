@@ -83,8 +83,9 @@ func (s *Session) bind(r Request) error {
 		return errors.Join(err, workspace.Close())
 	}
 	s.request, s.workspace, s.policy = r, workspace, policy
+	s.grants.File = policy
 	if s.guards, err = s.newGuards(); err != nil {
-		s.workspace, s.policy = nil, nil
+		s.workspace, s.policy, s.grants.File = nil, nil, nil
 		return errors.Join(err, workspace.Close(), s.Dir.RemoveRecords(s.ID))
 	}
 	return s.move(tool.Connecting, "workspace bound")

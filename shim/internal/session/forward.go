@@ -76,3 +76,40 @@ func (n *Network) dialInside(ctx context.Context, addr netip.AddrPort) (net.Conn
 	}
 	return box.Dial(ctx, addr)
 }
+
+// showHostPorts makes ports the host's ports that appear inside, and ends the
+// connections to any others.
+func (n *Network) showHostPorts(ctx context.Context, ports []int) error {
+	if slices.Contains(ports, spec.ProxyPort) {
+		return spec.Errorf(spec.PolicyDenied, "port %d is the proxy's inside", spec.ProxyPort).WithHint("move that service to another port")
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, port := range n.shownPorts() {
+		if server := n.inside[port]; server != nil && !slices.Contains(ports, port) {
+			server.Close()
+			delete(n.inside, port)
+		}
+	}
+	// Check must not see a port before it is open: its failure degrades the session.
+	shown := slices.DeleteFunc(slices.Clone(ports), func(port int) bool { return n.box != nil && n.inside[port] == nil })
+	defer func() {
+		n.grants.Lock()
+		defer n.grants.Unlock()
+		n.hostPorts = shown
+	}()
+	for _, port := range ports {
+		if slices.Contains(shown, port) {
+			continue
+		}
+		if n.outside[port] != nil {
+			return spec.Errorf(spec.PortUnavailable, "port %d inside is forwarded to this machine", port).WithHint("run `realmctl forward --stop %d` first", port)
+		}
+		listener, err := n.box.Listen(ctx, netip.AddrPortFrom(egress.Address().Addr(), uint16(port)))
+		if err != nil {
+			return spec.Errorf(spec.PortUnavailable, "host port %d cannot be shown inside: %w", port, err).WithHint("end the command that listens on that port in the sandbox")
+		}
+		n.inside[port], shown = egress.Bridge(listener, egress.DialHost, port, n.recorder("hostPort", port)), append(shown, port)
+	}
+	return nil
+}

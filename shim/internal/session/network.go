@@ -17,9 +17,6 @@ import (
 	"realm/spec/profile"
 )
 
-// maxGrants bounds what the user can add to one session.
-const maxGrants = 4096
-
 // Network is the guard of every way in and out: the proxy, the host's ports
 // inside and the sandbox's ports outside. Grants and forwards last as long as
 // the session, through a retry.
@@ -34,9 +31,11 @@ type Network struct {
 	// forwards, both by their port in the sandbox.
 	inside, outside map[int]*egress.Server
 
-	grants        sync.Mutex
-	policy, added []spec.EgressEntry
-	hostPorts     []int
+	grants    sync.Mutex
+	policy    []spec.EgressEntry
+	hostPorts []int
+	// always lists the host folders that the sandbox has whatever its mounts.
+	always []string
 }
 
 func (s *Session) newNetwork() *Network {
@@ -71,24 +70,21 @@ func (s *Session) recordEgress(d egress.Decision, count int) error {
 // Configure points commands at the proxy.
 func (n *Network) Configure(config *sandbox.Config) error {
 	policy := &config.Policy
-	shown := []string{config.Workspace, config.Home, "/usr"}
+	n.always = []string{config.Workspace, config.Home, "/usr"}
 	if policy.Rootfs != "" {
-		shown = append(shown, spec.Resolve(policy.Rootfs))
+		n.always = append(n.always, spec.Resolve(policy.Rootfs))
 	}
-	for _, m := range policy.Mounts {
-		shown = append(shown, m.Source)
-	}
-	if err := spec.CheckInjectFiles(policy.EgressAllow, shown); err != nil {
+	if err := n.Apply(policy); err != nil {
 		return err
 	}
 	if slices.Contains(policy.HostPorts, spec.ProxyPort) {
 		return spec.Errorf(spec.PolicyDenied, "hostPorts holds %d, which is the proxy's port inside", spec.ProxyPort).WithHint("move that service to another port")
 	}
-	maps.Copy(config.Env, egress.Environment(profile.Hostname))
+	maps.Copy(config.Env, n.Env())
 	maps.Copy(config.Files, egress.Files())
 	n.grants.Lock()
 	defer n.grants.Unlock()
-	n.policy, n.hostPorts = policy.EgressAllow, policy.HostPorts
+	n.hostPorts = policy.HostPorts
 	return nil
 }
 
@@ -165,51 +161,35 @@ func (n *Network) shownPorts() []int {
 func (n *Network) entries() []spec.EgressEntry {
 	n.grants.Lock()
 	defer n.grants.Unlock()
-	return slices.Concat(n.policy, n.added)
+	return n.policy
 }
 
-// Allow adds checked entries until the session ends.
-func (n *Network) Allow(entries []spec.EgressEntry) error {
+// Apply puts a policy's entries in force, all or nothing.
+func (n *Network) Apply(policy *spec.Policy) error {
+	shown := slices.Clone(n.always)
+	for _, m := range policy.Mounts {
+		shown = append(shown, m.Source)
+	}
+	if err := spec.CheckInjectFiles(policy.EgressAllow, shown); err != nil {
+		return err
+	}
 	n.grants.Lock()
 	defer n.grants.Unlock()
-	if len(n.added)+len(entries) > maxGrants {
-		return spec.Errorf(spec.LimitExceeded, "a session takes at most %d grants", maxGrants).WithHint("put them in the policy's egressAllow")
-	}
-	for _, e := range entries {
-		if !spec.GrantsEgress(slices.Concat(n.policy, n.added), e) {
-			n.added = append(n.added, e)
-		}
-	}
+	n.policy = policy.EgressAllow
 	return nil
 }
 
-// lessGranted returns policy without the entries that `allow --save` appended,
-// which need no restart to take effect.
-func (n *Network) lessGranted(policy *spec.Policy) *spec.Policy {
-	n.grants.Lock()
-	defer n.grants.Unlock()
-	read, less := len(n.policy), *policy
-	pending := func(e spec.EgressEntry) bool { return e.Inject != nil || !spec.GrantsEgress(n.added, e) }
-	if len(less.EgressAllow) > read && !slices.ContainsFunc(less.EgressAllow[read:], pending) {
-		// An empty list and a missing one differ to the caller's comparison.
-		if less.EgressAllow = less.EgressAllow[:read]; read == 0 {
-			less.EgressAllow = n.policy
-		}
-	}
-	return &less
-}
+// Env returns the variables that commands need for what Apply last took.
+func (n *Network) Env() map[string]string { return egress.Environment(profile.Hostname) }
 
-// Egress describes what is granted, and what was refused.
+// Egress describes the host ports, and what was refused.
 func (n *Network) Egress() tool.Egress {
 	refusals := n.Refusals()
 	n.grants.Lock()
 	defer n.grants.Unlock()
-	value := tool.Egress{
-		Policy: append([]spec.EgressEntry{}, n.policy...), Session: append([]spec.EgressEntry{}, n.added...),
-		Denied: []tool.Denied{}, HostPorts: append([]int{}, n.hostPorts...),
-	}
+	value := tool.Egress{Denied: []tool.Denied{}, HostPorts: append([]int{}, n.hostPorts...)}
 	for _, r := range refusals {
-		if !spec.GrantsEgress(slices.Concat(n.policy, n.added), r.Lift) {
+		if !spec.GrantsEgress(n.policy, r.Lift) {
 			value.Denied = append(value.Denied, tool.Denied{Host: r.Lift.Host, Port: r.Lift.Port, Private: r.Lift.Private, Count: r.Count, LastAt: r.Last})
 		}
 	}

@@ -78,7 +78,7 @@ func (p *Paths) Configure(config *sandbox.Config) error {
 		// An engine's container has the image's /etc, and none of the policy's mounts.
 		policy.Mounts = nil
 		config.Env["GIT_CONFIG_SYSTEM"] = spec.OwnDir + "/gitconfig"
-		config.Files[spec.OwnDir+"/gitconfig"] = gitDefaults + config.Files[gitUserFile] + "[include]\n\tpath = /etc/gitconfig\n"
+		config.Files[spec.OwnDir+"/gitconfig"] = gitDefaults + "[include]\n\tpath = " + gitUserFile + "\n\tpath = /etc/gitconfig\n"
 	}
 	keep := reflect.DeepEqual(policy, p.policy)
 	p.policy = policy

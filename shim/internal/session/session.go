@@ -8,7 +8,6 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"os"
-	"reflect"
 	"sync"
 	"time"
 
@@ -18,6 +17,7 @@ import (
 	"realm/hostfs"
 	"realm/sandbox"
 	"realm/shim/internal/audit"
+	"realm/shim/internal/grant"
 	"realm/shim/internal/machine"
 	"realm/shim/internal/statedir"
 	"realm/shim/tool"
@@ -45,6 +45,8 @@ type Session struct {
 	end   func()
 	calls sync.WaitGroup
 
+	// changing is held while the policy in force is replaced. It is taken before building.
+	changing sync.Mutex
 	// building is held while a container is made or removed, which can take
 	// seconds. It is taken before mu.
 	building sync.Mutex
@@ -55,8 +57,10 @@ type Session struct {
 	mu        sync.Mutex
 	request   Request
 	workspace *hostfs.Workspace
-	policy    *spec.Policy
-	box       *sandbox.Sandbox
+	// policy is what grants puts in force.
+	grants grant.Set
+	policy *spec.Policy
+	box    *sandbox.Sandbox
 	// containerID is empty while there is no container.
 	containerID string
 	// failure is the cause of the last entry into the error or degraded state.
@@ -96,8 +100,8 @@ func (s *Session) Workspace() *hostfs.Workspace {
 	return s.workspace
 }
 
-// Policy returns the policy in force, which only Retry replaces. It is valid
-// within a Hold, and must not be changed.
+// Policy returns the policy in force, which a grant, a reload or a retry
+// replaces. It is valid within a Hold, and must not be changed.
 func (s *Session) Policy() *spec.Policy {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -154,9 +158,12 @@ func (s *Session) Snapshot() tool.Status {
 // Status is Snapshot with a look at the policy file.
 func (s *Session) Status() tool.Status {
 	status := s.Snapshot()
-	if inForce := s.Policy(); inForce != nil {
+	s.mu.Lock()
+	read := s.grants.File
+	s.mu.Unlock()
+	if read != nil {
 		now, err := s.Request().admit(s.Dir, s.Root)
-		status.PolicyChanged = err != nil || !reflect.DeepEqual(GuardOf[*Network](s).lessGranted(now), inForce)
+		status.PolicyChanged = err != nil || len(grant.Changed(read, now)) > 0
 	}
 	return status
 }

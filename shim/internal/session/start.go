@@ -49,16 +49,19 @@ func (s *Session) Retry(ctx context.Context) error {
 }
 
 func (s *Session) reconnect() error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.state() != tool.Error {
 		return nil
 	}
-	policy, err := s.request.admit(s.Dir, s.Root)
+	policy, err := s.request.admitWith(s.Dir, s.Root, s.grants.Added.Mounts)
 	if err != nil {
 		return err
 	}
-	s.policy, s.started = policy, false
+	s.grants = s.grants.Reread(policy)
+	s.policy, s.started = s.grants.InForce(), false
 	return s.move(tool.Connecting, "retry")
 }
 
@@ -123,7 +126,9 @@ func (s *Session) build(ctx context.Context, id string, policy *spec.Policy) (*s
 		StarterPath: os.Getenv("PATH"), Umask: s.umask, Hosted: s.hosted,
 		Env: map[string]string{}, Files: map[string]string{},
 	}
-	s.introduce(&config)
+	if err := s.Dir.LabelHome(s.Root); err != nil {
+		logrus.WithError(err).Warn("cannot label the private home")
+	}
 	for _, g := range s.guards {
 		if err := g.Configure(&config); err != nil {
 			return nil, err

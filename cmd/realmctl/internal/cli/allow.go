@@ -3,11 +3,11 @@ package cli
 import (
 	"context"
 	"fmt"
-	"strings"
+	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
-	"realm/cmd/realmctl/internal/policyfile"
 	"realm/shim/client"
 	"realm/shim/tool"
 	"realm/spec"
@@ -16,43 +16,58 @@ import (
 // allowance is what allow reports.
 type allowance struct {
 	Allowed []spec.EgressEntry `json:"allowed"`
+	// Grants has every kind, the hosts included.
+	Grants spec.Grants `json:"grants"`
 	// SavedTo is the policy file, with --save.
-	SavedTo string `json:"savedTo,omitempty"`
+	SavedTo    string        `json:"savedTo,omitempty"`
+	SigningKey string        `json:"signingKey,omitempty"`
+	Notices    []spec.Notice `json:"notices,omitempty"`
 }
 
 func (a *app) allowCommand() *cobra.Command {
-	var save, private, denied bool
+	var denied bool
+	var f grantFlags
 	c := &cobra.Command{
-		Use: "allow [HOST:PORT...]", Short: "Let commands reach a host",
-		Long: "Lets commands reach a host from now until the session ends, or with --save for good. With no host, lists what is allowed.",
+		Use: "allow [HOST:PORT...]", Short: "Let commands reach a host, a port or a folder, push, or sign",
+		Long: "Grants something at once, to running commands too, until the session ends or with --save for good. With nothing to grant, lists what is granted.",
 		Example: `  realmctl allow packages.example.com:443
   realmctl allow --save '*.example.com:443'
+  realmctl allow --packages
+  realmctl allow --host-port 5432 --mount ~/datasets
+  realmctl allow --git git.example.com --push 'agent/*' --sign
   realmctl allow --denied`,
 		RunE: func(c *cobra.Command, args []string) error {
-			switch {
-			case denied && (len(args) > 0 || private):
-				return usageError("--denied takes no HOST:PORT and no --private")
+			if err := f.checkUsage(args); err != nil {
+				return err
+			}
+			switch named := f.names(args); {
+			case denied && (named || f.private):
+				return usageError("--denied takes nothing to allow, and no --private")
 			case denied:
-				return a.offerDenied(c.Context(), save)
-			case len(args) == 0 && (save || private):
-				return usageError("name a HOST:PORT to allow")
-			case len(args) == 0:
+				return a.offerDenied(c.Context(), f.save)
+			case !named && (f.save || f.private):
+				return usageError("name a HOST:PORT, or something else to allow")
+			case !named:
 				return a.listAllowed(c.Context())
 			}
-			var entries []spec.EgressEntry
-			for _, arg := range args {
-				entry, err := spec.ParseEgressEntry(arg)
-				if err != nil {
-					return err
-				}
-				entry.Private = private
-				entries = append(entries, entry)
+			grants, err := f.parse(args)
+			if err == nil {
+				err = checkSources(grants.Mounts)
 			}
-			return a.allow(c.Context(), entries, save)
+			var notices []spec.Notice
+			if err == nil && f.packages {
+				grants, notices, err = a.withPackages(c.Context(), grants, f.private)
+			}
+			if err != nil {
+				return err
+			}
+			return a.grant(c.Context(), grants, f.save, notices)
 		},
 	}
-	c.Flags().BoolVar(&save, "save", false, "also write it to the policy")
-	c.Flags().BoolVar(&private, "private", false, "let the name resolve to a private or loopback address")
+	f.register(c, "also write it to the policy")
+	c.Flags().BoolVar(&f.private, "private", false, "let the name resolve to a private or loopback address")
+	c.Flags().BoolVar(&f.writable, "writable", false, "let commands write to the --mount")
+	c.Flags().StringArrayVar(&f.push, "push", nil, "limit --git to HTTPS, and its pushes to refs that match this `glob`")
 	c.Flags().BoolVar(&denied, "denied", false, "list what was refused lately, and on a terminal offer to allow each")
 	return c
 }
@@ -70,117 +85,74 @@ func (a *app) callLive(ctx context.Context, name string, params, value any) (liv
 	return true, err
 }
 
-func (a *app) allow(ctx context.Context, entries []spec.EgressEntry, save bool) (err error) {
-	result, lasting := allowance{Allowed: entries}, "until the session ends; --save keeps it"
-	if save {
-		if result.SavedTo, err = a.saveEgress(ctx, entries); err != nil {
-			return err
-		}
-		lasting = "and saved it in " + result.SavedTo
-	}
-	for _, e := range entries {
-		params := tool.AllowParams{Targets: []string{e.Endpoint().String()}, Private: e.Private}
-		if save {
-			_, err = a.callLive(ctx, "allow", params, nil)
-		} else {
-			err = a.call(ctx, "allow", params, nil)
-		}
-		if err != nil {
-			return err
-		}
-		if e.Host == "127.0.0.1" || e.Host == "::1" {
-			warn("notice: inside, "+e.Host+" is the sandbox's own loopback, which programs reach without the proxy",
-				fmt.Sprintf("to show this machine's port inside, add %d to hostPorts in the policy", e.Port))
-		}
-	}
-	return a.report(result, func() {
-		for _, e := range entries {
-			say("allowed %s %s", e.Endpoint(), lasting)
-		}
-	})
+func (a *app) allow(ctx context.Context, entries []spec.EgressEntry, save bool) error {
+	return a.grant(ctx, spec.Grants{EgressAllow: entries}, save, nil)
 }
 
-// saveEgress writes to the policy that the session runs under, if there is one.
-func (a *app) saveEgress(ctx context.Context, entries []spec.EgressEntry) (path string, err error) {
-	target, err := a.options.Resolve()
-	if err != nil {
-		return "", err
-	}
-	status := tool.Status{PolicyPath: target.Policy}
-	if a.options.Policy == "" {
-		if _, err := a.callLive(ctx, "status", nil, &status); err != nil {
-			return "", err
-		}
-	}
-	return status.PolicyPath, policyfile.Edit(status.PolicyPath, func(doc *policyfile.Object, file *spec.PolicyFile) error {
-		// A policy with no roots would take from run the folder that it has now.
-		if file.Missing {
-			return spec.Errorf(spec.PolicyDenied, "there is no policy at %s to save to", file.Path).WithHint("run `realmctl init` first")
-		}
-		have := file.For(target.Workspace).EgressAllow
-		return policyfile.Where(doc, file, target.Workspace, "egressAllow", func(o *policyfile.Object) error {
-			for _, e := range entries {
-				if spec.GrantsEgress(have, e) {
-					continue
-				}
-				if err := o.Append("egressAllow", e); err != nil {
-					return err
-				}
-				have = append(have, e)
-			}
-			return nil
+func (a *app) grant(ctx context.Context, grants spec.Grants, save bool, notices []spec.Notice) (err error) {
+	result, lasting := allowance{Allowed: append([]spec.EgressEntry{}, grants.EgressAllow...), Grants: grants}, "until the session ends; --save keeps it"
+	var state tool.Egress
+	if params := allowParams(grants, save); save {
+		result.SavedTo, err = a.saveGrants(ctx, func(have spec.Grants) (spec.Grants, error) { return have.Plus(grants), nil }, func() error {
+			_, err := a.callLive(ctx, "allow", params, &state)
+			return err
 		})
-	})
-}
-
-// egress returns what the session allows, or with none what the next one will.
-func (a *app) egress(ctx context.Context) (tool.Egress, error) {
-	value := tool.Egress{Policy: []spec.EgressEntry{}, Session: []spec.EgressEntry{}, Denied: []tool.Denied{}, HostPorts: []int{}}
-	if live, err := a.callLive(ctx, "allow", nil, &value); live {
-		return value, err
+		lasting = "and saved it in " + result.SavedTo
+	} else {
+		err = a.call(ctx, "allow", params, &state)
 	}
-	target, err := a.options.Resolve()
-	if err != nil {
-		return value, err
-	}
-	file, err := spec.LoadPolicy(target.Policy)
-	if err != nil {
-		return value, err
-	}
-	policy := file.For(target.Workspace)
-	value.Policy, value.HostPorts = append(value.Policy, policy.EgressAllow...), append(value.HostPorts, policy.HostPorts...)
-	value.Denied, err = deniedLately(ctx, target, value.Policy)
-	return value, err
-}
-
-func (a *app) listAllowed(ctx context.Context) error {
-	value, err := a.egress(ctx)
 	if err != nil {
 		return err
 	}
-	return a.report(value, func() {
-		rows := [][]string{{"HOST:PORT", "FROM", "OPTIONS"}}
-		for _, e := range value.Policy {
-			rows = append(rows, []string{e.Endpoint().String(), "policy", entryOptions(e)})
+	result.Notices = slices.Concat(notices, state.Notices)
+	if grants.Sign {
+		result.SigningKey = state.Granted.SigningKey
+	}
+	for _, e := range grants.EgressAllow {
+		if e.Host == "127.0.0.1" || e.Host == "::1" {
+			result.Notices = append(result.Notices, spec.Notice{
+				Kind: "egress", Message: "inside, " + e.Host + " is the sandbox's own loopback, which programs reach without the proxy",
+				Hint: fmt.Sprintf("to show this machine's port inside, run `realmctl allow --host-port %d`", e.Port),
+			})
 		}
-		for _, e := range value.Session {
-			rows = append(rows, []string{e.Endpoint().String(), "session", entryOptions(e)})
+	}
+	defer showNotices(result.Notices)
+	return a.report(result, func() {
+		for _, row := range describeGrants(grants, result.SigningKey) {
+			say("allowed %s %s", row.phrase(), lasting)
 		}
-		if len(rows) == 1 {
-			say("no host is allowed")
-			return
+		if slices.ContainsFunc(grants.Git, func(g spec.GitGrant) bool { return len(g.Push) > 0 }) {
+			say("deletions are refused and ssh gets no key, but a ref that matches can still be rewound by a force push")
 		}
-		table(rows)
 	})
 }
 
-func entryOptions(e spec.EgressEntry) string {
-	var options []string
-	if e.Private {
-		options = append(options, "private")
+// allowParams names plain hosts as every version of the shim takes them.
+func allowParams(grants spec.Grants, save bool) tool.AllowParams {
+	params := tool.AllowParams{Saved: save}
+	if grants.Sign || len(grants.Git) > 0 {
+		params.KeyEnv = keyEnv()
 	}
-	if e.Inject != nil {
-		options = append(options, "injects "+e.Inject.Header)
+	for _, e := range grants.EgressAllow {
+		if params.Private = grants.EgressAllow[0].Private; e.Private != params.Private {
+			params.Targets, params.Grants = nil, grants
+			return params
+		}
+		params.Targets = append(params.Targets, e.Endpoint().String())
 	}
-	return strings.Join(options, ", ")
+	grants.EgressAllow = nil
+	params.Grants = grants
+	return params
+}
+
+// keyEnv lets the session use this terminal's agent. An editor that started it
+// may have had none.
+func keyEnv() map[string]string {
+	env := map[string]string{}
+	for _, name := range tool.KeyVariables() {
+		if value := os.Getenv(name); value != "" {
+			env[name] = value
+		}
+	}
+	return env
 }

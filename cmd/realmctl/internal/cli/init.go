@@ -99,6 +99,6 @@ func (g *grant) describe() {
 		g.Tools.describe()
 	}
 	if !g.Created && (g.GitDir != "" || g.Tools != nil) {
-		say("a live session keeps its mounts until `realmctl down`")
+		say("a live session keeps its mounts until `realmctl reload`")
 	}
 }

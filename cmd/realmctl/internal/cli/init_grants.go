@@ -117,13 +117,5 @@ func (g *grant) recordGitDir(doc *policyfile.Object, file *spec.PolicyFile) erro
 	if g.GitDir == recorded {
 		return nil
 	}
-	key := g.WorkspaceRoot
-	for _, path := range slices.Backward(slices.Sorted(maps.Keys(file.Workspaces))) {
-		if spec.Resolve(path) == g.WorkspaceRoot {
-			key = path
-		}
-	}
-	return doc.Within("workspaces", func(all *policyfile.Object) error {
-		return all.Within(key, func(entry *policyfile.Object) error { return entry.Set("gitDir", g.GitDir) })
-	})
+	return policyfile.Entry(doc, file, g.WorkspaceRoot, func(entry *policyfile.Object) error { return entry.Set("gitDir", g.GitDir) })
 }

@@ -56,6 +56,12 @@ func checkPolicy(target client.Target) (*policyVerdict, error) {
 	}
 	v := &policyVerdict{PolicyPath: file.Path, Missing: file.Missing, WorkspaceRoot: target.Workspace, Policy: file.For(target.Workspace)}
 	v.Warnings = v.Policy.StrayRules(target.Workspace, os.Getenv("HOME"))
+	if left := file.Base.Granted().Minus(v.Policy.Granted()).Mounts; len(left) > 0 {
+		v.Warnings = append(v.Warnings, spec.Notice{
+			Kind: "mounts", Message: fmt.Sprintf("this workspace's own mounts replace the top-level ones, and leave out %s (%d in all)", left[0].Source, len(left)),
+			Hint: "if that is not meant, add them to its list; `realmctl allow --save --mount PATH` keeps what a workspace inherits",
+		})
+	}
 	reserved := spec.Reserve(target.Policy, target.StateDir)
 	if _, err = reserved.Admit(file, target.Workspace); err == nil {
 		v.Granted = true
@@ -93,6 +99,12 @@ func (v *policyVerdict) describe() {
 	}
 	for _, port := range p.HostPorts {
 		rows = append(rows, []string{"host port", fmt.Sprint(port)})
+	}
+	for _, g := range p.Git {
+		rows = append(rows, []string{"git", strings.TrimSpace(g.String() + " " + gitOptions(g))})
+	}
+	if p.Sign {
+		rows = append(rows, []string{"sign", "commits, with your key"})
 	}
 	table(rows)
 	for _, w := range v.Warnings {

@@ -98,8 +98,10 @@ func (a *app) root() *cobra.Command {
 		a.editCommand(),
 		a.removeCommand(),
 	)
-	group(groupNetwork, "Network",
+	group(groupNetwork, "Network and grants",
 		a.allowCommand(),
+		a.revokeCommand(),
+		a.reloadCommand(),
 		a.forwardCommand(),
 	)
 	group(groupChanges, "Changes",

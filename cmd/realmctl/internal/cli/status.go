@@ -81,7 +81,7 @@ func describeStatus(s tool.Status) {
 	}
 	table(append(rows, writeGateRows(s)...))
 	if s.PolicyChanged {
-		warn("notice: the policy has changed since this session read it", "run `realmctl down` to apply it")
+		warn("notice: the policy has changed since this session read it", "run `realmctl reload` to apply it")
 	}
 	if s.ShimVersion != spec.Version() {
 		warn("notice: the session runs another version than this realmctl, "+spec.Version(), "run `realmctl down` to change over")

@@ -59,16 +59,18 @@ func judgeLoopback(state tool.Egress, to spec.Endpoint) egressVerdict {
 	}
 	if entry, ok := spec.MatchEgress(slices.Concat(state.Policy, state.Session), to); ok {
 		return egressVerdict{Allowed: true, Entry: &entry, Reason: "only through the proxy, which programs skip for this address",
-			Hint: fmt.Sprintf("to show this machine's port inside, add %d to hostPorts in the policy", to.Port)}
+			Hint: fmt.Sprintf("to show this machine's port inside, run `realmctl allow --host-port %d`", to.Port)}
 	}
 	return egressVerdict{Reason: "inside, this is the sandbox's own loopback, not this machine's",
-		Hint: fmt.Sprintf("add %d to hostPorts in the policy to show this machine's port inside, or run `realmctl forward %[1]d` for the other way", to.Port)}
+		Hint: fmt.Sprintf("run `realmctl allow --host-port %d`, or add it to hostPorts, to show this machine's port inside; run `realmctl forward %[1]d` for the other way", to.Port)}
 }
 
 func judgeEgress(state tool.Egress, to spec.Endpoint) egressVerdict {
 	lift := spec.EgressEntry{Host: to.Host, Port: to.Port}
 	entry, ok := spec.MatchPlainEgress(slices.Concat(state.Policy, state.Session), to)
-	if !ok {
+	if !ok && grantsGit(state.Granted, to) {
+		return egressVerdict{Allowed: true, Reason: "a git grant leads there"}
+	} else if !ok {
 		return egressVerdict{Reason: "no entry of egressAllow matches", Hint: "run `" + lift.AllowLine() + "`, with --save to keep it"}
 	}
 	v := egressVerdict{Allowed: true, Entry: &entry, Reason: fmt.Sprintf("this session's grant of %s matches", entry.Endpoint())}

@@ -28,7 +28,7 @@ func (o *Object) Get(key string, v any) error {
 
 // Set replaces key's value, or adds it at the end.
 func (o *Object) Set(key string, v any) error {
-	value, err := json.Marshal(v, json.Deterministic(true))
+	value, err := json.Marshal(v, json.Deterministic(true), json.OmitZeroStructFields(true))
 	if err == nil {
 		o.put(key, value)
 	}
@@ -43,6 +43,12 @@ func (o *Object) put(key string, value jsontext.Value) {
 		o.keys = append(o.keys, key)
 	}
 	o.values[key] = value
+}
+
+// Delete removes key, if it is there.
+func (o *Object) Delete(key string) {
+	o.keys = slices.DeleteFunc(o.keys, func(k string) bool { return k == key })
+	delete(o.values, key)
 }
 
 // Keys returns the keys in order.

@@ -6,8 +6,10 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -68,6 +70,18 @@ func Where(doc *Object, file *spec.PolicyFile, workspace, key string, change fun
 		}
 	}
 	return change(doc)
+}
+
+// Entry runs change on a workspace's entry in workspaces, which is made if need be.
+func Entry(doc *Object, file *spec.PolicyFile, workspace string, change func(*Object) error) error {
+	key := workspace
+	// Of several spellings, the first is the one that counts.
+	for _, path := range slices.Backward(slices.Sorted(maps.Keys(file.Workspaces))) {
+		if spec.Resolve(path) == workspace {
+			key = path
+		}
+	}
+	return doc.Within("workspaces", func(all *Object) error { return all.Within(key, change) })
 }
 
 func read(path string) (*Object, *spec.PolicyFile, error) {

@@ -20,10 +20,30 @@ import (
 
 // Runner is the user's environment, and what is not to be trusted in it.
 type Runner struct {
-	// Env overrides the shim's own variables.
+	// Env overrides this program's own variables.
 	Env map[string]string
 	// Writable lists the folders that commands can write, free of links.
 	Writable []string
+}
+
+// For returns the runner for a workspace under a policy.
+func For(workspace string, policy *spec.Policy) Runner {
+	r := Runner{Writable: []string{workspace}}
+	for _, m := range policy.Mounts {
+		if m.Writable {
+			r.Writable = append(r.Writable, spec.Resolve(m.Source))
+		}
+	}
+	if policy.GitDir != "" {
+		r.Writable = append(r.Writable, spec.CommonGitDir(policy.GitDir))
+	}
+	return r
+}
+
+// Has reports whether Run would find a program.
+func (r Runner) Has(name string) bool {
+	_, err := r.find(name)
+	return err == nil
 }
 
 // Getenv returns one of the user's variables.
@@ -43,7 +63,7 @@ func (r Runner) Trusts(path string) bool {
 // with the last line of its stderr.
 func (r Runner) Run(ctx context.Context, argv []string, stdin []byte, extraEnv ...string) ([]byte, error) {
 	name := argv[0]
-	program, err := r.find(name, append(r.trustedIn("PATH"), "/usr/bin"))
+	program, err := r.find(name)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +99,8 @@ func (r Runner) trustedIn(list string) []string {
 	return slices.DeleteFunc(filepath.SplitList(r.Getenv(list)), func(dir string) bool { return !r.Trusts(dir) })
 }
 
-func (r Runner) find(name string, dirs []string) (string, error) {
+func (r Runner) find(name string) (string, error) {
+	dirs := r.trustedIn("PATH")
 	if strings.Contains(name, "/") {
 		dirs = []string{""}
 	}

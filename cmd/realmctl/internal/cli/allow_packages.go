@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"realm/cmd/realmctl/internal/registry"
+	"realm/internal/outside"
+	"realm/spec"
+)
+
+// withPackages adds the registries of the user's package managers to grants.
+func (a *app) withPackages(ctx context.Context, grants spec.Grants, private bool) (spec.Grants, []spec.Notice, error) {
+	target, err := a.policyInUse(ctx)
+	if err != nil {
+		return grants, nil, err
+	}
+	file, err := spec.LoadPolicy(target.Policy)
+	if err != nil {
+		return grants, nil, err
+	}
+	state, err := a.egress(ctx)
+	if err != nil {
+		return grants, nil, err
+	}
+	policy := file.For(target.Workspace)
+	policy.Mounts = slices.Concat(policy.Mounts, inForce(state.Granted).Mounts, grants.Mounts)
+	found, notices := registry.Find(ctx, outside.For(target.Workspace, &policy))
+	if len(found.EgressAllow)+len(found.HostPorts) == 0 {
+		showNotices(notices)
+		return grants, nil, spec.Errorf(spec.NotFound, "no package manager on your PATH names a registry").
+			WithHint("run the install inside, then see what it was refused with `realmctl allow --denied`")
+	}
+	for i := range found.EgressAllow {
+		found.EgressAllow[i].Private = found.EgressAllow[i].Private || private
+	}
+	// What the user has written in the policy stands.
+	maps.DeleteFunc(found.Env, func(name, value string) bool { return policy.Env[name] != "" && policy.Env[name] != value })
+	return grants.Plus(found), notices, nil
+}
