@@ -6,6 +6,7 @@ package gitdir
 import (
 	"crypto/sha1"
 	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"io"
 	"os"
@@ -19,8 +20,32 @@ type Folder interface {
 	List(name string) []string
 }
 
+// IsGitDir reports whether a folder is a git folder, given its name and a test
+// for its entries. One that has lost its HEAD still serves its linked worktrees.
+func IsGitDir(name string, has func(entry string) bool) bool {
+	if name == ".git" {
+		return true
+	}
+	head := has("HEAD")
+	return head && has("commondir") || has("objects") && has("refs") && (head || has("worktrees"))
+}
+
 // ID is an object's hash, as raw bytes: SHA-1 or SHA-256, by its length.
 type ID string
+
+var hashSizes = []int{sha1.Size, sha256.Size}
+
+// String returns the hash as git prints it.
+func (id ID) String() string { return hex.EncodeToString([]byte(id)) }
+
+// parseID returns "" unless text is a whole hash.
+func parseID(text string) ID {
+	raw, err := hex.DecodeString(text)
+	if err != nil || len(raw) != sha1.Size && len(raw) != sha256.Size {
+		return ""
+	}
+	return ID(raw)
+}
 
 // Read returns a file of at most limit bytes.
 func Read(dir Folder, name string, limit int64) ([]byte, error) {

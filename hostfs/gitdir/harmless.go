@@ -7,7 +7,7 @@ import (
 
 // harmless lists the settings that make git run nothing, and read or write
 // nowhere else. "*" stands for any subsection.
-var harmless = map[string]string{
+var harmless = newKeySet(map[string]string{
 	"core": "repositoryformatversion filemode bare logallrefupdates ignorecase precomposeunicode symlinks autocrlf eol safecrlf " +
 		"sparsecheckout sparsecheckoutcone quotepath abbrev whitespace longpaths compression commitgraph untrackedcache",
 	"extensions":  "objectformat refstorage worktreeconfig partialclone relativeworktrees",
@@ -34,19 +34,42 @@ var harmless = map[string]string{
 	"maintenance": "auto",
 	"receive":     "denycurrentbranch denynonfastforwards",
 	"lfs":         "repositoryformatversion",
+})
+
+// keySet holds "section.name", and "section.*.name" for any subsection. The name
+// "*" stands for any.
+type keySet map[string]bool
+
+func newKeySet(names map[string]string) keySet {
+	set := keySet{}
+	for section, list := range names {
+		for name := range strings.FieldsSeq(list) {
+			set[section+"."+name] = true
+		}
+	}
+	return set
 }
 
-// Harmless reports whether the host's git may be left to obey the setting.
-func (s Setting) Harmless() bool {
+func (set keySet) has(s Setting) bool {
 	section := s.Section
 	if s.Subsection != "" {
 		section += ".*"
 	}
-	// Wherever git takes a remote, "NAME::" picks a program, and ext:: any command.
-	if section != "user" && s.Name != "description" {
-		if before, _, found := strings.Cut(s.Value, "::"); found && !strings.ContainsAny(before, "[/") {
-			return false
-		}
-	}
-	return slices.Contains(strings.Fields(harmless[section]), s.Name)
+	return set[section+"."+s.Name] || set[section+".*"]
+}
+
+// Harmless reports whether the host's git may be left to obey the setting.
+func (s Setting) Harmless() bool {
+	return harmless.has(s) && (s.Section == "user" || s.Name == "description" || plainURL(s.Value))
+}
+
+func plainURL(url string) bool {
+	before, _, found := strings.Cut(url, "::")
+	return !found || strings.ContainsAny(before, "[/")
+}
+
+func plainAlias(string) bool { return false }
+
+func isBool(value string) bool {
+	return slices.Contains([]string{"true", "false", "yes", "no", "on", "off", "1", "0", ""}, strings.ToLower(value))
 }

@@ -1,107 +1,121 @@
 package gitdir
 
 import (
+	"bufio"
 	"bytes"
-	"crypto/sha1"
+	"compress/zlib"
 	"encoding/binary"
-	"encoding/hex"
-	"errors"
 	"io"
 	"os"
+	"strconv"
 	"strings"
-
-	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/format/idxfile"
-	"github.com/go-git/go-git/v5/plumbing/format/objfile"
-	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 )
 
 // Limits on what a forged object store can cost. Only commits, tags and trees are read.
 const (
-	maxObjectBytes    = 4 << 20
-	maxPackIndexBytes = 256 << 20
-	maxPacks          = 256
+	maxObjectBytes = 4 << 20
+	maxPacks       = 1024
 	// maxDeltas is the longest chain that git makes.
 	maxDeltas = 4095
-	// maxWork is the bytes that may be inflated or patched for one question.
-	maxWork = 256 << 20
+	// maxWork is the bytes that may be read, inflated or patched for one question.
+	maxWork = 512 << 20
+	// maxBaseBytes bounds the cache of objects that deltas build on.
+	maxBaseBytes = 32 << 20
 )
 
-var errObject = errors.New("no such object within the limits")
-
-// objects reads a store that uses SHA-1.
+// objects reads a repository's own store, and none that it borrows from.
 type objects struct {
-	dir   Folder
-	packs []pack
-	work  int64
+	dir       Folder
+	packs     []pack
+	work      int
+	bases     map[packPlace]object
+	baseBytes int
+	buffer    *bufio.Reader
+	inflater  io.Reader
 }
 
 type pack struct {
-	index   *idxfile.MemoryIndex
-	file    *os.File
-	scanner *packfile.Scanner
+	*packIndex
+	data *os.File
+}
+
+type packPlace struct {
+	data   *os.File
+	offset int
+}
+
+// object has no kind if it could not be read.
+type object struct {
+	kind    string
+	content []byte
 }
 
 func openObjects(dir Folder) *objects {
-	o := &objects{dir: dir}
-	room := int64(maxPackIndexBytes)
+	o := &objects{dir: dir, bases: map[packPlace]object{}, buffer: bufio.NewReaderSize(nil, 1024)}
 	for _, name := range dir.List("objects/pack") {
-		stem, ok := strings.CutSuffix("objects/pack/"+name, ".idx")
-		if !ok || len(o.packs) == maxPacks {
-			continue
-		}
-		if index := readPackIndex(dir, stem+".idx", &room); index != nil {
-			if f, err := dir.Open(stem + ".pack"); err == nil {
-				o.packs = append(o.packs, pack{index, f, packfile.NewScanner(f)})
-			}
+		if stem, ok := strings.CutSuffix("objects/pack/"+name, ".idx"); ok && len(o.packs) < maxPacks {
+			o.addPack(stem)
 		}
 	}
 	return o
 }
 
-func readPackIndex(dir Folder, name string, room *int64) *idxfile.MemoryIndex {
-	f, err := dir.Open(name)
+func (o *objects) addPack(stem string) {
+	f, err := o.dir.Open(stem + ".idx")
 	if err != nil {
-		return nil
+		return
 	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil || info.Size() > *room {
-		return nil
+	if index, err := openPackIndex(f); err == nil {
+		if data, err := o.dir.Open(stem + ".pack"); err == nil {
+			o.packs = append(o.packs, pack{index, data})
+			return
+		}
 	}
-	*room -= info.Size()
-	// Given a file, the decoder checks the counts in it against its size.
-	index := idxfile.NewMemoryIndex()
-	if idxfile.NewDecoder(f).Decode(index) != nil {
-		return nil
-	}
-	return index
+	f.Close()
 }
 
 func (o *objects) close() {
 	for _, p := range o.packs {
 		p.file.Close()
+		p.data.Close()
 	}
 }
 
-// read returns an object, or no kind if it is missing or not what id says.
-func (o *objects) read(id ID) (kind string, content []byte) {
-	if len(id) != sha1.Size || o.work >= maxWork {
-		return "", nil
-	}
-	t, content, err := o.loose(id)
-	for i := 0; err != nil && i < len(o.packs); i++ {
-		if offset, missing := o.packs[i].index.FindOffset(plumbing.Hash([]byte(id))); missing == nil {
-			t, content, err = o.packed(o.packs[i], offset, maxDeltas)
+func looseName(id ID) string { return "objects/" + id[:1].String() + "/" + id[1:].String() }
+
+// has reports whether the store claims to hold an object.
+func (o *objects) has(id ID) bool {
+	for _, p := range o.packs {
+		if _, found := p.find(id); found {
+			return true
 		}
 	}
-	if err != nil || hashObject(t.String(), content, len(id)) != id {
-		return "", nil
+	f, err := o.dir.Open(looseName(id))
+	if err == nil {
+		f.Close()
 	}
-	return t.String(), content
+	return err == nil
 }
 
-func (o *objects) afford(size int64) bool {
+// read returns an object only if it is what id says.
+func (o *objects) read(id ID) object {
+	if id == "" || !o.afford(64*len(o.packs)) {
+		return object{}
+	}
+	for _, p := range o.packs {
+		if offset, found := p.find(id); found {
+			if got := o.packed(p, offset, maxDeltas); hashObject(got.kind, got.content, len(id)) == id {
+				return got
+			}
+		}
+	}
+	if got := o.loose(id); hashObject(got.kind, got.content, len(id)) == id {
+		return got
+	}
+	return object{}
+}
+
+func (o *objects) afford(size int) bool {
 	if size < 0 || size > maxObjectBytes {
 		return false
 	}
@@ -110,54 +124,105 @@ func (o *objects) afford(size int64) bool {
 	return o.work <= maxWork
 }
 
-func (o *objects) loose(id ID) (plumbing.ObjectType, []byte, error) {
-	name := hex.EncodeToString([]byte(id))
-	f, err := o.dir.Open("objects/" + name[:2] + "/" + name[2:])
-	if err != nil {
-		return 0, nil, err
+// inflate returns at most size bytes of the stream at offset.
+func (o *objects) inflate(f *os.File, offset, size int) []byte {
+	// A stream can be any length and yield nothing.
+	limit := 2*size + 1024
+	o.buffer.Reset(io.NewSectionReader(f, int64(offset), int64(limit)))
+	var err error
+	if o.inflater == nil {
+		o.inflater, err = zlib.NewReader(o.buffer)
+	} else {
+		err = o.inflater.(zlib.Resetter).Reset(o.buffer, nil)
 	}
-	defer f.Close()
-	r, err := objfile.NewReader(io.LimitReader(f, maxObjectBytes/16))
-	if err != nil {
-		return 0, nil, err
-	}
-	defer r.Close()
-	t, size, err := r.Header()
-	if err != nil {
-		// The search for the header's end may have inflated the whole file.
-		o.work = maxWork
-	}
-	if !o.afford(size) {
-		return 0, nil, errObject
+	if err != nil || !o.afford(size) {
+		return nil
 	}
 	content := make([]byte, size)
-	_, err = io.ReadFull(r, content)
-	return t, content, err
+	n, _ := io.ReadFull(o.inflater, content)
+	return content[:n]
 }
 
-func (o *objects) packed(p pack, offset int64, deltas int) (plumbing.ObjectType, []byte, error) {
-	header, err := p.scanner.SeekObjectHeader(offset)
-	if err != nil || deltas < 0 || !o.afford(header.Length) {
-		return 0, nil, errObject
+func (o *objects) loose(id ID) object {
+	f, err := o.dir.Open(looseName(id))
+	if err != nil {
+		return object{}
 	}
-	var body bytes.Buffer
-	if _, _, err := p.scanner.NextObject(&body); err != nil || !header.Type.IsDelta() {
-		return header.Type, body.Bytes(), err
+	defer f.Close()
+	header, _, _ := bytes.Cut(o.inflate(f, 0, 32), []byte{0})
+	kind, digits, _ := strings.Cut(string(header), " ")
+	size, err := strconv.ParseUint(digits, 10, 31)
+	if err != nil {
+		return object{}
 	}
-	// A delta starts with the sizes of its base and of its result.
-	_, n := binary.Uvarint(body.Bytes())
-	if size, m := binary.Uvarint(body.Bytes()[max(n, 0):]); n <= 0 || m <= 0 || !o.afford(int64(size)) {
-		return 0, nil, errObject
+	_, content, _ := bytes.Cut(o.inflate(f, 0, len(header)+1+int(size)), []byte{0})
+	return object{kind, content}
+}
+
+func (o *objects) packed(p pack, offset, deltas int) (got object) {
+	const offsetDelta, hashDelta = 6, 7
+	if base, ok := o.bases[packPlace{p.data, offset}]; ok {
+		return base
 	}
-	if offset = header.OffsetReference; header.Type == plumbing.REFDeltaObject {
-		if offset, err = p.index.FindOffset(header.Reference); err != nil {
-			return 0, nil, err
+	header := readAt(p.data, offset, 64)
+	// The type takes three bits out of the first byte of the size.
+	packed, n := binary.Uvarint(header)
+	if n <= 0 || deltas < 0 {
+		return object{}
+	}
+	kind, size, c := packed>>4&7, int(packed>>7<<4|packed&15), cursor{rest: header[n:]}
+	base := 0
+	switch kind {
+	case offsetDelta:
+		base = offset - c.varint()
+	case hashDelta:
+		base, _ = p.find(ID(c.take(p.hashSize)))
+	}
+	got.content = o.inflate(p.data, offset+len(header)-len(c.rest), size)
+	switch {
+	case got.content == nil:
+		return object{}
+	case kind < offsetDelta:
+		got.kind = [...]string{1: "commit", 2: "tree", 3: "blob", 4: "tag", 5: ""}[kind]
+	default:
+		got = o.patch(o.packed(p, base, deltas-1), got.content)
+	}
+	if o.baseBytes += len(got.content) + 128; o.baseBytes > maxBaseBytes {
+		clear(o.bases)
+		o.baseBytes = 0
+	}
+	o.bases[packPlace{p.data, offset}] = got
+	return got
+}
+
+// patch applies a delta: two sizes, then orders to copy from base or to insert.
+func (o *objects) patch(base object, delta []byte) object {
+	_, n := binary.Uvarint(delta)
+	size, m := binary.Uvarint(delta[max(n, 0):])
+	if base.kind == "" || n <= 0 || m <= 0 || !o.afford(int(size)) {
+		return object{}
+	}
+	content := make([]byte, 0, size)
+	for c := (cursor{rest: delta[n+m:]}); len(c.rest) > 0; {
+		order, from := c.number(1), &c
+		length := order
+		if order&0x80 != 0 {
+			// Each of seven bits says that a byte follows: four of offset, three of length.
+			fields := 0
+			for i := range 7 {
+				if order>>i&1 != 0 {
+					fields |= c.number(1) << (8 * i)
+				}
+			}
+			from = &cursor{rest: base.content}
+			from.take(int(uint32(fields)))
+			if length = fields >> 32; length == 0 {
+				length = 1 << 16
+			}
+		}
+		if content = append(content, from.take(length)...); from.bad || len(content) > int(size) {
+			return object{}
 		}
 	}
-	t, base, err := o.packed(p, offset, deltas-1)
-	if err != nil {
-		return 0, nil, err
-	}
-	content, err := packfile.PatchDelta(base, body.Bytes())
-	return t, content, err
+	return object{base.kind, content}
 }
