@@ -28,18 +28,21 @@ type cgroupPlan struct {
 	why string
 }
 
+// planCgroup decides before the launch, from what the host allows. A launch that
+// then fails is never tried again with less.
 func planCgroup(id string, want spec.Limits) cgroupPlan {
 	root, v2 := os.Geteuid() == 0, cgroups.IsCgroup2UnifiedMode()
 	switch {
 	case root && v2 && systemd.IsRunningSystemd():
 		// A cgroup with processes cannot hand controllers down, so the
 		// container cannot nest below the caller's.
-		return withControllers(cgroupPlan{path: "system.slice:realm:" + id, systemd: true}, want, "/")
+		plan := withControllers(cgroupPlan{path: "system.slice:realm:" + id, systemd: true}, want, "/")
+		return probeSystemd(plan, "/", "unix:path=/run/systemd/private;unix:path=/run/dbus/system_bus_socket")
 	case root && v2:
-		return withControllers(cgroupPlan{path: "realm-" + id}, want, "/")
+		return probeFiles(withControllers(cgroupPlan{path: "realm-" + id}, want, "/"))
 	case root:
 		// A relative path nests below the caller's cgroup, whose limits then hold too.
-		return cgroupPlan{path: "realm-" + id, limits: want, why: "the host has no such cgroup controller"}
+		return probeFiles(cgroupPlan{path: "realm-" + id, limits: want, why: "the host has no such cgroup controller"})
 	case !v2:
 		return cgroupPlan{why: "an ordinary user gets no cgroup on a cgroup v1 host"}
 	case !systemd.IsRunningSystemd():
@@ -50,16 +53,17 @@ func planCgroup(id string, want spec.Limits) cgroupPlan {
 	if os.Getenv("XDG_RUNTIME_DIR") == "" {
 		_ = os.Setenv("XDG_RUNTIME_DIR", fmt.Sprintf("/run/user/%d", uid))
 	}
-	if _, err := systemd.DetectUserDbusSessionBusAddress(); err != nil {
+	bus, err := systemd.DetectUserDbusSessionBusAddress()
+	if err != nil {
 		return cgroupPlan{why: "this user has no systemd session bus"}
 	}
-	plan := cgroupPlan{path: "user.slice:realm:" + id, systemd: true}
-	return withControllers(plan, want, fmt.Sprintf("/user.slice/user-%d.slice/user@%d.service", uid, uid))
+	parent := fmt.Sprintf("/user.slice/user-%d.slice/user@%d.service", uid, uid)
+	return probeSystemd(withControllers(cgroupPlan{path: "user.slice:realm:" + id, systemd: true}, want, parent), parent, bus)
 }
 
 // withControllers keeps the limits whose controller the parent cgroup has.
 func withControllers(plan cgroupPlan, want spec.Limits, parent string) cgroupPlan {
-	list, _ := os.ReadFile(filepath.Join("/sys/fs/cgroup", parent, "cgroup.controllers"))
+	list, _ := os.ReadFile(filepath.Join(cgroupRoot, parent, "cgroup.controllers"))
 	have := strings.Fields(string(list))
 	if slices.Contains(have, "pids") {
 		plan.limits.Pids = want.Pids
