@@ -96,7 +96,7 @@ func BenchmarkIdleSession(b *testing.B) {
 	r.Inside("true").OK()
 	time.Sleep(2 * time.Second)
 	measure := func() (kib int, cpu time.Duration) {
-		for _, pid := range r.Processes() {
+		for _, pid := range r.AllProcesses() {
 			kib, cpu = kib+rig.MemoryKiB(b, pid, "Pss"), cpu+cpuTime(pid)
 		}
 		return kib, cpu
@@ -104,7 +104,7 @@ func BenchmarkIdleSession(b *testing.B) {
 	_, before := measure()
 	time.Sleep(20 * time.Second)
 	kib, after := measure()
-	fmt.Printf("\n== an idle session, shim and supervisor\n   %.1f MiB proportional memory; %v of CPU in 20 s\n", float64(kib)/1024, after-before)
+	fmt.Printf("\n== an idle session, shim, supervisor and mounter\n   %.1f MiB proportional memory; %v of CPU in 20 s\n", float64(kib)/1024, after-before)
 }
 
 func BenchmarkManySessions(b *testing.B) {

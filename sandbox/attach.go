@@ -3,7 +3,6 @@ package sandbox
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -81,7 +80,7 @@ func (h *Hosted) attach(ctx context.Context, config Config) (_ *Sandbox, err err
 	if err := s.Probe(ctx); err != nil {
 		return nil, s.explain(err)
 	}
-	if s.mounts, err = os.Open(fmt.Sprintf("/proc/%d/ns/mnt", s.pid)); err != nil {
+	if err := s.openMounter(); err != nil {
 		return nil, err
 	}
 	state, err := h.container.State()

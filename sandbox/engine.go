@@ -53,11 +53,11 @@ func Confirm(container *libcontainer.Container, masks []spec.Mask, want profile.
 		return err
 	}
 	proc := fmt.Sprintf("/proc/%d", state.InitProcessPid)
-	s := &Sandbox{}
-	if s.mounts, err = os.Open(proc + "/ns/mnt"); err != nil {
+	s := &Sandbox{pid: state.InitProcessPid}
+	if err := s.openMounter(); err != nil {
 		return err
 	}
-	defer s.mounts.Close()
+	defer s.mounter.Close()
 	if err := s.Mask(masks); err != nil {
 		return err
 	}

@@ -1,20 +1,31 @@
 package sandbox
 
 import (
-	"bytes"
-	"encoding/gob"
 	"fmt"
-	"os"
-	"os/exec"
 	"slices"
+	"time"
 
 	"realm/sandbox/internal/mounter"
 	"realm/spec"
 )
 
+// mounterDelay is how long a session lasts before its mounter is started
+// unasked. A short one is spared the process, and in a long one the first mask
+// does not wait for it.
+const mounterDelay = 250 * time.Millisecond
+
+// openMounter readies the container for masks.
+func (s *Sandbox) openMounter() (err error) {
+	if s.mounter, err = mounter.NewClient(s.pid); err != nil {
+		return err
+	}
+	// If this fails, the first mask tries again and reports why.
+	time.AfterFunc(mounterDelay, func() { _ = s.mounter.Apply(mounter.Batch{}) })
+	return nil
+}
+
 // Mask applies masks to the live container, in order. Applying one twice
-// changes nothing, and one whose path does not exist is passed over. Each call
-// starts a process, so callers batch.
+// changes nothing, and one whose path does not exist is passed over.
 func (s *Sandbox) Mask(masks []spec.Mask) error { return s.Update(masks, nil) }
 
 // Update is Mask that also gives new contents to some of Config.Files, which
@@ -26,26 +37,20 @@ func (s *Sandbox) Update(masks []spec.Mask, files map[string]string) error {
 		}
 		files = nil
 	}
-	if len(masks)+len(files) == 0 {
-		return nil
-	}
 	masks = slices.Clone(masks)
 	for i := range masks {
 		masks[i].Path = s.inside(masks[i].Path)
 	}
-	var batch bytes.Buffer
-	if err := gob.NewEncoder(&batch).Encode(mounter.Batch{Masks: masks, Files: files}); err != nil {
-		return err
+	return s.mount(mounter.Batch{Masks: masks, Files: files})
+}
+
+// mount hands the mounter a batch whose paths are the container's.
+func (s *Sandbox) mount(batch mounter.Batch) error {
+	if len(batch.Masks)+len(batch.Files)+len(batch.Binds) == 0 {
+		return nil
 	}
-	child := &exec.Cmd{
-		Path:       "/proc/self/exe",
-		Args:       []string{"realm-shim", "mask"},
-		Env:        []string{"GOMAXPROCS=1"},
-		Stdin:      &batch,
-		ExtraFiles: []*os.File{s.mounts},
-	}
-	if said, err := child.CombinedOutput(); err != nil {
-		return fmt.Errorf("apply masks: %w: %s", err, bytes.TrimSpace(said))
+	if err := s.mounter.Apply(batch); err != nil {
+		return fmt.Errorf("apply masks: %w", err)
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/opencontainers/runc/libcontainer"
 
+	"realm/sandbox/internal/mounter"
 	"realm/sandbox/internal/wire"
 	"realm/spec"
 	"realm/spec/profile"
@@ -33,15 +34,12 @@ type Sandbox struct {
 	supervisor *os.Process
 	link       *link
 	stderr     *os.File
-	// mounts is the container's mount namespace, for the mounter to join.
-	mounts *os.File
+	mounter    *mounter.Client
 
 	// lost is set before done is closed.
 	done chan struct{}
 	lost error
 }
-
-var errLaunch = errors.New("cannot create the container")
 
 // Start creates a container and verifies it. On an error, which is a
 // *spec.Error, nothing of the container is left.
@@ -56,13 +54,7 @@ func Start(ctx context.Context, config Config) (*Sandbox, error) {
 	if err != nil {
 		return nil, spec.Classify(err, spec.SandboxStartFailed)
 	}
-	plan := planCgroup(config.ID, config.Policy.Limits)
-	s, err := start(ctx, config, l, plan)
-	// libcontainer's errors have no types. A host that refuses cgroups, as an
-	// outer container does, still gets a sandbox whose status says so.
-	if err != nil && plan.path != "" && errors.Is(err, errLaunch) && strings.Contains(err.Error(), "cgroup") {
-		s, err = start(ctx, config, l, cgroupPlan{why: err.Error()})
-	}
+	s, err := start(ctx, config, l, planCgroup(config.ID, config.Policy.Limits))
 	switch {
 	case err == nil:
 		return s, nil
@@ -88,7 +80,7 @@ func start(ctx context.Context, config Config, l *layout, plan cgroupPlan) (_ *S
 	}()
 	cgroupPaths, err := s.launch(l, plan)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errLaunch, err)
+		return nil, fmt.Errorf("cannot create the container: %w", err)
 	}
 	if err := s.Probe(ctx); err != nil {
 		return nil, s.explain(err)
@@ -96,7 +88,7 @@ func start(ctx context.Context, config Config, l *layout, plan cgroupPlan) (_ *S
 	if err := s.verifyGitMounts(); err != nil {
 		return nil, err
 	}
-	if s.mounts, err = os.Open(fmt.Sprintf("/proc/%d/ns/mnt", s.pid)); err != nil {
+	if err := s.openMounter(); err != nil {
 		return nil, err
 	}
 	s.limits = measureLimits(s.pid, cgroupPaths, config.Policy.Limits, plan.why)
@@ -181,10 +173,11 @@ func (s *Sandbox) Stop(grace time.Duration) {
 // Destroy kills the container and removes what it left. It can be repeated.
 func (s *Sandbox) Destroy() error {
 	s.Stop(0)
-	for _, f := range []*os.File{s.stderr, s.mounts} {
-		if f != nil {
-			f.Close()
-		}
+	if s.mounter != nil {
+		s.mounter.Close()
+	}
+	if s.stderr != nil {
+		s.stderr.Close()
 	}
 	return Reap(s.config.Dir)
 }

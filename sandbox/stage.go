@@ -34,7 +34,7 @@ func Stage(name string) func() error {
 		runtime.UnlockOSThread()
 		return supervisor.Run
 	case "mask":
-		return func() error { return mounter.Run(os.Stdin) }
+		return func() error { return mounter.Serve(os.Stdin) }
 	}
 	return nil
 }

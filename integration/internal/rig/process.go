@@ -57,12 +57,26 @@ func Descendants(pid int) []int {
 	for i := 0; i < len(found); i++ {
 		found = append(found, children[strconv.Itoa(found[i])]...)
 	}
+	// Pids wrap around, so their order does not put a mounter after its supervisor.
+	if len(found) > 2 && IsMounter(found[1]) {
+		found[1], found[2] = found[2], found[1]
+	}
 	return found[1:]
 }
 
-// Processes lists the rig's shims, and every process of their containers,
-// which it knows by the workspace in their mounts.
-func (r *Rig) Processes() []int {
+// IsMounter reports whether pid is a shim's mounter.
+func IsMounter(pid int) bool {
+	cmdline, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	return string(cmdline) == "realm-shim\x00mask\x00"
+}
+
+// Processes lists the rig's shims, and every process of their containers. It
+// leaves out the mounters, which start when they will.
+func (r *Rig) Processes() []int { return slices.DeleteFunc(r.AllProcesses(), IsMounter) }
+
+// AllProcesses is Processes with the mounters. It knows a container's processes
+// by the workspace in their mounts.
+func (r *Rig) AllProcesses() []int {
 	return slices.DeleteFunc(pids(), func(pid int) bool {
 		cmdline, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
 		if strings.Contains(string(cmdline), "realm-shim\x00serve\x00"+r.Base) {
@@ -89,7 +103,7 @@ func Cgroups(part string) []string {
 // sockets, locks and records.
 func (r *Rig) Leftovers() []string {
 	found := Cgroups(r.Target().Key())
-	for _, pid := range r.Processes() {
+	for _, pid := range r.AllProcesses() {
 		cmdline, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
 		found = append(found, fmt.Sprintf("process %d %q", pid, cmdline))
 	}
@@ -126,14 +140,14 @@ func MemoryKiB(t testing.TB, pid int, name string) (size int) {
 	return size
 }
 
-// FirstChild returns pid's oldest child, or 0. It is quick enough to catch a
+// FirstChild returns pid's oldest child but a mounter, or 0. It is quick enough to catch a
 // process in mid-step.
 func FirstChild(pid int) (oldest int) {
 	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
 	for _, list := range lists {
 		data, _ := os.ReadFile(list)
 		for field := range strings.FieldsSeq(string(data)) {
-			if child, _ := strconv.Atoi(field); oldest == 0 || child < oldest {
+			if child, _ := strconv.Atoi(field); (oldest == 0 || child < oldest) && !IsMounter(child) {
 				oldest = child
 			}
 		}

@@ -1,6 +1,6 @@
-// Package mounter changes a live container's mounts. It runs as a short-lived
-// child of the shim that joins the mount namespace but not the pid namespace,
-// so the workload cannot see or signal it and seccomp can deny mount outright.
+// Package mounter changes a live container's mounts. It runs as a resident child
+// of the shim that joins the mount namespace but not the pid namespace, so the
+// workload cannot see or signal it and seccomp can deny mount outright.
 // It trusts the shim, and no name in the container.
 package mounter
 
@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
@@ -19,7 +20,7 @@ import (
 	"realm/spec/profile"
 )
 
-// Batch is one run's work.
+// Batch is one request's work.
 type Batch struct {
 	Masks []spec.Mask
 	// Files holds new contents for files of the root, by their path.
@@ -28,13 +29,42 @@ type Batch struct {
 	Binds map[string]string
 }
 
-// Run applies the batch that r holds. Gob, unlike JSON, keeps file
-// names that are not UTF-8.
-func Run(r io.Reader) error {
-	var batch Batch
-	if err := gob.NewDecoder(r).Decode(&batch); err != nil {
-		return err
+// answer is the reply to a batch.
+type answer struct{ Failure string }
+
+func (a answer) err() error {
+	if a.Failure == "" {
+		return nil
 	}
+	return errors.New(a.Failure)
+}
+
+// Serve applies the batches that the shim sends, and exits when the shim has
+// gone, even in the middle of one. Gob, unlike JSON, keeps file names that are
+// not UTF-8.
+func Serve(shim io.ReadWriter) error {
+	batches := make(chan Batch)
+	go func() {
+		for from := gob.NewDecoder(shim); ; {
+			var batch Batch
+			if from.Decode(&batch) != nil {
+				os.Exit(0)
+			}
+			batches <- batch
+		}
+	}()
+	for to := gob.NewEncoder(shim); ; {
+		var a answer
+		if err := (<-batches).apply(); err != nil {
+			a.Failure = err.Error()
+		}
+		if err := to.Encode(a); err != nil {
+			return err
+		}
+	}
+}
+
+func (batch Batch) apply() error {
 	for path, content := range batch.Files {
 		if err := rewrite(path, content); err != nil {
 			return fmt.Errorf("rewrite %s: %w", path, err)
@@ -166,6 +196,8 @@ func lift(unsafePath string) error {
 	if err := on(filepath.Dir(unsafePath), func(fd int, _ *unix.Statx_t) error { return unix.Fchdir(fd) }); err != nil {
 		return err
 	}
+	// Staying would keep the folder's mount in use.
+	defer unix.Chdir("/") //nolint:errcheck // Nothing else here is relative.
 	for {
 		err := unix.Unmount(filepath.Base(unsafePath), unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
 		if errors.Is(err, unix.EINVAL) {

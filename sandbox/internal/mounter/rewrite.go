@@ -9,12 +9,13 @@ import (
 )
 
 // rewrite changes a file of the read-only root, through a writable view that
-// is attached nowhere and ends with this process.
+// is attached nowhere and ends with its descriptor.
 func rewrite(path, content string) error {
 	view, err := unix.OpenTree(unix.AT_FDCWD, filepath.Dir(path), unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_SYMLINK_NOFOLLOW)
 	if err != nil {
 		return err
 	}
+	defer unix.Close(view)
 	if err := unix.MountSetattr(view, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY}); err != nil {
 		return err
 	}
