@@ -37,6 +37,8 @@ func run(verb string, args []string) error {
 		return shim.CheckCommitted(args[0], args[1], os.Stdout)
 	case shim.SignsForGit(verb):
 		os.Exit(shim.SignForGit(os.Args[1:]))
+	case verb == "watches" && len(args) == 2:
+		return shim.CheckWatches(args[0], args[1], os.Stdout)
 	case verb == "doctor":
 		return sandbox.Doctor(os.Stdout)
 	case verb == "--version":

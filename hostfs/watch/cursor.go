@@ -9,7 +9,7 @@ import (
 
 // maxPaths is how many changes a cursor keeps before it says that anything may
 // have changed.
-const maxPaths = 200_000
+const maxPaths = 65_536
 
 // Changes is what happened in a tree between two looks. Paths are relative to
 // the root and sorted. One that is listed may be unchanged; one that has
@@ -24,10 +24,13 @@ type Changes struct {
 	Found []string
 	// Closed are the folders below Trees that could not be listed.
 	Closed map[string]error
+	// Created says that a name may have been made, even one that Only dropped.
+	// It may be a new hard link to any file.
+	Created bool
 }
 
 // Empty reports whether nothing has changed.
-func (c *Changes) Empty() bool { return len(c.Paths)+len(c.Trees) == 0 }
+func (c *Changes) Empty() bool { return len(c.Paths)+len(c.Trees) == 0 && !c.Created }
 
 // Filter chooses entries during a scan. It is called from many goroutines,
 // with the watcher locked.
@@ -40,10 +43,14 @@ type Cursor struct {
 	wake                chan<- struct{}
 	paths, trees, found map[string]bool
 	closed              map[string]error
+	only                func(dir, name string, isDir bool) bool
+	// due says that the reader is to be woken once the watcher has caught up.
+	created, due bool
 }
 
 // Cursor returns a new reader. filter may be nil, and so may wake, which gets
-// a value if it has room whenever there is something to take.
+// a value, if it has room, after an event or a scan that found something. What
+// has no watch wakes nobody: poll from time to time unless the watcher is Complete.
 func (t *Tree) Cursor(filter Filter, wake chan<- struct{}) *Cursor {
 	c := &Cursor{tree: t, filter: filter, wake: wake}
 	c.reset()
@@ -51,6 +58,17 @@ func (t *Tree) Cursor(filter Filter, wake chan<- struct{}) *Cursor {
 	defer t.watcher.mu.Unlock()
 	t.cursors = append(t.cursors, c)
 	c.everything()
+	t.first = t.first || filter != nil
+	return c
+}
+
+// Only keeps events out of Paths, and from waking the reader, unless wanted
+// chooses their name; a name that is made still sets Created and wakes. wanted
+// is called with the watcher locked, and must not keep name, whose bytes are reused.
+func (c *Cursor) Only(wanted func(dir, name string, isDir bool) bool) *Cursor {
+	c.tree.watcher.mu.Lock()
+	defer c.tree.watcher.mu.Unlock()
+	c.only = wanted
 	return c
 }
 
@@ -72,13 +90,14 @@ func (c *Cursor) Next() Changes {
 func (c *Cursor) Take() Changes {
 	c.tree.watcher.mu.Lock()
 	defer c.tree.watcher.mu.Unlock()
-	if len(c.paths)+len(c.trees) == 0 {
-		return Changes{}
+	created := c.created
+	if c.created = false; len(c.paths)+len(c.trees) == 0 {
+		return Changes{Created: created}
 	}
 	defer c.reset()
 	return Changes{
 		Paths: slices.Sorted(maps.Keys(c.paths)), Trees: slices.Sorted(maps.Keys(c.trees)),
-		Found: slices.Sorted(maps.Keys(c.found)), Closed: c.closed,
+		Found: slices.Sorted(maps.Keys(c.found)), Closed: c.closed, Created: created,
 	}
 }
 
@@ -97,8 +116,16 @@ func (c *Cursor) add(set map[string]bool, path string) {
 	if len(set) >= maxPaths {
 		clear(set)
 		c.everything()
+		c.due = true
 	}
 	set[path] = true
+}
+
+func (c *Cursor) notify() {
+	if !c.due {
+		return
+	}
+	c.due = false
 	select {
 	case c.wake <- struct{}{}:
 	default:
@@ -106,10 +133,10 @@ func (c *Cursor) add(set map[string]bool, path string) {
 }
 
 // sift notes what the cursor wants of a folder. mu guards it among the threads of a scan.
-func (c *Cursor) sift(f *Folder, mu *sync.Mutex) {
+func (c *Cursor) sift(f *Folder, mu *sync.Mutex, wake bool) {
 	if f.Err != nil {
 		mu.Lock()
-		c.closed[f.Path] = f.Err
+		c.closed[f.Path], c.due = f.Err, c.due || wake
 		mu.Unlock()
 	}
 	if c.filter == nil {
@@ -119,7 +146,7 @@ func (c *Cursor) sift(f *Folder, mu *sync.Mutex) {
 		if c.filter(f.Path, e) {
 			mu.Lock()
 			// A copy, or the name would keep its whole listing in memory.
-			c.found[strings.Clone(Join(f.Path, e.Name))] = true
+			c.found[strings.Clone(Join(f.Path, e.Name))], c.due = true, c.due || wake
 			mu.Unlock()
 		}
 	}

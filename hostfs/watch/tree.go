@@ -17,14 +17,22 @@ type Tree struct {
 	// remote says that changes can come from where inotify does not see them.
 	remote  bool
 	cursors []*Cursor
-	// stale holds the folders to scan next, and unwatched those to scan at every Poll.
-	stale, unwatched map[string]bool
+	// folders holds the path of each watch.
+	folders map[int32]string
+	// stale holds the folders to scan next, and polled those to scan at every Poll.
+	stale, polled map[string]bool
+	// unwatched may be nil. What it names is listed only while first is set.
+	unwatched func(path string) bool
+	first     bool
 }
 
 // Add makes a tree of the folder root, a descriptor that must stay open until
 // the tree is removed. skip may be nil. The first Poll scans it.
 func (w *Watcher) Add(root int, skip func(path string) bool) *Tree {
-	t := &Tree{watcher: w, root: root, skip: skip, remote: isRemote(root), stale: map[string]bool{}, unwatched: map[string]bool{".": true}}
+	t := &Tree{
+		watcher: w, root: root, skip: skip, remote: isRemote(root), first: true,
+		folders: map[int32]string{}, stale: map[string]bool{}, polled: map[string]bool{".": true},
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.trees = append(w.trees, t)
@@ -50,19 +58,65 @@ func (t *Tree) Remove() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.trees = slices.DeleteFunc(w.trees, func(other *Tree) bool { return other == t })
-	for wd, places := range w.watches {
-		if w.watches[wd] = slices.DeleteFunc(places, func(p place) bool { return p.tree == t }); len(w.watches[wd]) == 0 {
-			delete(w.watches, wd)
-			_, _ = unix.InotifyRmWatch(w.fd, uint32(wd))
+	t.release(func(string) bool { return true })
+}
+
+// Unwatched names folders that, with all below them, get no watch and are
+// listed only for a cursor's first look. No change in them is reported. which
+// is called like a Filter, and may be nil. The tree is stale afterwards.
+func (t *Tree) Unwatched(which func(path string) bool) {
+	t.watcher.mu.Lock()
+	defer t.watcher.mu.Unlock()
+	t.unwatched, t.stale["."] = which, true
+	t.release(t.inUnwatched)
+	maps.DeleteFunc(t.polled, func(path string, _ bool) bool { return t.inUnwatched(path) })
+}
+
+func (t *Tree) inUnwatched(path string) bool {
+	for ; t.unwatched != nil && path != "" && path != "."; path = path[:max(0, strings.LastIndexByte(path, '/'))] {
+		if t.unwatched(path) {
+			return true
+		}
+	}
+	return false
+}
+
+// release gives up the watches of some folders, unless another tree has them too.
+func (t *Tree) release(which func(path string) bool) {
+	w := t.watcher
+	for wd, path := range t.folders {
+		if !which(path) {
+			continue
+		}
+		delete(t.folders, wd)
+		if w.kernel != nil && !slices.ContainsFunc(w.trees, func(other *Tree) bool { return other.folders[wd] != "" }) {
+			w.kernel.remove(wd)
 		}
 	}
 }
 
-func (t *Tree) event(path string, mask uint32) {
-	for _, c := range t.cursors {
-		c.add(c.paths, path)
+// event takes a name that must be copied to be kept.
+func (t *Tree) event(dir, name string, mask uint32) {
+	isDir := mask&unix.IN_ISDIR != 0
+	var path string
+	join := func() string {
+		if path == "" && dir == "." {
+			path = strings.Clone(name)
+		} else if path == "" {
+			path = dir + "/" + name
+		}
+		return path
 	}
-	if mask&unix.IN_ISDIR == 0 || t.skip != nil && t.skip(path) {
+	for _, c := range t.cursors {
+		if mask&(unix.IN_CREATE|unix.IN_MOVED_TO) != 0 {
+			c.created, c.due = true, true
+		}
+		if c.only == nil || name == "." || c.only(dir, name, isDir) {
+			c.add(c.paths, join())
+			c.due = true
+		}
+	}
+	if !isDir || t.skip != nil && t.skip(join()) || t.inUnwatched(join()) {
 		return
 	}
 	if mask&unix.IN_ATTRIB != 0 {
@@ -76,45 +130,88 @@ func (t *Tree) event(path string, mask uint32) {
 	t.stale[path] = true
 }
 
-// scan lists the stale folders. Each is watched before it is listed, so what
-// the listing misses comes as an event.
-func (t *Tree) scan() {
+// scan lists the stale folders and, for a poll, those without a watch.
+func (t *Tree) scan(poll bool) {
+	// What a poll finds where there is no watch must not wake the reader, who
+	// would poll again, and find it again.
+	wake := len(t.stale) > 0
+	if poll && len(t.polled) > 0 {
+		maps.Copy(t.stale, t.polled)
+		clear(t.polled)
+		for _, c := range t.cursors {
+			c.created = true
+		}
+	}
 	if len(t.stale) == 0 {
 		return
 	}
 	var tops []string
-	for _, path := range slices.Sorted(maps.Keys(t.stale)) {
+	for path := range t.stale {
 		if !below(t.stale, path) {
 			tops = append(tops, path)
 		}
 	}
-	clear(t.stale)
+	slices.Sort(tops)
+	// A cleared map would keep the room that a burst took.
+	t.stale = map[string]bool{}
 	for _, c := range t.cursors {
 		for _, path := range tops {
 			c.add(c.trees, path)
 		}
 	}
+	t.walk(tops, t.first && slices.Contains(tops, "."), wake)
+}
+
+// walk watches each folder before it lists it, so what the listing misses comes
+// as an event.
+func (t *Tree) walk(tops []string, first, wake bool) {
+	t.first = t.first && !first
 	var mu sync.Mutex
+	// has tells whether path is or lies below a folder in a set that mu guards.
+	has := func(set map[string]bool, path string) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		return set[path] || below(set, path)
+	}
+	put := func(set map[string]bool, path string) {
+		mu.Lock()
+		defer mu.Unlock()
+		set[path] = true
+	}
+	unwatched := map[string]bool{}
 	Walker{
-		Skip: t.skip,
-		opened: func(path string, fd int) {
-			mu.Lock()
-			hopeless := below(t.unwatched, path)
-			mu.Unlock()
-			if !hopeless && (t.remote || !t.watcher.watch(place{t, path}, fd)) {
-				mu.Lock()
-				t.unwatched[path] = true
-				mu.Unlock()
+		Skip: func(path string) bool {
+			switch {
+			case t.skip != nil && t.skip(path):
+				return true
+			case t.unwatched == nil || !t.unwatched(path):
+				return false
+			case first && !has(unwatched, path):
+				put(unwatched, path)
 			}
+			return !first
+		},
+		opened: func(path string, fd int) {
+			if has(unwatched, path) || has(t.polled, path) {
+				return
+			}
+			if kernel := t.watcher.kernel; kernel != nil && !t.remote {
+				if wd, ok := kernel.add(fd); ok {
+					// A copy: at the top, path is part of a whole listing.
+					mu.Lock()
+					t.folders[wd] = strings.Clone(path)
+					mu.Unlock()
+					return
+				}
+			}
+			put(t.polled, strings.Clone(path))
 		},
 		Visit: func(f *Folder) {
 			for _, c := range t.cursors {
-				c.sift(f, &mu)
+				c.sift(f, &mu, wake)
 			}
-			if f.Err != nil {
-				mu.Lock()
-				t.unwatched[f.Path] = true
-				mu.Unlock()
+			if f.Err != nil && !has(unwatched, f.Path) {
+				put(t.polled, f.Path)
 			}
 		},
 	}.Walk(t.root, tops...)

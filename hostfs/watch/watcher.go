@@ -11,21 +11,20 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
 const (
-	events = unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVED_FROM | unix.IN_MOVED_TO |
-		unix.IN_MODIFY | unix.IN_CLOSE_WRITE | unix.IN_ATTRIB | unix.IN_ONLYDIR
-	// pace lets events gather between reads in the background.
-	pace = 20 * time.Millisecond
+	// After a quiet time, promptReads reads in the background are made at once:
+	// enough for every step of an editor's save. In a burst, events then gather
+	// for pace between reads.
+	promptReads = 16
+	pace        = 10 * time.Millisecond
 	// maxReads of the buffer hold more than the kernel's default queue. A
 	// writer that keeps ahead of them must not hold up the reader for ever.
 	maxReads = 128
@@ -36,63 +35,54 @@ const (
 type Watcher struct {
 	// mu guards the watcher with its trees and cursors, and is held during scans.
 	mu sync.Mutex
-	// file is nil, and fd -1, if the user has no inotify instance left.
-	file   *os.File
-	fd     int
+	// kernel is nil once closed, or if the user has no inotify instance left.
+	kernel *inotify
 	buffer []byte
 	trees  []*Tree
-
-	// adding guards watches among the threads of a scan.
-	adding sync.Mutex
-	// watches has more than one place for a folder that lies in two trees.
-	watches map[int32][]place
-	limit   int
 }
 
-type place struct {
-	tree *Tree
-	path string
-}
+// New returns a watcher that uses limit watches at most, and fewer if the
+// user's other watchers leave less of the FairShare.
+func New(limit int) *Watcher { return newWatcher(limit, FairShare()) }
 
-// FairShare returns half the user's inotify watches: their editor needs some too.
-func FairShare() int {
-	text, _ := os.ReadFile("/proc/sys/fs/inotify/max_user_watches")
-	if n, err := strconv.Atoi(strings.TrimSpace(string(text))); err == nil {
-		return n / 2
-	}
-	return 4096
-}
-
-// New returns a watcher that uses about limit watches at most.
-func New(limit int) *Watcher {
-	w := &Watcher{fd: -1, limit: limit, watches: map[int32][]place{}, buffer: make([]byte, 64<<10)}
+func newWatcher(limit, share int) *Watcher {
+	w := &Watcher{}
 	if limit == 0 {
 		return w
 	}
-	if fd, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC); err == nil {
-		w.fd, w.file = fd, os.NewFile(uintptr(fd), "inotify")
-		go w.follow()
+	if kernel, err := newInotify(limit, share); err == nil {
+		w.kernel, w.buffer = kernel, make([]byte, 64<<10)
+		kernel.arm()
+		go w.follow(kernel)
 	}
 	return w
 }
 
-// follow keeps the kernel's queue short, since an overflow costs a scan of everything.
-func (w *Watcher) follow() {
-	conn, err := w.file.SyscallConn()
-	for err == nil {
-		err = conn.Read(func(fd uintptr) bool {
-			// TIOCINQ is FIONREAD.
-			n, _ := unix.IoctlGetInt(int(fd), unix.TIOCINQ)
-			return n > 0
-		})
-		time.Sleep(pace)
+// follow wakes the readers, and keeps the kernel's queue short, since an
+// overflow costs a scan of everything.
+func (w *Watcher) follow(kernel *inotify) {
+	var p pacer
+	for kernel.await() {
+		time.Sleep(p.wait(time.Now()))
 		w.mu.Lock()
-		w.read()
-		for _, t := range w.trees {
-			t.scan()
+		if w.kernel != nil {
+			w.catchUp(false)
+			kernel.arm()
 		}
 		w.mu.Unlock()
 	}
+}
+
+// pacer is a token bucket, kept as the time at which it is full again.
+type pacer struct{ full time.Time }
+
+// wait takes a token, and returns how long it is until there is one.
+func (p *pacer) wait(now time.Time) time.Duration {
+	if p.full.Before(now) {
+		p.full = now
+	}
+	p.full = p.full.Add(pace)
+	return max(0, p.full.Sub(now)-promptReads*pace)
 }
 
 // Poll brings every cursor up to date with what happened before the call. If
@@ -100,29 +90,36 @@ func (w *Watcher) follow() {
 func (w *Watcher) Poll() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.read()
+	w.catchUp(true)
+}
+
+// catchUp reads the events and scans what they made stale. With polled, it also
+// scans the folders that have no watch.
+func (w *Watcher) catchUp(polled bool) {
+	if w.kernel != nil {
+		w.read()
+		// Another watcher may have given some of the budget back.
+		w.kernel.full = false
+	}
 	for _, t := range w.trees {
-		for path := range t.unwatched {
-			t.stale[path] = true
+		t.scan(polled)
+		for _, c := range t.cursors {
+			c.notify()
 		}
-		clear(t.unwatched)
-		t.scan()
 	}
 }
 
-// Complete reports whether every folder is watched.
+// Complete reports whether every folder is watched, apart from those that a
+// tree was told to leave unwatched.
 func (w *Watcher) Complete() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return !slices.ContainsFunc(w.trees, func(t *Tree) bool { return len(t.unwatched) > 0 })
+	return !slices.ContainsFunc(w.trees, func(t *Tree) bool { return len(t.polled) > 0 })
 }
 
 func (w *Watcher) read() {
-	if w.fd < 0 {
-		return
-	}
 	for range maxReads {
-		n, err := unix.Read(w.fd, w.buffer)
+		n, err := unix.Read(w.kernel.fd, w.buffer)
 		if errors.Is(err, unix.EAGAIN) {
 			return
 		} else if err != nil {
@@ -131,7 +128,7 @@ func (w *Watcher) read() {
 		for rest := w.buffer[:n]; len(rest) > 0; {
 			end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(rest[12:])
 			name := bytes.TrimRight(rest[unix.SizeofInotifyEvent:end], "\x00")
-			w.handle(int32(binary.NativeEndian.Uint32(rest)), binary.NativeEndian.Uint32(rest[4:]), string(name))
+			w.handle(int32(binary.NativeEndian.Uint32(rest)), binary.NativeEndian.Uint32(rest[4:]), unsafe.String(unsafe.SliceData(name), len(name)))
 			rest = rest[end:]
 		}
 	}
@@ -141,67 +138,40 @@ func (w *Watcher) read() {
 func (w *Watcher) lostTrack() {
 	for _, t := range w.trees {
 		t.stale["."] = true
+		for _, c := range t.cursors {
+			c.created, c.due = true, true
+		}
 	}
 }
 
+// handle takes a name that lies in the buffer, and must be copied to be kept.
 func (w *Watcher) handle(wd int32, mask uint32, name string) {
 	switch {
 	case mask&(unix.IN_Q_OVERFLOW|unix.IN_UNMOUNT) != 0:
 		w.lostTrack()
 	case mask&unix.IN_IGNORED != 0:
-		delete(w.watches, wd)
+		w.kernel.forget(wd)
+		for _, t := range w.trees {
+			delete(t.folders, wd)
+		}
 	default:
-		for _, p := range w.watches[wd] {
-			if name != "" {
-				p.tree.event(Join(p.path, name), mask)
-			} else if p.path == "." {
-				p.tree.event(".", mask)
+		for _, t := range w.trees {
+			if dir, ok := t.folders[wd]; ok && name != "" {
+				t.event(dir, name, mask)
+			} else if dir == "." {
+				t.event(".", ".", mask)
 			}
 		}
 	}
-}
-
-// watch reports whether the folder is now watched. For one that was moved the
-// kernel returns the old watch, which so learns its new path.
-func (w *Watcher) watch(at place, fd int) bool {
-	if w.fd < 0 {
-		return false
-	}
-	wd, err := unix.InotifyAddWatch(w.fd, "/proc/self/fd/"+strconv.Itoa(fd), events)
-	if err != nil {
-		return false
-	}
-	w.adding.Lock()
-	defer w.adding.Unlock()
-	places, known := w.watches[int32(wd)]
-	if !known && len(w.watches) >= w.limit {
-		_, _ = unix.InotifyRmWatch(w.fd, uint32(wd))
-		return false
-	}
-	w.watches[int32(wd)] = append(slices.DeleteFunc(places, func(p place) bool { return p.tree == at.tree }), at)
-	return true
 }
 
 // Close ends the watching. Cursors still work, by listing everything again.
 func (w *Watcher) Close() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.fd >= 0 {
-		abandon(w.fd, w.file)
-		w.fd = -1
+	if w.kernel != nil {
+		w.kernel.close()
+		w.kernel = nil
 		w.lostTrack()
 	}
-}
-
-// abandon leaves the last close of an inotify descriptor to the kernel. That
-// close waits out a grace period of some 20 ms, and a process cannot exit until
-// it has. So the descriptor is sent to a socket along with the socket itself,
-// which makes garbage that a kernel thread collects.
-func abandon(fd int, file *os.File) {
-	if pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0); err == nil {
-		defer unix.Close(pair[0])
-		defer unix.Close(pair[1])
-		_ = unix.Sendmsg(pair[0], []byte{0}, unix.UnixRights(fd, pair[1]), nil, 0)
-	}
-	file.Close()
 }

@@ -31,7 +31,7 @@ func (a *app) doctorCommand() *cobra.Command {
 			if paths, err := a.hostPaths(); err == nil {
 				checks = append(checks, host.CheckPodman(cmd.Context(), paths)...)
 			}
-			checks = append(checks, checkCommitted(cmd.Context(), target)...)
+			checks = append(checks, checkWorkspace(cmd.Context(), target)...)
 			ok := !slices.ContainsFunc(checks, func(c spec.Check) bool { return c.Status == spec.CheckFail })
 			err = a.report(map[string]any{"ok": ok, "checks": checks}, func() { describeChecks(checks) })
 			if err == nil && !ok {

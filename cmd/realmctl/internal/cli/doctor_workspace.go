@@ -1,0 +1,30 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"os/exec"
+
+	"realm/shim/client"
+	"realm/spec"
+)
+
+// checkWorkspace scans only a folder that the policy grants: any other may be
+// the whole home.
+func checkWorkspace(ctx context.Context, target client.Target) []spec.Check {
+	binary, err := target.ShimBinary()
+	if v, policyErr := checkPolicy(target); err != nil || policyErr != nil || !v.Granted {
+		return nil
+	}
+	ask := func(verb, name string) (check spec.Check) {
+		out, err := exec.CommandContext(ctx, binary, verb, target.Policy, target.Workspace).Output()
+		if err == nil {
+			err = json.Unmarshal(out, &check)
+		}
+		if err != nil {
+			check = spec.Check{Name: name, Status: spec.CheckWarn, Detail: "cannot scan the workspace: " + err.Error(), Fix: "install both programs from one build"}
+		}
+		return check
+	}
+	return []spec.Check{ask("committed", "credentials"), ask("watches", "watches")}
+}
