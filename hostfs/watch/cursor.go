@@ -24,13 +24,10 @@ type Changes struct {
 	Found []string
 	// Closed are the folders below Trees that could not be listed.
 	Closed map[string]error
-	// Created says that a name may have been made, even one that Only dropped.
-	// It may be a new hard link to any file.
-	Created bool
 }
 
 // Empty reports whether nothing has changed.
-func (c *Changes) Empty() bool { return len(c.Paths)+len(c.Trees) == 0 && !c.Created }
+func (c *Changes) Empty() bool { return len(c.Paths)+len(c.Trees) == 0 }
 
 // Filter chooses entries during a scan. It is called from many goroutines,
 // with the watcher locked.
@@ -45,7 +42,7 @@ type Cursor struct {
 	closed              map[string]error
 	only                func(dir, name string, isDir bool) bool
 	// due says that the reader is to be woken once the watcher has caught up.
-	created, due bool
+	due bool
 }
 
 // Cursor returns a new reader. filter may be nil, and so may wake, which gets
@@ -63,8 +60,9 @@ func (t *Tree) Cursor(filter Filter, wake chan<- struct{}) *Cursor {
 }
 
 // Only keeps events out of Paths, and from waking the reader, unless wanted
-// chooses their name; a name that is made still sets Created and wakes. wanted
-// is called with the watcher locked, and must not keep name, whose bytes are reused.
+// chooses their name. A name that is made or moved in is always reported: it
+// may be a socket, or a hard link to any file. wanted is called with the watcher
+// locked, and must not keep name, whose bytes are reused.
 func (c *Cursor) Only(wanted func(dir, name string, isDir bool) bool) *Cursor {
 	c.tree.watcher.mu.Lock()
 	defer c.tree.watcher.mu.Unlock()
@@ -90,14 +88,13 @@ func (c *Cursor) Next() Changes {
 func (c *Cursor) Take() Changes {
 	c.tree.watcher.mu.Lock()
 	defer c.tree.watcher.mu.Unlock()
-	created := c.created
-	if c.created = false; len(c.paths)+len(c.trees) == 0 {
-		return Changes{Created: created}
+	if len(c.paths)+len(c.trees) == 0 {
+		return Changes{}
 	}
 	defer c.reset()
 	return Changes{
 		Paths: slices.Sorted(maps.Keys(c.paths)), Trees: slices.Sorted(maps.Keys(c.trees)),
-		Found: slices.Sorted(maps.Keys(c.found)), Closed: c.closed, Created: created,
+		Found: slices.Sorted(maps.Keys(c.found)), Closed: c.closed,
 	}
 }
 

@@ -49,10 +49,10 @@ func TestOnlyDropsOtherNames(t *testing.T) {
 	c := other.tree.Cursor(isEnv, wake).Only(func(_, name string, _ bool) bool { return name == ".env" })
 	other.Close()
 	c.Next()
-	step := func(what string, woken, created bool, paths, found []string) {
+	step := func(what string, woken bool, paths, found []string) {
 		t.Helper()
 		got := c.Next()
-		if (len(wake) == 1) != woken || got.Created != created || !slices.Equal(got.Paths, paths) || !slices.Equal(got.Found, found) {
+		if (len(wake) == 1) != woken || !slices.Equal(got.Paths, paths) || !slices.Equal(got.Found, found) {
 			t.Errorf("%s: %+v, and %d wake-ups", what, got, len(wake))
 		}
 		select {
@@ -61,15 +61,15 @@ func TestOnlyDropsOtherNames(t *testing.T) {
 		}
 	}
 	plant(t, root, "src/main.go")
-	step("a write", false, false, nil, nil)
+	step("a write", false, nil, nil)
 	_ = os.RemoveAll(root + "/old")
-	step("a removal", false, false, nil, nil)
+	step("a removal", false, nil, nil)
 	plant(t, root, "src/new.go")
-	step("a new file", true, true, nil, nil)
+	step("a new file", true, []string{"src/new.go"}, nil)
 	plant(t, root, "src/.env")
-	step("a wanted file", true, true, []string{"src/.env"}, nil)
+	step("a wanted file", true, []string{"src/.env"}, nil)
 	_ = os.Rename(root+"/src", root+"/lib")
-	step("a moved folder", true, true, nil, []string{"lib/.env"})
+	step("a moved folder", true, []string{"lib"}, []string{"lib/.env"})
 
 	// Nobody polls here.
 	plant(t, root, "lib/.env")
@@ -77,7 +77,7 @@ func TestOnlyDropsOtherNames(t *testing.T) {
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if n := testing.AllocsPerRun(10, func() { c.tree.event("lib", "main.go", unix.IN_CREATE) }); n != 0 {
+	if n := testing.AllocsPerRun(10, func() { c.tree.event("lib", "main.go", unix.IN_MODIFY) }); n != 0 {
 		t.Errorf("a dropped event allocates %v times", n)
 	}
 }
@@ -89,7 +89,7 @@ func TestAPollDoesNotWakeItsOwnReader(t *testing.T) {
 	c := other.tree.Cursor(isEnv, wake)
 	c.Next()
 	<-wake
-	if got := c.Next(); len(wake) != 0 || len(got.Found) != 1 || !got.Created {
+	if got := c.Next(); len(wake) != 0 || len(got.Found) != 1 {
 		t.Errorf("%+v, and %d wake-ups", got, len(wake))
 	}
 }

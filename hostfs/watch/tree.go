@@ -108,10 +108,7 @@ func (t *Tree) event(dir, name string, mask uint32) {
 		return path
 	}
 	for _, c := range t.cursors {
-		if mask&(unix.IN_CREATE|unix.IN_MOVED_TO) != 0 {
-			c.created, c.due = true, true
-		}
-		if c.only == nil || name == "." || c.only(dir, name, isDir) {
+		if c.only == nil || mask&(unix.IN_CREATE|unix.IN_MOVED_TO) != 0 || name == "." || c.only(dir, name, isDir) {
 			c.add(c.paths, join())
 			c.due = true
 		}
@@ -135,12 +132,9 @@ func (t *Tree) scan(poll bool) {
 	// What a poll finds where there is no watch must not wake the reader, who
 	// would poll again, and find it again.
 	wake := len(t.stale) > 0
-	if poll && len(t.polled) > 0 {
+	if poll {
 		maps.Copy(t.stale, t.polled)
 		clear(t.polled)
-		for _, c := range t.cursors {
-			c.created = true
-		}
 	}
 	if len(t.stale) == 0 {
 		return

@@ -139,7 +139,7 @@ func (w *Watcher) lostTrack() {
 	for _, t := range w.trees {
 		t.stale["."] = true
 		for _, c := range t.cursors {
-			c.created, c.due = true, true
+			c.due = true
 		}
 	}
 }
