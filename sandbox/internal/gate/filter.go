@@ -1,0 +1,74 @@
+package gate
+
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// The ioctls that change a file through a descriptor that is only open for reading.
+const (
+	setFlags      = unix.FS_IOC_SETFLAGS
+	setAttributes = 0x401c5820 // FS_IOC_FSSETXATTR
+)
+
+// deniedIoctls change files past Landlock, and no ordinary work needs them.
+// Only the type and number are compared, as some come in several sizes.
+var deniedIoctls = []uint32{
+	// FS_IOC_ENABLE_VERITY, FS_IOC_SET_ENCRYPTION_POLICY, and the two spellings of SETVERSION.
+	0x6685, 0x6613, 0x7602, 0x6604,
+	// Btrfs makes, freezes and removes folders as subvolumes; so does bcachefs.
+	0x9401, 0x940e, 0x940f, 0x9417, 0x9418, 0x941a, 0x943f, 0xbc10, 0xbc11, 0xbc1d, 0xbc1e,
+	// FAT_IOCTL_SET_ATTRIBUTES.
+	0x7211,
+}
+
+// withoutGate are newer spellings of calls that the gate serves: openat2,
+// setxattrat, removexattrat and file_setattr, numbered alike on every
+// architecture. Programs take ENOSYS as their cue to use the older one.
+var withoutGate = []uint32{437, 463, 466, 469}
+
+// writing are the flags with which an open can change something.
+const writing = unix.O_WRONLY | unix.O_RDWR | unix.O_CREAT | unix.O_TRUNC
+
+// filter returns the program that traps the changing calls. The container's own
+// filter has already killed any other architecture, and its refusals win over this.
+func filter() []unix.SockFilter {
+	const load, equal, anyOf = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ, unix.BPF_JMP | unix.BPF_JSET
+	result := func(action uint32) []unix.SockFilter { return []unix.SockFilter{{Code: unix.BPF_RET, K: action}} }
+	// The kernel reads only the low half of these arguments.
+	argument := func(n uint32) []unix.SockFilter { return []unix.SockFilter{{Code: load, K: 16 + 8*n}} }
+	when := func(test uint16, value uint32, then ...[]unix.SockFilter) []unix.SockFilter {
+		body := slices.Concat(then...)
+		return append([]unix.SockFilter{{Code: test, K: value, Jf: uint8(len(body))}}, body...)
+	}
+	allow, trap := result(unix.SECCOMP_RET_ALLOW), result(unix.SECCOMP_RET_USER_NOTIF)
+	refuse := func(errno unix.Errno) []unix.SockFilter { return result(unix.SECCOMP_RET_ERRNO | uint32(errno)) }
+
+	code := []unix.SockFilter{{Code: load}}
+	add := func(number uint32, then ...[]unix.SockFilter) { code = append(code, when(equal, number, then...)...) }
+	for _, c := range calls {
+		switch {
+		case c.flagsAt > 0:
+			add(c.number, argument(c.flagsAt), when(anyOf, unix.O_PATH, allow), when(anyOf, writing, trap), allow)
+		case c.number == unix.SYS_IOCTL:
+			body := [][]unix.SockFilter{
+				argument(1), when(equal, setFlags, trap), when(equal, setAttributes, trap),
+				{{Code: unix.BPF_ALU | unix.BPF_AND, K: 0xffff}},
+			}
+			for _, request := range deniedIoctls {
+				body = append(body, when(equal, request, refuse(unix.EPERM)))
+			}
+			add(c.number, append(body, allow)...)
+		default:
+			add(c.number, trap)
+		}
+	}
+	for _, number := range withoutGate {
+		add(number, refuse(unix.ENOSYS))
+	}
+	// Once the gate's listener is closed the kernel would allow a new one, whose
+	// owner could then let a chmod through.
+	add(unix.SYS_SECCOMP, argument(1), when(anyOf, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, refuse(unix.EBUSY)), allow)
+	return append(code, allow...)
+}

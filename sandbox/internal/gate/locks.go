@@ -1,0 +1,73 @@
+package gate
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// locks keep a path's meaning from changing between the ruling and the call.
+// Commands change names only through the gate, so it is enough that its threads
+// keep off each other's paths and all below them.
+type locks struct {
+	// moves counts the renames and removals, which change what descriptors are called.
+	moves atomic.Uint64
+
+	mu      sync.Mutex
+	changed sync.Cond
+	held    []*claim
+	// wantAlone counts those who wait for everything. Newcomers wait behind them.
+	wantAlone int
+}
+
+// claim is what one call has locked.
+type claim struct {
+	paths [2]string
+	// alone claims everything.
+	alone bool
+}
+
+func (c *claim) overlaps(other *claim) bool {
+	for _, a := range c.paths {
+		for _, b := range other.paths {
+			if a != "" && b != "" && (within(a, b) || within(b, a)) {
+				return true
+			}
+		}
+	}
+	return c.alone || other.alone
+}
+
+func (l *locks) acquire(c *claim) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if c.alone {
+		l.wantAlone++
+		defer func() { l.wantAlone-- }()
+	}
+	for !c.alone && l.wantAlone > 0 || slices.ContainsFunc(l.held, c.overlaps) {
+		l.changed.Wait()
+	}
+	l.held = append(l.held, c)
+}
+
+// try is acquire that does not wait.
+func (l *locks) try(c *claim) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	free := !slices.ContainsFunc(l.held, c.overlaps)
+	if free {
+		l.held = append(l.held, c)
+	}
+	return free
+}
+
+// release does nothing for a claim that is not held.
+func (l *locks) release(c *claim) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if i := slices.Index(l.held, c); i >= 0 {
+		l.held = slices.Delete(l.held, i, i+1)
+		l.changed.Broadcast()
+	}
+}

@@ -1,0 +1,194 @@
+package gate
+
+import (
+	"golang.org/x/sys/unix"
+
+	"realm/spec/change"
+)
+
+// This file has the calls that add, remove or move a name. One that is bound to
+// fail gets the kernel's error and no ruling: `mkdir -p .vscode` is no attempt
+// to change a folder that is there.
+
+// vacant returns the error of a call that would make the entry.
+func (s *spot) vacant(isDir bool) unix.Errno {
+	switch {
+	case s.exists:
+		return unix.EEXIST
+	case s.slash && !isDir:
+		return unix.ENOENT
+	}
+	return 0
+}
+
+// lockEntry resolves and locks a name that a call makes or removes.
+func (w *worker) lockEntry(n name) (spot, unix.Errno) {
+	s, errno := w.entry(n)
+	switch {
+	case errno != 0:
+	case s.entry == "" || s.dots():
+		errno = proceed
+	default:
+		errno = w.lock(true, &s)
+	}
+	return s, errno
+}
+
+func (w *worker) create(r *request) unix.Errno {
+	s, errno := w.lockEntry(r.at)
+	if errno == 0 {
+		errno = s.vacant(r.verb == doMkdir)
+	}
+	if errno == unix.EEXIST && r.verb == doBind {
+		return unix.EADDRINUSE
+	} else if errno != 0 {
+		return errno
+	}
+	c := &change.Change{Op: change.Mknod, At: s.place(), Mode: r.mode}
+	switch kind := r.mode & unix.S_IFMT; {
+	case r.verb == doBind:
+		return w.bind(r, &s, c)
+	case r.verb == doMkdir:
+		c.Op = change.Mkdir
+	case r.verb == doSymlink:
+		c.Op, c.Target = change.Symlink, r.text
+	case kind == unix.S_IFREG:
+		c.Op = change.Create
+	case kind == unix.S_IFCHR || kind == unix.S_IFBLK:
+		return unix.EPERM
+	}
+	return w.permitted(s.guarded(), c, func(stage *change.Stage) unix.Errno {
+		switch {
+		case stage != nil:
+			// Only an open can bring the content that the ruling waits for.
+			return unix.EACCES
+		case r.verb == doSymlink:
+			return errnoOf(unix.Symlinkat(r.text, s.fd, s.entry))
+		case r.verb == doMkdir:
+			return w.masked(func() error { return unix.Mkdirat(s.fd, s.entry, r.mode) })
+		}
+		return w.masked(func() error { return unix.Mknodat(s.fd, s.entry, r.mode, 0) })
+	})
+}
+
+// bind has to name the socket's place again, since there is no bindat. A plain
+// name leads to the same place while no other call runs: every folder on its way
+// is one that Landlock denies. Any other is cut to its last segment.
+func (w *worker) bind(r *request, s *spot, c *change.Change) unix.Errno {
+	if !w.claim.alone {
+		return alone
+	}
+	socket, errno := w.keep(w.caller.descriptor(r.socket))
+	if errno != 0 {
+		return errno
+	}
+	dir, name := s.fd, s.entry
+	if s.plain {
+		if dir, errno = w.keep(w.caller.descriptor(unix.AT_FDCWD)); errno != 0 {
+			return errno
+		}
+		if name = r.at.unsafePath; name[0] == '/' {
+			dir = w.root
+		}
+	}
+	c.Mode = unix.S_IFSOCK | 0o777
+	return w.permitted(s.guarded(), c, func(*change.Stage) unix.Errno {
+		return errnoOf(w.Bind(socket, dir, name, w.caller.umask()))
+	})
+}
+
+func (w *worker) link(r *request) unix.Errno {
+	from, errno := w.file(r.from)
+	if errno != 0 {
+		return errno
+	}
+	to, errno := w.entry(r.at)
+	if errno != 0 {
+		return errno
+	} else if to.entry == "" || to.dots() {
+		return proceed
+	}
+	if errno = w.lock(true, &from, &to); errno == 0 {
+		errno = to.vacant(false)
+	}
+	switch {
+	case errno != 0:
+		return errno
+	case from.guarded() != to.guarded():
+		return unix.EXDEV
+	case from.is(unix.S_IFDIR) && from.guarded():
+		return unix.EPERM
+	}
+	return w.permitted(to.guarded(), &change.Change{Op: change.Link, At: to.place(), From: from.place()}, func(*change.Stage) unix.Errno {
+		return errnoOf(unix.Linkat(w.own, itoa(from.fd), to.fd, to.entry, unix.AT_SYMLINK_FOLLOW))
+	})
+}
+
+func (w *worker) unlink(r *request) unix.Errno {
+	s, errno := w.lockEntry(r.at)
+	switch wantsDir := r.flags == unix.AT_REMOVEDIR; {
+	case errno != 0:
+		return errno
+	case !s.guarded():
+	case !s.exists:
+		return unix.ENOENT
+	case s.slash && !wantsDir && !s.is(unix.S_IFDIR):
+		return unix.ENOTDIR
+	case wantsDir != s.is(unix.S_IFDIR), wantsDir && hasEntries(&s):
+		// The kernel refuses these, with an error that depends on the folder's mode.
+		// Nothing can turn them into a removal while the path is locked.
+		return errnoOf(unix.Unlinkat(s.fd, s.spelled(), r.flags))
+	}
+	return w.permitted(s.guarded(), &change.Change{Op: change.Remove, At: s.place()}, func(*change.Stage) unix.Errno {
+		defer w.locks.moves.Add(1)
+		return errnoOf(unix.Unlinkat(s.fd, s.spelled(), r.flags))
+	})
+}
+
+// hasEntries is false if it cannot tell. Git tries to remove the parents of
+// each file that it deletes, and expects ENOTEMPTY.
+func hasEntries(s *spot) bool {
+	dir, err := unix.Openat(s.fd, s.entry, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(dir)
+	var listing [512]byte
+	n, _ := unix.Getdents(dir, listing[:])
+	_, count, _ := unix.ParseDirent(listing[:max(n, 0)], 1, nil)
+	return count > 0
+}
+
+func (w *worker) rename(r *request) unix.Errno {
+	from, errno := w.entry(r.from)
+	if errno != 0 {
+		return errno
+	}
+	to, errno := w.entry(r.at)
+	if errno != 0 {
+		return errno
+	} else if from.entry == "" || to.entry == "" || from.dots() || to.dots() {
+		return proceed
+	}
+	c := &change.Change{Op: change.Rename}
+	switch errno := w.lock(true, &from, &to); {
+	case errno != 0:
+		return errno
+	case from.guarded() != to.guarded():
+		return unix.EXDEV
+	case !from.guarded():
+	case !from.exists, r.flags == unix.RENAME_EXCHANGE && !to.exists:
+		return unix.ENOENT
+	case r.flags == unix.RENAME_NOREPLACE && to.exists:
+		return unix.EEXIST
+	case r.flags == unix.RENAME_EXCHANGE:
+		c.Op = change.Exchange
+	}
+	c.From, c.At = from.place(), to.place()
+	// Between two names of one file, the kernel changes nothing.
+	same := to.exists && inodeOf(&to.stat) == inodeOf(&from.stat)
+	return w.permitted(to.guarded() && !same, c, func(*change.Stage) unix.Errno {
+		defer w.locks.moves.Add(1)
+		return errnoOf(unix.Renameat2(from.fd, from.spelled(), to.fd, to.spelled(), uint(r.flags)))
+	})
+}

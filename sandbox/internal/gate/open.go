@@ -1,0 +1,222 @@
+package gate
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"realm/spec/change"
+)
+
+// open serves truncate too, as an open for writing whose descriptor the caller never gets.
+func (w *worker) open(r *request) unix.Errno {
+	// Landlock stops a write, but not a truncation without one.
+	leave := r.verb == doOpen && (r.flags&unix.O_TRUNC == 0 || r.flags&unix.O_ACCMODE == unix.O_WRONLY || r.flags&unix.O_ACCMODE == unix.O_RDWR)
+	// Each command's start opens these.
+	if leave && (r.at.unsafePath == "/dev/null" || r.at.unsafePath == "/proc/self/oom_score_adj") {
+		return proceed
+	}
+	if r.flags&tmpfile != 0 {
+		return w.openNameless(r)
+	}
+	k := &walk{worker: w}
+	s, errno := k.start(r.at)
+	if errno == 0 && s.slash && r.flags&unix.O_CREAT != 0 {
+		return unix.EISDIR
+	}
+	if errno == 0 && (r.at.follow || s.slash) {
+		s, errno = k.follow(s)
+	} else if errno == 0 && s.entry == "" {
+		// It is a link in /proc/self/fd.
+		return proceedOr(leave, unix.ELOOP)
+	}
+	if errno == 0 && (s.slash || s.dots()) {
+		// It asks for a folder, and none can be opened for writing.
+		if _, errno = k.step(s); errno == 0 || s.slash && r.flags&unix.O_CREAT != 0 {
+			errno = proceedOr(leave, unix.EISDIR)
+		}
+	}
+	if errno == 0 {
+		errno = w.lock(leave, &s)
+	}
+	if errno != 0 {
+		return errno
+	}
+	return w.openLocked(r, &s, leave)
+}
+
+func proceedOr(leave bool, errno unix.Errno) unix.Errno {
+	if leave {
+		return proceed
+	}
+	return errno
+}
+
+func (w *worker) openLocked(r *request, s *spot, leave bool) unix.Errno {
+	c := &change.Change{Op: change.Write, At: s.place(), Mode: r.mode, Truncate: r.flags&unix.O_TRUNC != 0 || r.verb == doTruncate && r.length == 0}
+	guarded := s.guarded()
+	switch {
+	case !s.exists && r.flags&unix.O_CREAT == 0:
+		return unix.ENOENT
+	case !s.exists:
+		c.Op = change.Create
+	case r.flags&(unix.O_CREAT|unix.O_EXCL) == unix.O_CREAT|unix.O_EXCL:
+		return unix.EEXIST
+	case s.is(unix.S_IFDIR):
+		return unix.EISDIR
+	case r.flags&unix.O_DIRECTORY != 0:
+		return unix.ENOTDIR
+	case s.is(unix.S_IFLNK) && r.at.follow && s.entry != "":
+		// It became a link after it was resolved.
+		return alone
+	case s.is(unix.S_IFLNK):
+		return unix.ELOOP
+	case r.verb == doTruncate && !s.is(unix.S_IFREG):
+		return unix.EINVAL
+	case leave && r.flags&unix.O_ACCMODE == unix.O_RDONLY:
+		// O_CREAT found its file, and only reading is left.
+		return proceed
+	case s.is(unix.S_IFIFO):
+		guarded = false
+	case !s.is(unix.S_IFREG), within(s.inside, "/proc"):
+		// What a device or a file of /proc does depends on who opens it.
+		return proceedOr(leave, unix.EACCES)
+	}
+	fd := -1
+	errno := w.permitted(guarded, c, func(stage *change.Stage) (errno unix.Errno) {
+		if stage != nil {
+			fd, errno = w.openStaged(r, s, stage)
+		} else {
+			fd, errno = w.openSpot(s, r.flags, r.mode)
+		}
+		if errno == 0 && r.verb == doTruncate {
+			errno = w.truncate(fd, r.length)
+			unix.Close(fd)
+		}
+		return errno
+	})
+	switch {
+	case r.flags&unix.O_NONBLOCK == 0 && (errno == unix.EWOULDBLOCK || errno == unix.ENXIO && s.is(unix.S_IFIFO)):
+		return w.pause()
+	case errno != 0:
+		return errno
+	case r.verb == doTruncate:
+		w.first = w.flushStages
+		return 0
+	}
+	w.deep.note(s, fd, w.locks.moves.Load())
+	return w.hand(fd, r.flags, s.exists && s.stat.Mode&0o111 != 0 || !s.exists && r.mode&0o111 != 0)
+}
+
+// openSpot never blocks, as it would on a FIFO or a lease, and opens the very
+// file that was ruled on or makes a new one.
+func (w *worker) openSpot(s *spot, flags int, mode uint32) (fd int, errno unix.Errno) {
+	var err error
+	ours := flags | unix.O_CLOEXEC | unix.O_NOCTTY
+	switch {
+	case !s.exists:
+		errno = w.masked(func() error {
+			fd, err = unix.Openat(s.fd, s.entry, ours|unix.O_EXCL, mode)
+			return err
+		})
+		if errno == unix.EEXIST && flags&unix.O_EXCL == 0 {
+			return -1, again
+		}
+		return fd, errno
+	case s.entry != "":
+		// Through the descriptor, or F_GETFL would show an O_NOFOLLOW that was not asked for.
+		if fd, errno = (&walk{worker: w}).step(*s); errno != 0 {
+			return -1, again
+		}
+		var st unix.Stat_t
+		if unix.Fstat(fd, &st) != nil || inodeOf(&st) != inodeOf(&s.stat) {
+			return -1, again
+		}
+	default:
+		fd = s.fd
+	}
+	return w.reopen(fd, flags)
+}
+
+// reopen opens a file anew from a descriptor of any kind.
+func (g *Gate) reopen(held, flags int) (int, unix.Errno) {
+	fd, err := unix.Openat(g.own, itoa(held), flags&^(unix.O_CREAT|unix.O_EXCL|unix.O_NOFOLLOW)|unix.O_CLOEXEC|unix.O_NOCTTY|unix.O_NONBLOCK, 0)
+	if err == nil && flags&unix.O_NONBLOCK == 0 {
+		if _, err = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags); err != nil {
+			unix.Close(fd)
+		}
+	}
+	return fd, errnoOf(err)
+}
+
+// openNameless serves O_TMPFILE. Such a file is ruled on when it gets a name.
+func (w *worker) openNameless(r *request) unix.Errno {
+	s, errno := w.file(r.at)
+	if errno == 0 {
+		errno = w.lock(true, &s)
+	}
+	if errno != 0 {
+		return errno
+	}
+	var fd int
+	if errno := w.masked(func() (err error) {
+		fd, err = unix.Openat(s.fd, ".", r.flags|unix.O_CLOEXEC, r.mode)
+		return err
+	}); errno != 0 {
+		return errno
+	}
+	return w.hand(fd, r.flags, r.mode&0o111 != 0)
+}
+
+// hand gives the caller fd and closes it. A program cannot be run while anyone
+// has it open for writing, so for one the caller waits until the gate's copy is
+// closed. Any other file needs a chmod first, which waits for the path's lock.
+func (w *worker) hand(fd, flags int, program bool) unix.Errno {
+	theirs, errno := w.listener.give(w.call.id, fd, flags&unix.O_CLOEXEC != 0, !program)
+	unix.Close(fd)
+	if errno != 0 {
+		return errno
+	}
+	if program {
+		w.listener.answer(w.call.id, theirs, 0)
+	}
+	return answered
+}
+
+// truncate applies the caller's limit on a file's size, as the kernel would.
+func (w *worker) truncate(fd int, length int64) unix.Errno {
+	var st unix.Stat_t
+	if limit, ok := w.caller.limit("Max file size"); ok && uint64(length) > limit && unix.Fstat(fd, &st) == nil && length > st.Size {
+		_ = unix.Tgkill(w.caller.pid, w.caller.tid, unix.SIGXFSZ)
+		return unix.EFBIG
+	}
+	return errnoOf(unix.Ftruncate(fd, length))
+}
+
+const (
+	longestPause = 10 * time.Millisecond
+	// restart is the kernel's ERESTARTSYS: with a signal pending it repeats the
+	// call or fails it with EINTR, as the handler asks.
+	restart unix.Errno = 512
+)
+
+// pause has an open that would block try again shortly. The caller sleeps
+// through every signal but SIGKILL, so the gate looks for them in its place.
+func (w *worker) pause() unix.Errno {
+	status := w.caller.readStatus()
+	blocked := field(status, "SigBlk", 16)
+	shared := field(status, "ShdPnd", 16) &^ blocked
+	switch {
+	case !w.listener.valid(w.call.id):
+		return answered
+	case field(status, "SigPnd", 16)&^blocked != 0, shared != 0 && field(status, "Threads", 10) == 1:
+		return restart
+	case shared&w.pending != 0:
+		// No other thread has taken it since the last look. The kernel may still
+		// not have chosen this one, and would then pass restart on as it is.
+		return unix.EINTR
+	}
+	w.waits, w.pending = w.waits+1, shared
+	w.first = func() { time.Sleep(min(time.Duration(w.waits)*time.Millisecond, longestPause)) }
+	return again
+}
