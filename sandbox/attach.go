@@ -83,6 +83,9 @@ func (h *Hosted) attach(ctx context.Context, config Config) (_ *Sandbox, err err
 	if err := s.openMounter(); err != nil {
 		return nil, err
 	}
+	if err := s.raiseGate(ctx); err != nil {
+		return nil, err
+	}
 	state, err := h.container.State()
 	if err != nil {
 		return nil, err

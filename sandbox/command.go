@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"realm/sandbox/internal/gate"
 	"realm/sandbox/internal/wire"
 	"realm/spec"
 )
@@ -23,6 +24,8 @@ type Command struct {
 	MergeStderr bool
 	// EndsTree leaves none of the command's session behind when it exits.
 	EndsTree bool
+	// Call is the number under which the write gate names the command's changes.
+	Call uint64
 }
 
 // Terminal asks for a pseudo-terminal of the container's own.
@@ -55,6 +58,9 @@ type Exit struct {
 func (s *Sandbox) Run(ctx context.Context, c Command) (*Process, error) {
 	c.Dir = s.inside(c.Dir)
 	request := &wire.Command{Dir: []byte(c.Dir), MergeStderr: c.MergeStderr, EndsTree: c.EndsTree}
+	if s.gate != nil && c.Call != 0 {
+		request.Mark = gate.MarkBase + c.Call
+	}
 	// An engine's container has its rlimits already, and may share its uid,
 	// and so its count of processes, with the host.
 	if s.config.Hosted == nil {
@@ -143,6 +149,9 @@ func (p *Process) Wait(ctx context.Context) (Exit, error) {
 		return Exit{}, lostIfBroken(err)
 	}
 	wire.CloseAll(r.fds)
+	if g := p.sandbox.gate; g != nil {
+		g.Flush()
+	}
 	status := unix.WaitStatus(r.Value)
 	exit := Exit{Code: status.ExitStatus()}
 	if !status.Exited() {

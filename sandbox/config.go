@@ -12,6 +12,7 @@ import (
 
 	"realm/sandbox/internal/skeleton"
 	"realm/spec"
+	"realm/spec/change"
 	"realm/spec/profile"
 )
 
@@ -37,6 +38,8 @@ type Config struct {
 	Files map[string]string
 	// Hosted, if set, is an engine's container to use instead of making one.
 	Hosted *Hosted
+	// Arbiter rules on the changes that reach the write gate.
+	Arbiter change.Arbiter
 }
 
 // layout is a Config worked out against this host.

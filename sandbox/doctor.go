@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"realm/spec"
+	"realm/spec/change"
 )
 
 // Doctor tries each thing that a sandbox needs of this host, and writes the
@@ -87,7 +88,7 @@ func checkContainer() []spec.Check {
 	if !seccomp.Enabled {
 		return []spec.Check{finding("seccomp", errors.New("realm-shim was built without seccomp"), "", "build it with `make build`")}
 	}
-	limits, code, err := trial("unshare", "--user", "true")
+	box, code, err := trial("unshare", "--user", "true")
 	if os.Geteuid() == 0 {
 		idmap.Detail = "work, so root may use a workspace of its own"
 	}
@@ -103,7 +104,7 @@ func checkContainer() []spec.Check {
 		unfiltered = errors.New("a command made a user namespace")
 	}
 	cgroup := spec.Check{Name: "cgroup", Status: spec.CheckOK, Detail: "limits processes, memory and CPU"}
-	for name, limit := range limits.All() {
+	for name, limit := range box.Limits().All() {
 		if !limit.Enforced && cgroup.Status == spec.CheckOK {
 			cgroup.Status, cgroup.Detail = spec.CheckWarn, "limits."+name+" is not enforced: "+limit.Detail
 			cgroup.Fix = "use cgroup v2 with a systemd user session (`loginctl enable-linger`, package dbus-user-session), and `Delegate=cpu memory pids` in a drop-in for user@.service"
@@ -112,44 +113,61 @@ func checkContainer() []spec.Check {
 	return []spec.Check{
 		finding("sandbox", nil, "starts, has the profile and runs a command", ""),
 		finding("seccomp", unfiltered, "the filter is loaded", "report this as a security bug"),
-		cgroup, idmap,
+		cgroup, idmap, checkGate(box.Gate()),
 	}
 }
+
+func checkGate(status spec.WriteGateStatus) spec.Check {
+	if status.Active {
+		return finding("write gate", nil, "refuses a forbidden change at the system call", "")
+	}
+	return spec.Check{
+		Name: "write gate", Status: spec.CheckWarn, Detail: "is off: " + status.Reason + ". Without it, " + strings.Join(status.Lost(), "; "),
+		Fix: `use Linux 5.19 or later with Landlock, outside any container that has a seccomp listener; "writeGate": "required" refuses to start without it`,
+	}
+}
+
+// noRules is the arbiter of a trial, whose workspace is empty.
+type noRules struct{}
+
+func (noRules) Locate(string) string              { return "" }
+func (noRules) Rule(*change.Change) change.Ruling { return change.Ruling{} }
 
 // idmapFailure is how libcontainer's error for an idmap is known.
 const idmapFailure = "MOUNT_ATTR_IDMAP"
 
 const idmapFix = "give the workspace to an ordinary user with chown, or keep it on a file system with idmapped mounts (ext4, XFS, Btrfs)"
 
-func trial(argv ...string) (limits spec.LimitReport, code int, err error) {
+// trial returns the sandbox, which has ended, for what it says of itself.
+func trial(argv ...string) (_ *Sandbox, code int, err error) {
 	scratch, err := os.MkdirTemp("", "realm-doctor-")
 	if err != nil {
-		return limits, 0, err
+		return nil, 0, err
 	}
 	defer os.RemoveAll(scratch)
 	scratch = spec.Resolve(scratch)
 	config := Config{
-		ID: "doctor-" + rand.Text()[:8], Policy: spec.DefaultPolicy(),
+		ID: "doctor-" + rand.Text()[:8], Policy: spec.DefaultPolicy(), Arbiter: noRules{},
 		Dir: filepath.Join(scratch, "container"), Home: filepath.Join(scratch, "home"), Workspace: filepath.Join(scratch, "workspace"),
 	}
 	if err := errors.Join(os.Mkdir(config.Workspace, 0o700), unix.Stat(config.Workspace, &config.Pin)); err != nil {
-		return limits, 0, err
+		return nil, 0, err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
 	box, err := Start(ctx, config)
 	if err != nil {
-		return limits, 0, errors.New(spec.Classify(err, spec.Internal).Reason)
+		return nil, 0, errors.New(spec.Classify(err, spec.Internal).Reason)
 	}
 	defer func() { err = errors.Join(err, box.Destroy()) }()
 	process, err := box.Run(ctx, Command{Argv: argv, Dir: config.Workspace})
 	if err != nil {
-		return limits, 0, err
+		return nil, 0, err
 	}
 	defer process.Release()
 	exit, err := process.Wait(ctx)
 	for _, f := range process.Streams {
 		f.Close()
 	}
-	return box.Limits(), exit.Code, err
+	return box, exit.Code, err
 }

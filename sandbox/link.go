@@ -84,14 +84,28 @@ func (l *link) send(request wire.Request) {
 
 // begin sends a request that has replies. The caller must forget the id.
 func (l *link) begin(request wire.Request) (uint64, chan reply) {
-	replies := make(chan reply, 2)
-	l.mu.Lock()
-	l.lastID++
-	request.ID = l.lastID
-	l.waiting[request.ID] = replies
-	l.mu.Unlock()
+	replies := l.number(&request)
 	l.send(request)
 	return request.ID, replies
+}
+
+func (l *link) number(request *wire.Request) chan reply {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.lastID++
+	request.ID, l.waiting[l.lastID] = l.lastID, make(chan reply, 2)
+	return l.waiting[request.ID]
+}
+
+// callWith sends descriptors too. They could be closed while a request is
+// queued, so it sends at once, and waits for as long as the supervisor lives.
+func (l *link) callWith(request wire.Request, fds ...int) (reply, error) {
+	replies := l.number(&request)
+	defer l.forget(request.ID)
+	if err := l.conn.Send(request, fds...); err != nil {
+		return reply{}, err
+	}
+	return l.await(context.Background(), replies)
 }
 
 func (l *link) forget(id uint64) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/opencontainers/runc/libcontainer"
 
+	"realm/sandbox/internal/gate"
 	"realm/sandbox/internal/mounter"
 	"realm/sandbox/internal/wire"
 	"realm/spec"
@@ -29,6 +30,9 @@ type Sandbox struct {
 	limits *limiter
 	// changedEnv, once set, takes the place of env.
 	changedEnv atomic.Pointer[[]string]
+	// Once the container has started, one of these is set.
+	gate   *gate.Gate
+	noGate error
 
 	pid        int
 	supervisor *os.Process
@@ -89,6 +93,9 @@ func start(ctx context.Context, config Config, l *layout, plan cgroupPlan) (_ *S
 		return nil, err
 	}
 	if err := s.openMounter(); err != nil {
+		return nil, err
+	}
+	if err := s.raiseGate(ctx); err != nil {
 		return nil, err
 	}
 	s.limits = measureLimits(s.pid, cgroupPaths, config.Policy.Limits, plan.why)
@@ -167,6 +174,9 @@ func (s *Sandbox) Stop(grace time.Duration) {
 	select {
 	case <-s.done:
 	case <-time.After(time.Second):
+	}
+	if s.gate != nil {
+		s.gate.Close()
 	}
 }
 

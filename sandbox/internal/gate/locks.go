@@ -71,3 +71,12 @@ func (l *locks) release(c *claim) {
 		l.changed.Broadcast()
 	}
 }
+
+// Alone runs do while no call is under way.
+func (g *Gate) Alone(do func() error) error {
+	everything := &claim{alone: true}
+	g.locks.acquire(everything)
+	defer g.locks.release(everything)
+	defer g.locks.moves.Add(1)
+	return do()
+}

@@ -11,12 +11,14 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "spawn.h"
 
 struct rlimit realm_nofile;
+mode_t realm_umask;
 
 static void must(int ok, const char *what)
 {
@@ -73,4 +75,6 @@ __attribute__((constructor)) static void enter(int argc, char **argv)
 	must(prctl(PR_SET_DUMPABLE, 0) == 0, "become non-dumpable");
 	// Go raises this limit for itself; commands get the user's.
 	must(getrlimit(RLIMIT_NOFILE, &realm_nofile) == 0, "read the descriptor limit");
+	// The supervisor changes its own for each bind that it makes for the gate.
+	umask(realm_umask = umask(0));
 }

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdint.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -68,6 +69,10 @@ static int prepare(struct realm_command *c)
 		return -1;
 	if (setrlimit(RLIMIT_NOFILE, &realm_nofile) < 0 || lower(RLIMIT_NPROC, c->max_procs) < 0)
 		return -1;
+	umask(realm_umask);
+	// Under a lower hard limit the command goes unmarked, and its changes unnamed.
+	if (c->mark != 0)
+		setrlimit(RLIMIT_LOCKS, &(struct rlimit){c->mark, RLIM_INFINITY});
 	return lower(RLIMIT_DATA, c->max_data);
 }
 

@@ -7,7 +7,7 @@ struct realm_command {
 	const char *dir;
 	int stdio[3];
 	int terminal;
-	rlim_t max_procs, max_data;
+	rlim_t max_procs, max_data, mark;
 
 	// Set where the command did not start.
 	int error;
@@ -15,6 +15,7 @@ struct realm_command {
 };
 
 extern struct rlimit realm_nofile;
+extern mode_t realm_umask;
 
 pid_t realm_spawn(struct realm_command *c, char **argv, char **env);
 void realm_ignore_signals(void);

@@ -54,12 +54,16 @@ func Run() error {
 	}()
 	for {
 		var request wire.Request
-		if _, err := conn.Receive(&request, wire.MaxRequest); errors.Is(err, io.EOF) {
+		switch fds, err := conn.Receive(&request, wire.MaxRequest); {
+		case errors.Is(err, io.EOF):
 			return nil
-		} else if err != nil {
+		case err != nil:
 			return fmt.Errorf("supervisor: %w", err)
+		case request.Op == wire.Bind:
+			go s.bind(request, fds)
+		default:
+			requests <- request
 		}
-		requests <- request
 	}
 }
 
@@ -67,7 +71,7 @@ func Run() error {
 // of being refused one during a fork storm, and it keeps those it has.
 func reserveThreads() {
 	runtime.GOMAXPROCS(1)
-	const spare = 4
+	const spare = 6
 	var locked, done sync.WaitGroup
 	locked.Add(spare)
 	for range spare {
@@ -87,6 +91,8 @@ func (s *supervisor) handle(r wire.Request) {
 	switch r.Op {
 	case wire.Spawn:
 		s.start(r.ID, r.Command)
+	case wire.Confine:
+		s.confine(r)
 	case wire.Count:
 		s.reply(wire.Reply{ID: r.ID, Value: len(processes())})
 	case wire.Shutdown:

@@ -44,18 +44,25 @@ const (
 	Shutdown Op = "shutdown"
 	// Socket asks for a socket in the container's network namespace.
 	Socket Op = "socket"
+	// Confine puts all later commands behind the write gate. The reply has its listener.
+	Confine Op = "confine"
+	// Bind comes with a socket and a folder, and binds the one from the other, past the gate.
+	Bind Op = "bind"
 )
 
 // Request goes from the shim to the supervisor.
 type Request struct {
 	Op Op     `json:"op"`
 	ID uint64 `json:"id"`
-	// Arg is the signal, the output's number or the address family.
+	// Arg is the signal, the output's number, the address family or the umask.
 	Arg     int      `json:"arg,omitempty"`
 	Command *Command `json:"command,omitempty"`
 	// Type and Protocol are a Socket's.
 	Type     int `json:"type,omitempty"`
 	Protocol int `json:"protocol,omitempty"`
+	// Granted are the folders that Confine leaves to Landlock, and Name is Bind's.
+	Granted []string `json:"granted,omitempty"`
+	Name    []byte   `json:"name,omitempty"`
 }
 
 // Command holds bytes rather than strings, since JSON would replace what is
@@ -71,6 +78,8 @@ type Command struct {
 	// MaxProcs and MaxData become rlimits unless zero.
 	MaxProcs uint64 `json:"maxProcs,omitempty"`
 	MaxData  uint64 `json:"maxData,omitempty"`
+	// Mark, unless zero, becomes the soft RLIMIT_LOCKS. See gate.MarkBase.
+	Mark uint64 `json:"mark,omitempty"`
 }
 
 // Terminal asks for a pseudo-terminal in place of pipes.
@@ -88,6 +97,8 @@ type Reply struct {
 	Exited bool `json:"exited,omitempty"`
 	// Value is the wait status or the count.
 	Value int `json:"value,omitempty"`
+	// Refusal says why Confine changed nothing.
+	Refusal string `json:"refusal,omitempty"`
 }
 
 // Conn carries frames. Any number of goroutines may send, and one may receive.
