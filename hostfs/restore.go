@@ -31,7 +31,7 @@ func (p *Place) Restore(fill func(*os.File) error, a Attributes, approve func(no
 		return failure(p.Path, err)
 	}
 	if p.Is(unix.S_IFREG) {
-		if err := copyAttributes(fd, byDescriptor(p.fd)); err != nil {
+		if err := CopyAttributes(fd, byDescriptor(p.fd)); err != nil {
 			return failure(p.Path, err)
 		}
 	}

@@ -34,6 +34,15 @@ func tempName(name, id string) string {
 	return "." + strings.ToValidUTF8(name[:min(len(name), 200)], "") + tempMark + id
 }
 
+// TempName returns a new name under which to prepare the file name.
+func TempName(name string) string { return tempName(name, tempID()) }
+
+func tempID() string {
+	var random [tempIDDigits / 2]byte
+	_, _ = rand.Read(random[:])
+	return hex.EncodeToString(random[:])
+}
+
 // temp is the name under which something is prepared. It lies in the nearest
 // folder that exists, so that a write that fails leaves no parents behind.
 type temp struct {
@@ -44,9 +53,7 @@ type temp struct {
 }
 
 func (p *Place) newTemp() (*temp, error) {
-	var random [tempIDDigits / 2]byte
-	_, _ = rand.Read(random[:])
-	id := hex.EncodeToString(random[:])
+	id := tempID()
 	dir, err := unix.FcntlInt(uintptr(p.dir), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
 		return nil, failure(p.Path, err)

@@ -23,6 +23,8 @@ type WriteOptions struct {
 	Judge Judge
 	// IfMatch, if set, is the SHA-256 that the file must have at the rename.
 	IfMatch string
+	// Alone, if set, runs the last look and the rename while no command changes a name.
+	Alone func(func() error) error
 	// Perm, if set, gives the permission bits.
 	Perm *fs.FileMode
 	// Force also replaces a link, FIFO, socket or device.
@@ -56,12 +58,13 @@ func (p *Place) Write(ctx context.Context, content io.Reader, o WriteOptions) (D
 		{"fill", func() error { return w.fill(ctx, content) }},
 		{"own", w.own},
 		{"sync", func() error { return w.file.Sync() }},
-		{"recheck", func() error { return w.recheck(ctx) }},
-		{"rename", func() error { return w.temp.moveTo(p) }},
 	} {
 		if err := p.w.stage(s.name, s.do); err != nil {
 			return Digest{}, unwritten(p.Path, err)
 		}
+	}
+	if err := w.commit(ctx); err != nil {
+		return Digest{}, unwritten(p.Path, err)
 	}
 	if err := p.w.stage("settle", func() error { return syncFolder(p.dir) }); err != nil {
 		return w.digest, spec.Errorf(spec.IOFailed, "%q was written, but a power failure may undo that: %w", p.Path, err)
@@ -98,6 +101,19 @@ type write struct {
 	temp   *temp
 	file   *os.File
 	digest Digest
+}
+
+func (w *write) commit(ctx context.Context) error {
+	do := func() error {
+		if err := w.w.stage("recheck", func() error { return w.recheck(ctx) }); err != nil {
+			return err
+		}
+		return w.w.stage("rename", func() error { return w.temp.moveTo(w.Place) })
+	}
+	if w.Alone == nil {
+		return do()
+	}
+	return w.Alone(do)
 }
 
 func (w *write) replaceable(now *Place) error {
@@ -148,7 +164,7 @@ func (w *write) own() error {
 			return spec.Errorf(spec.WriteNotAtomic, "cannot keep the owner of %q, %d:%d: %w", w.Path, w.Stat.Uid, w.Stat.Gid, err).
 				WithHint("the file is unchanged; remove it first if it may change owner")
 		}
-		if err = copyAttributes(fd, byDescriptor(w.fd)); err == nil {
+		if err = CopyAttributes(fd, byDescriptor(w.fd)); err == nil {
 			err = unix.Fchmod(fd, w.Stat.Mode&0o777)
 		}
 	} else {
@@ -160,9 +176,9 @@ func (w *write) own() error {
 	return w.file.Chmod(w.Perm.Perm())
 }
 
-// copyAttributes carries over the ACL and the user's extended attributes.
+// CopyAttributes carries over the ACL and the user's extended attributes.
 // Without its ACL, a mode's group bits would grant what only the mask did.
-func copyAttributes(fd int, from string) error {
+func CopyAttributes(fd int, from string) error {
 	const acl, maxBytes = "system.posix_acl_access", 64 << 10
 	// One that came from the folder's default is not the old file's.
 	_ = unix.Fremovexattr(fd, acl)

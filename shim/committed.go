@@ -26,7 +26,7 @@ func CheckCommitted(policyPath, workspace string, out io.Writer) error {
 		mounts = append(mounts, spec.Mount{Source: policy.GitDir})
 	}
 	check := spec.Check{Name: "credentials", Status: spec.CheckOK, Detail: "none in the workspace is committed"}
-	if report, err := guard.Survey(&policy, mounts, nil); err != nil {
+	if report, err := guard.Survey(&policy, mounts, nil, true); err != nil {
 		check.Status, check.Detail = spec.CheckWarn, spec.Classify(err, spec.Internal).Reason
 	} else if names := report.Committed; len(names) > 0 {
 		check.Status, check.Detail = spec.CheckWarn, "commands can read these, since git has them: "+strings.Join(names[:min(len(names), maxNamed)], ", ")

@@ -36,7 +36,7 @@ func (RuntimeHost) Masks(policy *spec.Policy, tree spec.Mount, isWorkspace bool)
 		defer os.Remove(empty)
 		trees = []spec.Mount{{Source: spec.Resolve(empty)}, tree}
 	}
-	report, err := guard.Survey(policy, trees, []string{self, filepath.Join(filepath.Dir(self), "realmctl")})
+	report, err := guard.Survey(policy, trees, []string{self, filepath.Join(filepath.Dir(self), "realmctl")}, false)
 	if err != nil {
 		return nil, err
 	}

@@ -3,11 +3,12 @@ package guard
 import (
 	"cmp"
 	"fmt"
-	"io/fs"
-	"path/filepath"
 	"strconv"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
+	"realm/hostfs/guard/internal/rule"
 	"realm/spec"
 )
 
@@ -36,12 +37,10 @@ type Explanation struct {
 func (g *Guard) Explain(unsafePath string) Explanation {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	_ = g.settle(patiently)
-	e := Explanation{Path: destination(g.options.Root, unsafePath)}
-	for _, t := range g.trees[1:] {
-		if g.treeOf(e.Path) == nil && spec.Within(e.Path, t.Target) {
-			e.Path = t.Source + e.Path[len(t.Target):]
-		}
+	_ = g.refresh(afterGit)
+	e := Explanation{Path: rule.Follow(g.world, g.options.Root, unsafePath).End}
+	if g.treeOf(e.Path) == nil {
+		e.Path = cmp.Or(g.Locate(e.Path), e.Path)
 	}
 	t := g.treeOf(e.Path)
 	if t == nil {
@@ -54,99 +53,94 @@ func (g *Guard) Explain(unsafePath string) Explanation {
 	}
 	f, err := g.stat(e.Path)
 	if err != nil && strings.HasSuffix(unsafePath, "/") {
-		f.kind = fs.ModeDir
+		f.mode = unix.S_IFDIR
+	} else if err != nil {
+		f.mode = unix.S_IFREG
 	}
-	if !g.explainCredential(&e, f, err == nil) && !g.explainProtection(&e, f) {
+	if !g.explainCredential(&e, t, f, err == nil) && !g.explainProtection(&e, t, f) {
 		e.Commands, e.FileTools = Writable, Writable
 		e.Reason, e.Change = cmp.Or(e.Reason, "no rule applies"), cmp.Or(e.Change, g.line("protect", e.Path))
 	}
 	if !t.Writable && e.Commands == Writable {
-		e.Commands, e.Rule, e.Key, e.Reason = ReadOnly, t.Source, "mounts", "it lies in a read-only mount"
-		e.Change = fmt.Sprintf(`"mounts": [{"source": %s, "writable": true}]`, strconv.Quote(t.Source))
+		e.Commands, e.Rule, e.Key, e.Reason = ReadOnly, t.source, "mounts", "it lies in a read-only mount"
+		e.Change = fmt.Sprintf(`"mounts": [{"source": %s, "writable": true}]`, strconv.Quote(t.source))
 	}
-	if t != g.trees[0] {
+	if !t.Workspace {
 		e.FileTools = Invisible
 	}
 	return e
 }
 
-// line returns a policy line whose pattern matches path alone.
-func (g *Guard) line(key, path string) string {
-	name := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "{", `\{`).Replace(g.ruleName(path))
-	if name == "." {
-		name = filepath.Base(path)
-	} else if !strings.Contains(name, "/") {
-		name = "./" + name
-	}
-	return fmt.Sprintf(`"%s": [%s]`, key, strconv.Quote(name))
-}
+func removal(glob, key string) string { return fmt.Sprintf(`remove %q from "%s"`, glob, key) }
 
-func removal(v spec.Verdict) string { return fmt.Sprintf(`remove %q from "%s"`, v.Rule, v.Key) }
-
-func (g *Guard) explainCredential(e *Explanation, f file, exists bool) bool {
-	v, masked := g.credential(e.Path, f), g.markOf(g.hidden, e.Path)
-	installed := v.Installed(g.ruleName(e.Path))
-	_, readable := g.readable[f.id]
+func (g *Guard) explainCredential(e *Explanation, t *tree, f file, exists bool) bool {
+	v, masked := g.byRule(e.Path, f), g.maskOver(e.Path)
+	installed := v.Installed(t.Name(e.Path))
+	made, _ := g.credentials.madeAs(f)
+	readable := exists && g.isMade(e.Path, f)
 	e.Commands, e.FileTools, e.Rule, e.Key = Hidden, Hidden, v.Rule, v.Key
 	switch {
-	case f.kind == fs.ModeSocket && !readable:
+	case f.isSocket() && !readable:
 		e.Rule, e.Reason = ruleSocket, "a command could reach the host through it; delete it if its server has ended"
 	case masked != "" && (!v.Denied || installed):
 		e.Rule, e.Key, e.Reason = masked, "", "it has been hidden in this session, or is another name for a file that has"
-		if g.moved[e.Path] {
+		if v.Rule != "" {
 			e.Reason = "it is a credential that was moved to where no rule would hide it; move it back on the host"
 		}
 	case installed:
 		e.Reason = "it matches a credential rule, but installed dependencies are not hidden"
 		return false
 	case !v.Denied && v.Rule != "":
-		e.Reason, e.Change = "the policy lifts the credential rule", removal(v)
+		e.Reason, e.Change = "the policy lifts the credential rule", removal(v.Rule, v.Key)
 		return false
 	case !v.Denied:
 		return false
 	default:
 		e.Reason, e.Change = "it is a credential", g.line("credentialAllow", e.Path)
 		switch {
-		case v.Rule == g.aliases[e.Path]:
+		case strings.HasPrefix(v.Rule, aliasRule):
 			e.Reason, e.Change = "a link with a credential's name leads to it; remove that link, or list it in credentialAllow", ""
 		case masked != "":
-		case !exists:
+		case !exists && g.gated():
 			e.Reason = "it would be a credential; one that a command makes stays readable to commands"
+		case !exists:
+			e.Reason = "it would be a credential"
 		case f.isDir():
 			e.Commands, e.Reason = Writable, "it is a folder of credentials, which are judged one by one"
-		case g.isStaged(e.Path):
+		case readable && made.committed:
 			e.Commands, e.Reason = Writable, "it is a credential, but git's index has the same content and would show it anyway"
 		case readable:
-			e.Commands, e.Reason = Writable, "it is a credential that a command made; it is hidden once it changes outside a call"
+			e.Commands, e.Reason = Writable, "it is a credential that a command made; it is hidden once the host changes it"
 		}
 	}
 	return true
 }
 
-func (g *Guard) explainProtection(e *Explanation, f file) bool {
-	name := g.ruleName(e.Path)
-	v := g.rules.Protected(name, f.isDir())
-	if v.Key == "" && !spec.Within(e.Path, g.options.Root) {
-		v = spec.Verdict{}
-	}
-	if rule := g.demandOn(e.Path, f.isDir()); rule != "" && !v.Denied {
-		v = spec.Verdict{Denied: true, Rule: rule}
-	}
-	if !v.Denied {
-		if lifted := g.rules.Unprotected(name, f.isDir()); lifted != "" {
-			e.Rule, e.Key, e.Reason = lifted, "protectAllow", "the policy lifts any protection"
-			e.Change = removal(spec.Verdict{Rule: e.Rule, Key: e.Key})
+func (g *Guard) explainProtection(e *Explanation, t *tree, f file) bool {
+	r, partly := rule.Protection(g.world, e.Path, f.kind())
+	if r == nil {
+		if lifted := t.Rules.Unprotected(t.Name(e.Path), f.isDir()); lifted != "" {
+			e.Rule, e.Key, e.Reason, e.Change = lifted, "protectAllow", "the policy lifts any protection", removal(lifted, "protectAllow")
 		}
 		return false
 	}
-	e.Commands, e.FileTools, e.Rule, e.Key = ReadOnly, ReadOnly, v.Rule, v.Key
-	e.Reason, e.Change = "it is protected, because the host runs or obeys it", g.line("protectAllow", e.Path)
-	switch _, isGitDir := g.gitDirs[e.Path]; {
-	case g.markOf(g.protected, e.Path) != "":
-	case isGitDir:
-		e.Commands, e.Reason = Writable, "it is a git folder, whose hooks and config are guarded"
-	default:
-		e.Commands, e.Reason = Writable, "the host would run or obey it, so what a command puts there is checked after the call and may be quarantined"
+	e.Commands, e.FileTools, e.Rule, e.Key = ReadOnly, ReadOnly, r.Rule, r.Key
+	e.Reason, e.Change = r.Reason, g.line("protectAllow", e.Path)
+	if r.Rule == rule.RuleInstructions {
+		e.FileTools = Writable
+	}
+	masked := false
+	for above := range g.ancestors(e.Path) {
+		masked = masked || g.ungated.masked[above].rule != ""
+	}
+	switch {
+	case masked && partly:
+		e.Reason = "it is protected whole, since this session has no write gate"
+	case masked:
+	case partly:
+		e.Commands = Writable
+	case !g.gated():
+		e.Commands, e.Reason = Writable, "the host would run or obey it, and this session has no write gate, so what a command puts there is quarantined"
 	}
 	return true
 }

@@ -1,16 +1,17 @@
 package guard
 
 import (
+	"errors"
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strconv"
-	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"realm/hostfs/gitdir"
+	"realm/hostfs/guard/internal/rule"
 	"realm/hostfs/watch"
 	"realm/spec"
 )
@@ -22,31 +23,57 @@ type identity struct {
 	born     int64
 }
 
-// stamp changes whenever a file does.
+// stamp changes whenever a file's content does.
 type stamp struct {
-	changed int64
-	size    uint64
+	modified int64
+	size     uint64
 }
 
 // file is a path's status.
 type file struct {
-	id    identity
-	stamp stamp
-	kind  fs.FileMode
-	links uint32
+	id      identity
+	stamp   stamp
+	changed int64
+	mode    uint32
+	links   uint32
 }
 
-func (f file) isDir() bool     { return f.kind == fs.ModeDir }
-func (f file) isRegular() bool { return f.kind == 0 }
-func (f file) isLink() bool    { return f.kind == fs.ModeSymlink }
-
-// open reaches path from its tree's descriptor, through no link.
-func (g *Guard) open(path string, flags int) (int, error) {
-	t := g.treeOf(path)
-	if t == nil {
-		return -1, unix.ENOENT
+func kindOf(mode uint32) rule.Kind {
+	switch mode & unix.S_IFMT {
+	case unix.S_IFREG:
+		return rule.Regular
+	case unix.S_IFDIR:
+		return rule.Folder
+	case unix.S_IFLNK:
+		return rule.Link
 	}
-	return watch.Open(t.fd, relative(t.base, path), flags)
+	return rule.Other
+}
+
+func (f file) kind() rule.Kind { return kindOf(f.mode) }
+func (f file) isDir() bool     { return f.mode&unix.S_IFMT == unix.S_IFDIR }
+func (f file) isRegular() bool { return f.mode&unix.S_IFMT == unix.S_IFREG }
+func (f file) isLink() bool    { return f.mode&unix.S_IFMT == unix.S_IFLNK }
+func (f file) isSocket() bool  { return f.mode&unix.S_IFMT == unix.S_IFSOCK }
+
+// open reaches path through no link: from its tree's descriptor, or, where a
+// file of the user's leads out of the trees, from the root.
+func (g *Guard) open(path string, flags int) (int, error) {
+	if t := g.treeOf(path); t != nil {
+		return watch.Open(t.fd, t.Name(path), flags)
+	}
+	return unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: uint64(flags | unix.O_NOFOLLOW | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_SYMLINKS})
+}
+
+// inFolder calls do with a descriptor of path's folder, and its name there.
+func (g *Guard) inFolder(path string, do func(dir int, name string) error) error {
+	folder, name := rule.Split(path)
+	dir, err := g.open(folder, unix.O_PATH|unix.O_DIRECTORY)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(dir)
+	return do(dir, name)
 }
 
 func (g *Guard) stat(path string) (file, error) {
@@ -62,17 +89,15 @@ func (g *Guard) stat(path string) (file, error) {
 	nanoseconds := func(t unix.StatxTimestamp) int64 { return t.Sec*1e9 + int64(t.Nsec) }
 	return file{
 		id:    identity{unix.Mkdev(st.Dev_major, st.Dev_minor), st.Ino, nanoseconds(st.Btime)},
-		stamp: stamp{nanoseconds(st.Ctime), st.Size},
-		kind:  watch.TypeOf(uint32(st.Mode)), links: st.Nlink,
+		stamp: stamp{nanoseconds(st.Mtime), st.Size}, changed: nanoseconds(st.Ctime), mode: uint32(st.Mode), links: st.Nlink,
 	}, nil
 }
 
-func (g *Guard) exists(path string) bool {
-	_, err := g.stat(path)
-	return err == nil
-}
-
 func byDescriptor(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
+// leasePatience is how long the holder of a lease has to give it up. The gate
+// holds one on a staged file, and does so within milliseconds.
+const leasePatience = time.Second
 
 // openRegular looks before it opens, since opening a FIFO or device has effects.
 func (g *Guard) openRegular(path string) (*os.File, error) {
@@ -85,13 +110,31 @@ func (g *Guard) openRegular(path string) (*os.File, error) {
 	if err := unix.Fstat(fd, &st); err != nil || st.Mode&unix.S_IFMT != unix.S_IFREG {
 		return nil, fs.ErrInvalid
 	}
-	// Without O_NONBLOCK, a lease that a command holds would stall the open.
-	return os.OpenFile(byDescriptor(fd), os.O_RDONLY|unix.O_NONBLOCK, 0)
+	// Without O_NONBLOCK, a lease that a command holds would stall the open for 45 s.
+	for deadline := time.Now().Add(leasePatience); ; time.Sleep(200 * time.Microsecond) {
+		opened, err := unix.Open(byDescriptor(fd), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+		if err == nil {
+			// Package os would offer a descriptor that does not block to its poller.
+			_ = unix.SetNonblock(opened, false)
+			return os.NewFile(uintptr(opened), path), nil
+		} else if !errors.Is(err, unix.EWOULDBLOCK) || time.Now().After(deadline) {
+			return nil, err
+		}
+	}
 }
 
-// read returns a whole regular file of at most limit bytes.
-func (g *Guard) read(path string, limit int64) ([]byte, error) {
-	return gitdir.Read(folder{g, filepath.Dir(path)}, filepath.Base(path), limit)
+// openForWriting relies on the kernel, which refuses a read lease on a file that
+// anyone has open, or mapped, for writing. It fails where there are no leases.
+func (g *Guard) openForWriting(path string) (bool, error) {
+	f, err := g.openRegular(path)
+	if err != nil {
+		return false, err
+	}
+	defer f.Close()
+	if _, err = unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_RDLCK); errors.Is(err, unix.EAGAIN) {
+		return true, nil
+	}
+	return false, err
 }
 
 func (g *Guard) head(path string) ([]byte, error) {
@@ -103,83 +146,20 @@ func (g *Guard) head(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(f, spec.HeadBytes))
 }
 
-func (g *Guard) list(path string) ([]fs.DirEntry, error) {
-	fd, err := g.open(path, unix.O_RDONLY|unix.O_DIRECTORY)
-	if err != nil {
-		return nil, err
-	}
-	dir := os.NewFile(uintptr(fd), path)
-	defer dir.Close()
-	return dir.ReadDir(-1)
-}
-
 // folder lets package gitdir read below a path.
 type folder struct {
 	g    *Guard
 	path string
 }
 
+var _ gitdir.Folder = folder{}
+
 func (f folder) Open(name string) (*os.File, error) { return f.g.openRegular(f.path + "/" + name) }
 
 func (f folder) List(name string) (names []string) {
-	entries, _ := f.g.list(f.path + "/" + name)
+	entries, _ := f.g.world.List(f.path + "/" + name)
 	for _, e := range entries {
-		names = append(names, e.Name())
+		names = append(names, e.Name)
 	}
 	return names
-}
-
-const maxHops = 40
-
-// route follows unsafePath from the folder dir as the host's programs would.
-// It returns each link that it passes, and last where it ends, which need not exist.
-func route(dir, unsafePath string) (hops []string) {
-	for rest := unsafePath; rest != ""; {
-		if rest[0] == '/' {
-			dir = "/"
-		}
-		var name string
-		name, rest, _ = strings.Cut(strings.TrimLeft(rest, "/"), "/")
-		rest = strings.TrimLeft(rest, "/")
-		next := filepath.Join(dir, name)
-		if target, err := os.Readlink(next); err != nil {
-			dir = next
-		} else if hops = append(hops, next); len(hops) > maxHops {
-			return hops
-		} else {
-			rest = target + "/" + rest
-		}
-	}
-	return append(hops, dir)
-}
-
-func destination(dir, unsafePath string) string {
-	hops := route(dir, unsafePath)
-	return hops[len(hops)-1]
-}
-
-// unlock gives the owner the permission bits on a folder, and search
-// permission on those that lead to it. A command owns what it makes, and could
-// otherwise close it to the guard while the host's git still finds its way in.
-func (g *Guard) unlock(path string, bits uint32) (changed bool) {
-	if dir := filepath.Dir(path); g.treeOf(dir) != nil {
-		changed = g.unlock(dir, unix.S_IXUSR)
-	}
-	fd, err := g.open(path, unix.O_PATH|unix.O_DIRECTORY)
-	if err != nil {
-		return changed
-	}
-	defer unix.Close(fd)
-	var st unix.Stat_t
-	if unix.Fstat(fd, &st) != nil || st.Mode&bits == bits {
-		return changed
-	}
-	return unix.Chmod(byDescriptor(fd), st.Mode&0o7777|bits) == nil || changed
-}
-
-func expandHome(path string) string {
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		return os.Getenv("HOME") + "/" + rest
-	}
-	return path
 }

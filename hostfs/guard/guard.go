@@ -1,19 +1,19 @@
-// Package guard applies the path rules to commands. It watches the workspace
-// and the mounts from the host, works out the masks that the container needs,
-// and quarantines what a command made for the host to run.
+// Package guard applies the path rules to a live workspace. Package rule makes
+// each decision; this one gives it the files, and carries the answer out. It
+// rules on changes for the write gate and the file tools, and it watches the
+// workspace and the mounts for the credentials that need masks.
 //
-// It trusts nothing in those trees, and cannot know who changed a file, only
-// when: a change counts as the workload's if a foreground call was under way.
-// Paths in this package are absolute, as on the host, and free of links.
+// It trusts nothing in those trees. Paths are absolute, as on the host, and
+// free of links unless they are named unsafePath.
 package guard
 
 import (
+	"errors"
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sys/unix"
-
 	"realm/hostfs/gitdir"
+	"realm/hostfs/guard/internal/rule"
 	"realm/hostfs/quarantine"
 	"realm/hostfs/watch"
 	"realm/spec"
@@ -24,6 +24,8 @@ type Options struct {
 	// Root is the workspace's path, and Pin a descriptor of it that outlives the guard.
 	Root string
 	Pin  int
+	// Inside is where commands see the workspace, if not at Root.
+	Inside string
 	// Binaries are programs that the host is running.
 	Binaries []string
 	// MaxWatches bounds the use of inotify. What is beyond it is scanned instead.
@@ -33,7 +35,7 @@ type Options struct {
 	// next. If it is empty, there are none.
 	Memory string
 	// Report hears of each decision as it is made. It must not call the guard.
-	Report func(spec.Notice)
+	Report func(Event)
 }
 
 // Container is where masks are applied.
@@ -45,78 +47,77 @@ type Container interface {
 	Sockets() []byte
 }
 
-// Guard is safe for concurrent use.
+// Guard is safe for concurrent use. Each of its parts has a lock of its own,
+// which is taken last, so that a ruling never waits for a scan.
 type Guard struct {
-	options Options
-	watcher *watch.Watcher
-	watched *watch.Tree
-	// began is the kernel's coarse time, which no later ctime is before.
-	began int64
-	// wanted holds the inode numbers of credentials, for scans to find their other names.
-	wanted     atomic.Pointer[map[uint64]bool]
+	options    Options
+	world      world
+	watcher    *watch.Watcher
+	watched    *watch.Tree
 	wake, done chan struct{}
 
-	// mu guards the rest. It is taken before the watcher's lock.
-	mu    sync.Mutex
-	rules *spec.Rules
-	// trees starts with the workspace.
-	trees     []*tree
+	// view is replaced whole, under mu.
+	view        atomic.Pointer[view]
+	credentials credentials
+	indexes     indexes
+	claims      claims
+	links       hardLinks
+	loans       loans
+	calls       calls
+	ownership   *gitdir.Ownership
+
+	// mu guards the rest, and is held for the whole of a refresh. It is taken
+	// before the watcher's lock.
+	mu        sync.Mutex
 	container Container
-	// calls counts the foreground calls under way.
-	calls int
 	// starting lasts until the first scan has been judged.
-	starting bool
-	closed   bool
-	// unswept says that something changed since the last sweep.
-	unswept bool
-	// postponed holds the paths to judge again at the next settling.
+	starting, closed bool
+	// postponed holds the paths to judge again at the next refresh.
 	postponed map[string]bool
-	history   *gitdir.History
-
-	credentials
-	protections
-	repositories
-	gitWatch
-
-	queue batch
+	ungated   ungated
+	queue     batch
 	// excluded is what the container has for git to ignore.
-	excluded string
-	failure  error
-	notices  []spec.Notice
-	dropped  int
+	excluded      string
+	excludesStale bool
+	failure       error
 }
 
 // New returns a guard that has scanned nothing yet. Configure comes next.
-func New(o Options) *Guard {
-	g := &Guard{options: o, watcher: watch.New(o.MaxWatches), wake: make(chan struct{}, 1), done: make(chan struct{})}
+func New(o Options) (*Guard, error) {
+	g := &Guard{options: o, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	g.world = world{g: g, host: hostOf(o.Root)}
+	g.credentials.reset()
+	if err := g.recall(); err != nil {
+		return nil, err
+	}
+	g.watcher = watch.New(o.MaxWatches)
 	g.watched = g.watcher.Add(o.Pin, nil)
-	g.wanted.Store(&map[uint64]bool{})
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now)
-	g.began = now.Nano()
-	g.recallNotices()
-	return g
+	g.view.Store(&view{})
+	return g, nil
 }
 
-// Configure starts afresh under a policy, whose mounts are free of links. With
-// keep, what was hidden so far stays hidden.
-func (g *Guard) Configure(policy *spec.Policy, keep bool) error {
+// Configure starts afresh under a policy, whose mounts are free of links. gated
+// says that every command will pass the write gate. With keep, what was hidden
+// so far stays hidden.
+func (g *Guard) Configure(policy *spec.Policy, gated, keep bool) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.dropTrees()
-	g.rules, g.starting, g.postponed = spec.NewRules(policy), true, map[string]bool{}
-	if !keep || g.hidden == nil {
-		g.credentials = newCredentials()
+	if !keep {
+		g.credentials.reset()
 	}
-	for path := range g.hidden {
+	g.claims.reset()
+	g.starting, g.postponed, g.ungated, g.queue = true, map[string]bool{}, newUngated(), batch{}
+	for _, path := range g.credentials.oddPaths() {
 		g.postponed[path] = true
 	}
-	g.protections, g.repositories, g.gitWatch, g.queue = newProtections(), newRepositories(), newGitWatch(), batch{}
-	g.addTree(&tree{Mount: spec.Mount{Source: g.options.Root, Target: g.options.Root, Writable: true}, base: g.options.Root, fd: g.options.Pin, watched: g.watched})
+	root := g.options.Root
+	workspace := &tree{Tree: rule.Tree{Base: root, Writable: true, Workspace: true}, source: root, target: root, fd: g.options.Pin, watched: g.watched}
+	g.view.Store(&view{policy: policy, gated: gated})
+	g.addTree(workspace)
 	for _, m := range policy.Mounts {
 		if err := g.addMount(m); err != nil {
-			return spec.Errorf(spec.SandboxStartFailed, "cannot open the mount %s: %w", m.Source, err).
-				WithHint("correct the policy's mounts; `realmctl init --toolchains` does so for a toolchain that has moved")
+			return err
 		}
 	}
 	return nil
@@ -128,7 +129,7 @@ func (g *Guard) Attach(c Container) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.container, g.excluded, g.excludesStale = c, "", true
-	return g.settle(strictly)
+	return g.refresh(now)
 }
 
 // Detach ends the masking, once the container has no process left.
@@ -136,42 +137,48 @@ func (g *Guard) Detach() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	attached := g.container != nil
-	if g.container = nil; attached {
-		_ = g.finish()
+	if g.container = nil; attached && !g.gated() {
+		_ = g.refresh(now)
 	}
 }
 
-// Settle brings the masks up to date. If nothing has changed, it costs one
+// Refresh brings the masks up to date. If nothing has changed, it costs one
 // read that does not block. An error means that no command may start.
-func (g *Guard) Settle() error {
+func (g *Guard) Refresh() error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.settle(patiently)
+	return g.refresh(afterGit)
 }
 
-// Enter comes before a call that may change files. Unless it fails, Leave must follow.
-func (g *Guard) Enter(foreground bool) error {
+// Begin comes before a call that may change files. Unless it fails, End must
+// follow. Without the gate, what appears meanwhile is the call's if it is blamed.
+func (g *Guard) Begin(call uint64, blamed bool) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if err := g.settle(strictly); err != nil {
+	g.rereadGitConfigs()
+	if err := g.refresh(now); err != nil {
 		return err
 	}
-	if foreground {
-		g.calls++
-	}
+	g.calls.begin(call, blamed)
 	return nil
 }
 
-// Leave comes after the call, and quarantines what it must. An error means
-// that no further command may start.
-func (g *Guard) Leave(foreground bool) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	err := g.finish()
-	if foreground {
-		g.calls--
+// End returns the call's last notices. An error means that no further command may start.
+func (g *Guard) End(call uint64, failed bool) (_ []spec.Notice, err error) {
+	if g.gated() {
+		g.repay(call)
+	} else {
+		g.mu.Lock()
+		err = g.refreshReopened()
+		g.mu.Unlock()
 	}
-	return err
+	if failed {
+		g.explainIndex(call)
+	}
+	notices := g.calls.end(call)
+	// Close tries both again, and reports a failure.
+	_, _ = g.rememberMade(), g.ownership.Rest()
+	return notices, err
 }
 
 // Close releases the watches, and keeps untold notices for the next session.
@@ -181,10 +188,14 @@ func (g *Guard) Close() error {
 	if g.closed {
 		return nil
 	}
+	g.repay(0)
+	err := errors.Join(g.rememberMade(), g.ownership.Rest(), g.rememberNotices())
 	g.closed = true
 	close(g.done)
 	g.watcher.Close()
 	g.dropTrees()
 	g.watched.Remove()
-	return g.keepNotices()
+	return err
 }
+
+func (g *Guard) gated() bool { return g.view.Load().gated }

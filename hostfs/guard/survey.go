@@ -18,33 +18,35 @@ type Report struct {
 }
 
 // Survey scans mounts once, and changes and watches nothing. The first is the
-// workspace. Their sources must be free of links.
-func Survey(policy *spec.Policy, mounts []spec.Mount, binaries []string) (*Report, error) {
+// workspace. Their sources must be free of links. gated leaves out the masks
+// that a container with the write gate must not have.
+func Survey(policy *spec.Policy, mounts []spec.Mount, binaries []string, gated bool) (*Report, error) {
 	workspace := mounts[0]
 	pin, err := unix.Open(workspace.Source, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, spec.Errorf(spec.WorkspaceInvalid, "cannot open %s: %w", workspace.Source, err)
 	}
 	defer unix.Close(pin)
-	g := New(Options{Root: workspace.Source, Pin: pin, Binaries: binaries})
+	g, err := New(Options{Root: workspace.Source, Pin: pin, Binaries: binaries})
+	if err != nil {
+		return nil, err
+	}
 	defer g.Close()
 	scanned := *policy
 	scanned.Mounts = mounts[1:]
-	if err := g.Configure(&scanned, false); err != nil {
+	if err := g.Configure(&scanned, gated, false); err != nil {
 		return nil, err
 	}
 	if workspace.Target != "" {
-		g.trees[0].Target = workspace.Target
+		g.trees()[0].target = workspace.Target
 	}
-	if err := g.Settle(); err != nil {
+	if err := g.Refresh(); err != nil {
 		return nil, spec.Classify(err, spec.WorkspaceInvalid)
 	}
 	report := &Report{Masks: g.queue.masks}
-	for top, index := range g.indexes {
-		for name := range index.blobs {
-			if f, err := g.stat(top + "/" + name); err == nil && g.readable[f.id] == f.stamp {
-				report.Committed = append(report.Committed, g.shown(top+"/"+name))
-			}
+	for id, m := range g.credentials.made {
+		if f, _ := g.stat(m.path); f.id == id && f.isRegular() {
+			report.Committed = append(report.Committed, g.shown(m.path))
 		}
 	}
 	slices.Sort(report.Committed)

@@ -4,98 +4,150 @@ import (
 	"cmp"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"realm/hostfs/guard/internal/rule"
 	"realm/hostfs/watch"
 	"realm/spec"
 )
 
-// tree is the workspace or a mount.
+// view is what a policy fixes. It is never changed.
+type view struct {
+	policy *spec.Policy
+	gated  bool
+	// trees starts with the workspace.
+	trees []*tree
+}
+
+// tree is the workspace or a mount. Its Base is the folder that fd holds:
+// source, or its parent if that is a file.
 type tree struct {
-	spec.Mount
-	// base is the folder that fd holds: Source, or its parent if that is a file.
-	base    string
-	fd      int
-	watched *watch.Tree
-	cursor  *watch.Cursor
-	skip    func(rel string) bool
+	rule.Tree
+	source, target string
+	fd             int
+	watched        *watch.Tree
+	cursor         *watch.Cursor
+	skip           func(rel string) bool
+}
+
+// AddMount guards one more mount, whose masks the next refresh applies.
+func (g *Guard) AddMount(m spec.Mount) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.addMount(m)
+}
+
+// RemoveMount is for one that commands can no longer reach.
+func (g *Guard) RemoveMount(m spec.Mount) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	v := *g.view.Load()
+	i := slices.IndexFunc(v.trees, func(t *tree) bool {
+		return !t.Workspace && t.source == m.Source && t.target == cmp.Or(m.Target, m.Source)
+	})
+	if i >= 0 {
+		gone := v.trees[i]
+		v.trees = slices.Delete(slices.Clone(v.trees), i, i+1)
+		g.view.Store(&v)
+		gone.close()
+	}
 }
 
 func (g *Guard) addMount(m spec.Mount) (err error) {
-	m.Target = cmp.Or(m.Target, m.Source)
-	t := &tree{Mount: m, base: m.Source}
+	t := &tree{Tree: rule.Tree{Base: m.Source, Writable: m.Writable}, source: m.Source, target: cmp.Or(m.Target, m.Source)}
 	t.skip = func(rel string) bool {
 		// Nothing is masked among dependencies, and only a command could plant a repository there.
-		return t.base != m.Source || t.path(rel) == g.options.Root || !m.Writable && spec.Dependency(rel) != ""
+		return t.Base != m.Source || t.path(rel) == g.options.Root || !m.Writable && spec.Dependency(rel) != ""
 	}
-	if t.fd, err = unix.Open(t.base, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
-		var st unix.Stat_t
-		if err = unix.Stat(m.Source, &st); err != nil {
-			return err
+	var st unix.Stat_t
+	if err = unix.Stat(m.Source, &st); err == nil {
+		if st.Mode&unix.S_IFMT != unix.S_IFDIR {
+			t.Base = filepath.Dir(m.Source)
 		}
-		t.base = filepath.Dir(m.Source)
-		if t.fd, err = unix.Open(t.base, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
-			return err
-		}
+		t.fd, err = unix.Open(t.Base, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	}
+	if err != nil {
+		return spec.Errorf(spec.SandboxStartFailed, "cannot open the mount %s: %w", m.Source, err).
+			WithHint("correct the policy's mounts; `realmctl init --toolchains` does so for a toolchain that has moved")
 	}
 	t.watched = g.watcher.Add(t.fd, t.skip)
 	g.addTree(t)
+	g.postponed[t.source] = true
 	return nil
 }
 
 func (g *Guard) addTree(t *tree) {
-	rules, isMount := g.rules, len(g.trees) > 0
+	v := *g.view.Load()
+	t.Rules = spec.NewRulesAt(v.policy, t.Base, g.world.host.Home)
 	// A rule may need part of a mount's own path, as for ~/.aws or ~/.config.
 	// Asking that of every file in a toolchain would be slow.
-	outer := "." + t.base
-	deep := isMount && (filepath.Base(outer) == ".config" || rules.Credential(filepath.Clean(outer), true, nil).Denied)
+	outer := "." + t.Base
+	deep := !t.Workspace && (filepath.Base(outer) == ".config" || t.Rules.Credential(filepath.Clean(outer), true, nil).Denied)
+	notable := func(dir, name string, isDir bool) bool {
+		return t.Rules.Notable(dir, name, isDir) || t.Writable && rule.MayClaim(name) ||
+			(deep || !t.Workspace && dir == ".") && t.Rules.Notable(filepath.Join(outer, dir), name, isDir)
+	}
 	t.cursor = t.watched.Cursor(func(dir string, e watch.Entry) bool {
-		switch {
-		case e.Type == fs.ModeSocket, e.Name == "HEAD", e.Name == ".git", (*g.wanted.Load())[e.Ino]:
-			return true
-		case (deep || isMount && dir == ".") && rules.Notable(filepath.Join(outer, dir), e.Name, e.Type.IsDir()):
-			return true
-		}
-		return rules.Notable(dir, e.Name, e.Type.IsDir())
+		return e.Type == fs.ModeSocket || g.credentials.mayBeSecret(e.Ino) || notable(dir, e.Name, e.Type.IsDir())
 	}, g.wake)
-	g.trees = append(g.trees, t)
+	v.trees = append(slices.Clip(v.trees), t)
+	g.view.Store(&v)
 }
 
 func (g *Guard) dropTrees() {
-	for i, t := range g.trees {
-		if t.cursor.Close(); i > 0 {
-			t.watched.Remove()
-			unix.Close(t.fd)
-		}
+	for _, t := range g.view.Swap(&view{}).trees {
+		t.close()
 	}
-	g.trees = nil
 }
 
-// path makes a path that is relative to base absolute.
+func (t *tree) close() {
+	if t.cursor.Close(); !t.Workspace {
+		t.watched.Remove()
+		unix.Close(t.fd)
+	}
+}
+
+// path makes a path that is relative to Base absolute.
 func (t *tree) path(rel string) string {
 	if rel == "." {
-		return t.base
+		return t.Base
 	}
-	return strings.TrimSuffix(t.base, "/") + "/" + rel
+	return strings.TrimSuffix(t.Base, "/") + "/" + rel
 }
 
-func relative(dir, path string) string {
-	if path == dir {
-		return "."
-	}
-	return strings.TrimPrefix(path[len(dir):], "/")
-}
+func (g *Guard) trees() []*tree { return g.view.Load().trees }
 
 // treeOf returns the innermost tree that holds path, or nil.
 func (g *Guard) treeOf(path string) (found *tree) {
-	for _, t := range g.trees {
-		if spec.Within(path, t.Source) && (found == nil || len(t.Source) > len(found.Source) || t.Source == found.Source && t.Writable && !found.Writable) {
+	for _, t := range g.trees() {
+		if rule.Within(path, t.source) && (found == nil || len(t.source) > len(found.source) || t.source == found.source && t.Writable && !found.Writable) {
 			found = t
 		}
 	}
 	return found
+}
+
+// Locate returns the host's path for one inside, or "" if no tree is there.
+func (g *Guard) Locate(inside string) string {
+	var source, target string
+	for _, t := range g.trees() {
+		at := t.target
+		if t.Workspace {
+			at = cmp.Or(g.options.Inside, at)
+		}
+		if rule.Within(inside, at) && len(at) >= len(target) {
+			source, target = t.source, at
+		}
+	}
+	if source == target && source != "" {
+		return inside
+	} else if source == "" {
+		return ""
+	}
+	return source + inside[len(target):]
 }
 
 // writable reports whether commands can change path.
@@ -104,40 +156,31 @@ func (g *Guard) writable(path string) bool {
 	return t != nil && t.Writable
 }
 
-// ruleName returns the name that the policy's patterns are matched against.
-func (g *Guard) ruleName(path string) string {
-	if t := g.treeOf(path); t != nil {
-		return relative(t.base, path)
-	}
-	return path[1:]
-}
-
-// batch holds the masks not yet applied, in order and each once.
-type batch struct {
-	masks []spec.Mask
-	has   map[spec.Mask]bool
-}
-
-// mask covers path wherever it shows inside.
-func (g *Guard) mask(kind spec.MaskKind, path string) {
-	if g.queue.has == nil {
-		g.queue.has = map[spec.Mask]bool{}
-	}
-	for _, t := range g.trees {
-		// A mount's own top cannot be renamed anyway.
-		if !spec.Within(path, t.Source) || kind != spec.MaskHide && !t.Writable || kind == spec.MaskPin && path == t.Source {
-			continue
-		}
-		if m := (spec.Mask{Path: t.Target + path[len(t.Source):], Kind: kind}); !g.queue.has[m] {
-			g.queue.has[m], g.queue.masks = true, append(g.queue.masks, m)
+// ancestors yields path and the folders that lead to it, up to its tree's top.
+func (g *Guard) ancestors(path string) func(func(string) bool) {
+	return func(yield func(string) bool) {
+		for ; g.treeOf(path) != nil && yield(path); path, _ = rule.Split(path) {
 		}
 	}
 }
 
-// pinParents keeps the folders that lead to path from being renamed, outermost first.
-func (g *Guard) pinParents(path string) {
-	if dir := filepath.Dir(path); g.treeOf(dir) != nil {
-		g.pinParents(dir)
-		g.mask(spec.MaskPin, dir)
+// find scans every tree.
+func (g *Guard) find(skip func(rel string) bool, want func(watch.Entry) bool) (paths []string) {
+	found := make(chan string)
+	go func() {
+		defer close(found)
+		for _, t := range g.trees() {
+			watch.Walker{Skip: func(rel string) bool { return t.skip != nil && t.skip(rel) || skip(rel) }, Visit: func(f *watch.Folder) {
+				for _, e := range f.Entries {
+					if want(e) {
+						found <- t.path(watch.Join(f.Path, e.Name))
+					}
+				}
+			}}.Walk(t.fd, ".")
+		}
+	}()
+	for path := range found {
+		paths = append(paths, path)
 	}
+	return paths
 }

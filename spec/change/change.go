@@ -101,7 +101,7 @@ type Stage struct {
 	Limit int64
 	// Commit judges the content so far, and calls write if the file may have
 	// it. With final set, the command has closed the file. No other change is
-	// under way.
+	// under way. Until write has been called, an open of the file would wait.
 	Commit func(content []byte, final bool, write func([]byte) error)
 }
 

@@ -201,7 +201,9 @@ func (s *stage) look(eager bool) (over bool) {
 	return s.over
 }
 
+// write lets go of the lease, so that Commit can go on to read the file.
 func (s *stage) write(content []byte) error {
+	defer s.yield()
 	if _, err := s.file.WriteAt(content, 0); err != nil {
 		return err
 	}

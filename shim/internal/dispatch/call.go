@@ -31,6 +31,8 @@ type Call struct {
 
 	// ID names the call in the audit log, among all of a workspace's sessions.
 	ID string
+	// Number is its place among this session's calls, under which the write gate names its changes.
+	Number uint64
 	// Detail goes into the call's next audit line. It never holds content.
 	Detail map[string]any
 	// Warning is set when the advisory mode let the call through.
@@ -41,6 +43,10 @@ type Call struct {
 	// box is set by the active gate.
 	box      *sandbox.Sandbox
 	admitted bool
+	// failed says that its command did not exit with status 0.
+	failed bool
+	// outlived says that it has started a job, which ends the call for the guard.
+	outlived bool
 	// summary is set on admission, for the call's checkpoint.
 	summary string
 }
@@ -49,7 +55,8 @@ type Call struct {
 type Stream struct {
 	Terminal    *tool.Terminal
 	MergeStderr bool
-	// Background marks a command that is no foreground call, such as a hosted agent.
+	// Background marks a command that runs beside the user's own work, such as a
+	// hosted agent. Without the write gate, nothing is quarantined on its account.
 	Background bool
 	// Capture keeps the output for the value, and hands over only stdin.
 	Capture bool

@@ -33,7 +33,7 @@ func (d *Dispatcher) checkpointed(ctx context.Context, c *Call, how change) (lea
 	if err != nil {
 		return nil, err
 	}
-	// A job's start is observed only until it returns, like a foreground command.
+	// A job's start is observed only until it returns, like any other command.
 	call := checkpoint.Call{CallID: c.ID, Summary: c.summary, Uncertain: how == byInteractive && c.Stream != nil}
 	span, notices, err := history.Begin(ctx, call, c.Progress)
 	if err != nil {

@@ -6,7 +6,6 @@ package dispatch
 import (
 	"context"
 	"errors"
-	"strconv"
 	"sync/atomic"
 
 	"realm/shim/internal/session"
@@ -17,7 +16,7 @@ import (
 type Dispatcher struct {
 	session *session.Session
 	tools   map[string]entry
-	calls   atomic.Int64
+	calls   atomic.Uint64
 	// observers are entered in order and left in reverse.
 	observers []observer
 	jobs      jobs
@@ -93,7 +92,8 @@ func (d *Dispatcher) Dispatch(ctx context.Context, c *Call) (any, error) {
 		return nil, err
 	}
 	defer release()
-	c.ID, c.Detail = d.session.ID[len(d.session.Key)+1:]+"-"+strconv.FormatInt(d.calls.Add(1), 10), map[string]any{}
+	c.Number = d.calls.Add(1)
+	c.ID, c.Detail = d.session.CallID(c.Number), map[string]any{}
 	value, err := d.run(ctx, c)
 	if errors.Is(err, context.Canceled) {
 		err = spec.Errorf(spec.Cancelled, "the call was cancelled")

@@ -83,7 +83,7 @@ func checkArguments(args []string) error {
 }
 
 func (d *Dispatcher) exec(ctx context.Context, c *Call, p *tool.ExecParams) (any, error) {
-	command, how := sandbox.Command{Argv: p.Argv, Dir: p.Cwd}, byForeground
+	command, how := sandbox.Command{Argv: p.Argv, Dir: p.Cwd, Call: c.Number}, byCommand
 	if p.Script != "" {
 		command.Argv = []string{"sh", "-c", runScript, "sh", p.Script}
 	}
@@ -101,6 +101,7 @@ func (d *Dispatcher) exec(ctx context.Context, c *Call, p *tool.ExecParams) (any
 	var result *tool.ExecResult
 	err := d.observed(ctx, c, how, func() (err error) {
 		result, err = d.execute(ctx, c, command, p)
+		c.failed = result == nil || result.ExitCode != 0
 		return err
 	})
 	if spec.CodeOf(err) == spec.SandboxLost {

@@ -29,6 +29,8 @@ type job struct {
 	process *sandbox.Process
 	started atomic.Bool
 	denials *egress.Watcher
+	// refusals takes the guard's notices while the job runs.
+	refusals func() []spec.Notice
 	// exit and err are set before ended is closed, and the output is complete.
 	ended chan struct{}
 	exit  sandbox.Exit
@@ -42,8 +44,9 @@ type job struct {
 	awaited map[chan struct{}][]byte
 }
 
-// follow keeps the job's output until it exits, and kills it if its client goes.
-func (j *job) follow(client *Client) {
+// follow keeps the job's output until it exits, and kills it if its client
+// goes. end returns the guard's last notices.
+func (j *job) follow(client *Client, end func(failed bool) []spec.Notice) {
 	stdin, output := j.process.Streams[0], j.process.Streams[1]
 	stdin.Close()
 	var copying sync.WaitGroup
@@ -63,6 +66,7 @@ func (j *job) follow(client *Client) {
 	copying.Wait()
 	j.process.Release()
 	j.denials.Stop()
+	j.exit.Notices = append(end(j.exit.Code != 0), j.exit.Notices...)
 	close(j.ended)
 }
 
@@ -160,6 +164,7 @@ func (j *job) report() (*tool.JobResult, error) {
 	j.mu.Unlock()
 	result.Output, result.Truncated = taken.String(), taken.omitted() > 0
 	if result.Running {
+		result.Notices = append(result.Notices, j.refusals()...)
 		return result, nil
 	}
 	if j.err == nil {

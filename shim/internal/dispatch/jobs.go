@@ -95,7 +95,7 @@ func (d *Dispatcher) checkJobStart(c *Call, p *tool.JobStartParams) error {
 }
 
 func (d *Dispatcher) jobStart(ctx context.Context, c *Call, p *tool.JobStartParams) (any, error) {
-	command := sandbox.Command{Argv: p.Argv, Dir: p.Cwd, MergeStderr: true, EndsTree: true}
+	command := sandbox.Command{Argv: p.Argv, Dir: p.Cwd, MergeStderr: true, EndsTree: true, Call: c.Number}
 	if p.Script != "" {
 		command.Argv = []string{"sh", "-c", runScript, "sh", p.Script}
 	}
@@ -117,8 +117,9 @@ func (d *Dispatcher) jobStart(ctx context.Context, c *Call, p *tool.JobStartPara
 				j.denials.Stop()
 				return err
 			}
+			j.refusals, c.outlived = func() []spec.Notice { return d.paths().Notices(c.Number) }, true
 			j.started.Store(true)
-			go j.follow(c.Client)
+			go j.follow(c.Client, func(failed bool) []spec.Notice { return d.endGuarded(c.Number, failed) })
 			return j.await(ctx, until.seen, time.Duration(p.WaitMs)*time.Millisecond)
 		})
 	}

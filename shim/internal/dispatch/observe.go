@@ -11,8 +11,8 @@ type change int
 const (
 	// byFileTool is a change that hostfs makes.
 	byFileTool change = iota
-	// byForeground is a non-interactive command that has not yet returned.
-	byForeground
+	// byCommand is a command that has neither a terminal nor the background flag.
+	byCommand
 	// byInteractive is a command on a terminal, or one that hosts an agent.
 	byInteractive
 )

@@ -16,12 +16,11 @@ const maxWhyBytes = 4095
 
 func (d *Dispatcher) paths() *session.Paths { return session.GuardOf[*session.Paths](d.session) }
 
-// guardPaths is the observer that tells the guard whose doing a change is. It
-// is the last, so that the others see the workspace after any quarantine.
+// guardPaths is the observer that gathers the guard's notices. It is the last,
+// so that the others see the workspace after any quarantine.
 func (d *Dispatcher) guardPaths(ctx context.Context, c *Call, how change) (func(), error) {
-	// What write and edit make is the workload's too, but what undo brings back is not.
-	paths, foreground := d.paths(), how == byForeground || c.Tool == "write" || c.Tool == "edit"
-	if err := paths.Enter(foreground); err != nil {
+	blamed := how != byFileTool && (c.Stream == nil || !c.Stream.Background)
+	if err := d.paths().Begin(c.Number, blamed); err != nil {
 		d.session.Probe(ctx)
 		if how == byFileTool && d.session.Policy().Mode == spec.Advisory {
 			return func() {}, nil
@@ -29,15 +28,25 @@ func (d *Dispatcher) guardPaths(ctx context.Context, c *Call, how change) (func(
 		return nil, spec.Errorf(spec.RealmNotActive, "the sandbox is degraded: %w", err)
 	}
 	return func() {
-		if err := paths.Leave(foreground); err != nil {
-			c.Notices = append(c.Notices, spec.Notice{Kind: "degraded", Message: err.Error(), Hint: "commands are refused until this is put right"})
-			d.session.Probe(context.WithoutCancel(ctx))
-		}
-		// A file tool's value has no place for them, so they wait for a command.
-		if how != byFileTool {
-			c.Notices = append(c.Notices, paths.Notices()...)
+		switch {
+		case c.outlived:
+		case how == byFileTool:
+			// A file tool's value has no place for them, so they wait for a command.
+			d.paths().Retell(d.endGuarded(c.Number, false))
+		default:
+			c.Notices = append(c.Notices, d.endGuarded(c.Number, c.failed)...)
 		}
 	}, nil
+}
+
+// endGuarded tells the guard that a call's command has ended.
+func (d *Dispatcher) endGuarded(call uint64, failed bool) []spec.Notice {
+	notices, err := d.paths().End(call, failed)
+	if err != nil {
+		notices = append(notices, spec.Notice{Kind: "degraded", Message: err.Error(), Hint: "commands are refused until this is put right"})
+		d.session.Probe(context.Background())
+	}
+	return notices
 }
 
 func checkWhyPath(c *Call, p *tool.WhyPathParams) error {

@@ -70,7 +70,7 @@ func (j currentJudge) MayWrite(o hostfs.Object) error { return j().MayWrite(o) }
 
 // replace fills in result if the file was replaced, which an error does not rule out.
 func (d *Dispatcher) replace(ctx context.Context, c *Call, place *hostfs.Place, content io.Reader, ifMatch string, result *tool.WriteResult) error {
-	digest, err := place.Write(ctx, content, hostfs.WriteOptions{Judge: currentJudge(d.session.Judge), IfMatch: ifMatch})
+	digest, err := place.Write(ctx, content, hostfs.WriteOptions{Judge: currentJudge(d.session.Judge), IfMatch: ifMatch, Alone: d.session.Alone})
 	if digest.SHA256 != "" {
 		result.SHA256, result.Bytes, result.Created = digest.SHA256, digest.Bytes, place.Stat == nil
 		noteDigest(c, digest)

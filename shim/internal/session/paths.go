@@ -2,9 +2,12 @@ package session
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 	"reflect"
+	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sirupsen/logrus"
 
@@ -14,13 +17,18 @@ import (
 	"realm/hostfs/watch"
 	"realm/sandbox"
 	"realm/spec"
+	"realm/spec/change"
 )
 
 const (
 	excludesFile = spec.OwnDir + "/git-excludes"
-	// gitDefaults let git check out a remote's branch and push without
-	// writing the repository's config, and pass over what it cannot read.
-	gitDefaults = "[core]\n\texcludesFile = " + excludesFile + "\n[branch]\n\tautoSetupMerge = false\n[push]\n\tdefault = current\n"
+	// ungatedFile is empty while there is a write gate.
+	ungatedFile = spec.OwnDir + "/gitconfig.ungated"
+	// gitDefaults let git pass over what it cannot read.
+	gitDefaults = "[core]\n\texcludesFile = " + excludesFile + "\n[include]\n\tpath = " + ungatedFile + "\n"
+	// gitUngated lets git check out a remote's branch and push without writing
+	// the repository's config, which is then read-only.
+	gitUngated = "[branch]\n\tautoSetupMerge = false\n[push]\n\tdefault = current\n"
 	// gitKeepsReflogs lets git gc work in a linked worktree. To expire reflogs it
 	// would lock the other worktrees' HEADs, which are read-only.
 	gitKeepsReflogs = "[gc]\n\treflogExpire = never\n\treflogExpireUnreachable = never\n\tworktreePruneExpire = never\n"
@@ -32,34 +40,96 @@ type Paths struct {
 	Quarantine quarantine.Store
 
 	session *Session
-	// policy is the one that the last container was configured with.
+	// policy and gated are what the last container was configured with.
 	policy spec.Policy
+	gated  bool
 	follow sync.Once
+	// box is nil between containers.
+	box atomic.Pointer[sandbox.Sandbox]
 }
 
-func (s *Session) newPaths() (*Paths, error) {
+func (s *Session) newPaths() (_ *Paths, err error) {
 	p := &Paths{session: s, Quarantine: quarantine.Store(filepath.Join(string(s.Dir), "quarantine", s.Key))}
-	p.Guard = guard.New(guard.Options{
+	options := guard.Options{
 		Root: s.Root, Pin: s.workspace.Pin(), Binaries: s.request.Binaries(), MaxWatches: watch.FairShare(),
 		Quarantine: p.Quarantine, Memory: string(p.Quarantine) + ".", Report: p.report,
-	})
+	}
+	if s.hosted != nil {
+		options.Inside = s.hosted.Workspace()
+	}
+	if p.Guard, err = guard.New(options); err != nil {
+		return nil, err
+	}
 	// The file tools need the rules even if no container is ever made.
 	alone := *s.policy
 	alone.Mounts = nil
-	return p, p.Guard.Configure(&alone, false)
+	return p, p.Guard.Configure(&alone, true, false)
+}
+
+// CallID names a call in the audit log, among all of a workspace's sessions.
+func (s *Session) CallID(number uint64) string {
+	return s.ID[len(s.Key)+1:] + "-" + strconv.FormatUint(number, 10)
+}
+
+// Gated reports whether commands pass the write gate. It is valid within a Hold.
+func (s *Session) Gated() bool {
+	box := GuardOf[*Paths](s).box.Load()
+	return box != nil && box.Gate().Active
+}
+
+// writeGate describes the container's gate. The caller holds mu.
+func (s *Session) writeGate() spec.WriteGateStatus {
+	if s.box == nil {
+		return spec.WriteGateStatus{Reason: "there is no container"}
+	}
+	return s.box.Gate()
+}
+
+// Alone runs do while no command changes a name in the workspace. It is valid within a Hold.
+func (s *Session) Alone(do func() error) error {
+	if box := GuardOf[*Paths](s).box.Load(); box != nil {
+		return box.Alone(do)
+	}
+	return do()
+}
+
+// Rule tells the history of each change that the guard allows.
+func (p *Paths) Rule(c *change.Change) change.Ruling {
+	ruling := p.Guard.Rule(c)
+	journal, kept := any(GuardOf[*Checkpoints](p.session)).(change.Journal)
+	if !kept || ruling.Errno != 0 || ruling.Alone || ruling.First != nil || c.At.Path == "" {
+		return ruling
+	}
+	first, recorded := journal.Before(c)
+	switch noted := ruling.Done; {
+	case first != nil:
+		if noted != nil {
+			noted(false)
+		}
+		return change.Ruling{First: first}
+	case noted == nil:
+		ruling.Done = recorded
+	case recorded != nil:
+		ruling.Done = func(made bool) { noted(made); recorded(made) }
+	}
+	return ruling
 }
 
 // Judge returns what applies the path rules to file tools. It is valid within a Hold.
 func (s *Session) Judge() hostfs.Judge { return GuardOf[*Paths](s).Judge() }
 
-func (p *Paths) report(n spec.Notice) {
+func (p *Paths) report(e guard.Event) {
 	var refusal error
-	if n.Kind == guard.KindQuarantine {
-		e := spec.Errorf(spec.ProtectedPathDenied, "%s", n.Message).WithHint("%s", n.Hint)
-		p.session.Deny(e)
-		refusal = e
+	if e.Code != "" {
+		denial := spec.Errorf(e.Code, "%s", e.Message).WithHint("%s", e.Hint)
+		p.session.Deny(denial)
+		refusal = denial
 	}
-	if err := p.session.Audit("guard", map[string]any{"kind": n.Kind, "target": n.Message}, refusal); err != nil {
+	detail := map[string]any{"kind": e.Kind, "target": e.Message}
+	if e.Call != 0 {
+		detail["by"] = p.session.CallID(e.Call)
+	}
+	if err := p.session.Audit("guard", detail, refusal); err != nil {
 		logrus.WithError(err).Warn("a decision about a path was not recorded")
 	}
 }
@@ -68,7 +138,10 @@ func (p *Paths) report(n spec.Notice) {
 // the container is made. It must come after any guard that adds mounts.
 func (p *Paths) Configure(config *sandbox.Config) error {
 	policy := config.Policy
-	config.Files[excludesFile] = ""
+	config.Arbiter, p.gated = p, config.GateObstacle() == nil
+	if config.Files[excludesFile], config.Files[ungatedFile] = "", ""; !p.gated {
+		config.Files[ungatedFile] = gitUngated
+	}
 	if config.Hosted == nil {
 		config.Files["/etc/gitconfig"] = gitDefaults + "[include]\n\tpath = " + gitUserFile + "\n"
 		if policy.GitDir != "" {
@@ -82,15 +155,24 @@ func (p *Paths) Configure(config *sandbox.Config) error {
 	}
 	keep := reflect.DeepEqual(policy, p.policy)
 	p.policy = policy
-	if err := p.Guard.Configure(&policy, keep); err != nil {
+	if err := p.Guard.Configure(&policy, p.gated, keep); err != nil {
 		return err
 	}
-	go p.Settle() //nolint:errcheck // Install meets the same error.
+	go p.Refresh() //nolint:errcheck // Install meets the same error.
 	return nil
 }
 
 // Install applies the masks.
 func (p *Paths) Install(_ context.Context, box *sandbox.Sandbox) error {
+	if p.gated && !box.Gate().Active {
+		// The host refused the gate only when it was asked for.
+		p.gated = false
+		policy := p.policy
+		if err := errors.Join(p.Guard.Configure(&policy, false, true), box.Update(nil, map[string]string{ungatedFile: gitUngated})); err != nil {
+			return err
+		}
+	}
+	p.box.Store(box)
 	if err := p.Attach(masked{box}); err != nil {
 		return err
 	}
@@ -99,11 +181,21 @@ func (p *Paths) Install(_ context.Context, box *sandbox.Sandbox) error {
 	return nil
 }
 
-// Check brings the masks up to date.
-func (p *Paths) Check(context.Context) error { return p.Settle() }
+// Check brings the masks up to date, and fails if the write gate has stopped.
+func (p *Paths) Check(context.Context) error {
+	if box := p.box.Load(); box != nil {
+		if err := box.CheckGate(); err != nil {
+			return err
+		}
+	}
+	return p.Refresh()
+}
 
 // Uninstall cleans up after the last processes.
-func (p *Paths) Uninstall() { p.Detach() }
+func (p *Paths) Uninstall() {
+	p.box.Store(nil)
+	p.Detach()
+}
 
 // masked is a container as the guard sees it.
 type masked struct{ *sandbox.Sandbox }

@@ -144,7 +144,7 @@ func (s *Session) Snapshot() tool.Status {
 		ShimPid: os.Getpid(), ShimVersion: spec.Version(),
 		SessionID: s.ID, RealmID: s.realmID, ContainerID: s.containerID, WorkspaceRoot: s.Root,
 		PolicyPath: s.request.PolicyPath, Persistent: s.life.persistent, Clients: s.life.attached,
-		Limits: spec.DefaultPolicy().Limits.Unenforced(),
+		Limits: spec.DefaultPolicy().Limits.Unenforced(), WriteGate: s.writeGate(),
 	}
 	if s.policy != nil {
 		status.Mode, status.Limits = s.policy.Mode, s.policy.Limits.Unenforced()

@@ -1,0 +1,133 @@
+package guard
+
+import (
+	"bytes"
+	"os"
+	"slices"
+
+	"realm/hostfs/guard/internal/rule"
+	"realm/hostfs/watch"
+	"realm/spec"
+)
+
+// This file turns what a refresh finds into masks. Its callers hold mu.
+
+// judgeCredential returns the inodes of new secrets that have other names.
+func (g *Guard) judgeCredential(path string, f file, when urgency) (linked []uint64) {
+	cs := &g.credentials
+	switch {
+	case !f.isSocket() && !g.mayHide(path, f.kind()) && !cs.mayBeSecret(f.id.ino) && g.treeOf(path) != nil && path != g.treeOf(path).source:
+		return nil
+	case cs.isExpected(path):
+		// The gate wakes the guard when it has made the change.
+		g.postponed[path] = true
+		return nil
+	case f.isSocket():
+		g.judgeSocket(path, f)
+		return nil
+	}
+	found, known := g.secrecy(path, f), cs.known(path, f) != ""
+	switch dir, _ := rule.Split(path); {
+	case found == "":
+		return nil
+	case f.isLink() && !known:
+		return g.judgeAlias(path, found, when)
+	case !known && when == afterGit && g.gitIsBusy(path), cs.isExpected(path):
+		g.postponed[path] = true
+		return nil
+	case g.maskOver(dir) == "":
+		// A later session would not find it here by its name.
+		if v := g.byRule(path, f); known && v.Rule != "" && g.isCredential(path, f) == "" {
+			g.rememberMoved(path)
+		}
+		g.hide(path, f, found)
+	}
+	if f.isLink() {
+		return g.judgeAlias(path, found, now)
+	} else if fresh := cs.noteSecret(f, found); fresh && f.isRegular() && f.links > 1 {
+		return []uint64{f.id.ino}
+	}
+	return nil
+}
+
+// judgeAlias treats what a link such as .env leads to as having its name.
+func (g *Guard) judgeAlias(link, found string, when urgency) []uint64 {
+	dir, name := rule.Split(link)
+	target := rule.Follow(g.world, dir, name).End
+	if g.treeOf(target) == nil {
+		return nil
+	}
+	g.credentials.mu.Lock()
+	g.credentials.aliases[target] = aliasRule + found
+	g.credentials.mu.Unlock()
+	if f, err := g.stat(target); err == nil && f.isRegular() {
+		return g.judgeCredential(target, f, when)
+	}
+	return nil
+}
+
+// hide asks for the mask even if it has before: the host may have dropped it
+// by replacing the file, and a second one changes nothing.
+func (g *Guard) hide(path string, f file, found string) {
+	_, name := rule.Split(path)
+	head := func() []byte { text, _ := g.head(path); return text }
+	m := mark{rule: found, id: f.id, odd: !g.trees()[0].Rules.Credential(name, f.isDir(), head).Denied}
+	g.credentials.mu.Lock()
+	_, known := g.credentials.hidden[path]
+	g.credentials.hidden[path] = m
+	delete(g.credentials.made, f.id)
+	g.credentials.mu.Unlock()
+	// A mask goes along when a parent is renamed, but the next session would
+	// not find .aws/credentials under another name.
+	if g.excludesStale = g.excludesStale || !known; m.odd {
+		g.pinParents(path)
+	}
+	g.mask(spec.MaskHide, path)
+}
+
+func (cs *credentials) noteSecret(f file, found string) (fresh bool) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if fresh = cs.secrets[f.id] == ""; fresh {
+		cs.secrets[f.id], cs.inodes[f.id.ino] = found, true
+	}
+	return fresh
+}
+
+// hideOtherNames finds the hard links to new credentials, which takes a second
+// scan. Links made later are seen as they appear.
+func (g *Guard) hideOtherNames(inodes []uint64) {
+	if len(inodes) == 0 {
+		return
+	}
+	for _, path := range g.find(func(string) bool { return false }, func(e watch.Entry) bool { return slices.Contains(inodes, e.Ino) }) {
+		if f, err := g.stat(path); !g.failed(path, err) {
+			g.judgeCredential(path, f, now)
+		}
+	}
+}
+
+// judgeSocket hides a socket unless it is a command's. The mask does not stay
+// with the path, where a server inside may later bind its own.
+func (g *Guard) judgeSocket(path string, f file) {
+	if g.isMade(path, f) {
+		return
+	}
+	if !g.gated() && !g.credentials.mayBeSecret(f.id.ino) && !g.starting && g.container != nil && g.writable(path) {
+		// The host's list decides first, since a command can put any name in its own.
+		host, err := os.ReadFile("/proc/net/unix")
+		if err == nil && !listsSocket(host, path) && (g.calls.blamed() || listsSocket(g.container.Sockets(), path)) {
+			g.credentials.allow(f, madeFile{path: path})
+			return
+		}
+	}
+	g.credentials.noteSecret(f, ruleSocket)
+	g.mask(spec.MaskHide, path)
+}
+
+// listsSocket goes by the last segment, since the kernel lists a name as it
+// was given to bind, which may be relative.
+func listsSocket(list []byte, path string) bool {
+	_, name := rule.Split(path + "\n")
+	return bytes.Contains(list, []byte("/"+name)) || bytes.Contains(list, []byte(" "+name))
+}
