@@ -62,6 +62,16 @@ keys() {
 	debian openssh-client openssh-server gpg gpg-agent libnss-wrapper
 }
 
+# recent_git installs a git that knows every format which hostfs/gitdir reads.
+recent_git() {
+	[ -z "${REALM_RECENT_GIT:-}" ] && [ ! -x .cache/git/bin/git ] || return 0
+	if ! command -v micromamba >/dev/null; then
+		echo "setup: the tests of hostfs/gitdir will fail: install micromamba, or set REALM_RECENT_GIT to the prefix of git 2.45 or later" >&2
+		return 0
+	fi
+	micromamba create -q -y -p "$PWD/.cache/git" -c conda-forge 'git>=2.45' >/dev/null
+}
+
 for_build() {
 	debian gcc libc6-dev libseccomp-dev pkg-config make
 }
@@ -73,6 +83,7 @@ for_test() {
 	debian g++ gdb rustc cargo postgresql patch xz-utils busybox-static
 	command -v javac >/dev/null || debian default-jdk-headless
 	keys
+	recent_git
 	engines
 	peers acp mcp omp
 }

@@ -12,15 +12,26 @@ const MaxConfigBytes = 8 << 20
 // Setting is one line of a config file. Section and Name are in lower case.
 type Setting struct {
 	Section, Subsection, Name, Value string
+	// HasSubsection tells [a ""] from [a].
+	HasSubsection bool
+}
+
+func splitKey(key string) (s Setting) {
+	dot := strings.LastIndexByte(key, '.')
+	s.Section, s.Subsection, s.HasSubsection = strings.Cut(key[:max(dot, 0)], ".")
+	s.Name = strings.ToLower(key[dot+1:])
+	return s
 }
 
 // Key returns the name that `git config` takes.
 func (s Setting) Key() string {
-	if s.Subsection == "" {
-		return s.Section + "." + s.Name
+	if s.hasSubsection() {
+		return s.Section + "." + s.Subsection + "." + s.Name
 	}
-	return s.Section + "." + s.Subsection + "." + s.Name
+	return strings.TrimPrefix(s.Section+"."+s.Name, ".")
 }
+
+func (s Setting) hasSubsection() bool { return s.HasSubsection || s.Subsection != "" }
 
 // Config is a config file's settings, in order.
 type Config []Setting
@@ -28,7 +39,7 @@ type Config []Setting
 // Get returns the last value of a key that has no subsection.
 func (c Config) Get(section, name string) (value string) {
 	for _, s := range c {
-		if s.Section == section && s.Subsection == "" && s.Name == name {
+		if s.Section == section && !s.hasSubsection() && s.Name == name {
 			value = s.Value
 		}
 	}
@@ -41,8 +52,8 @@ func (c Config) Bytes() []byte {
 	var text []byte
 	for i, s := range c {
 		switch {
-		case i > 0 && s.Section == c[i-1].Section && s.Subsection == c[i-1].Subsection:
-		case s.Subsection == "":
+		case i > 0 && s.Section == c[i-1].Section && s.Subsection == c[i-1].Subsection && s.hasSubsection() == c[i-1].hasSubsection():
+		case !s.hasSubsection():
 			text = fmt.Appendf(text, "[%s]\n", s.Section)
 		default:
 			text = fmt.Appendf(text, "[%s \"%s\"]\n", s.Section, quote(s.Subsection))
@@ -62,12 +73,11 @@ var errConfig = errors.New("not a valid git config file")
 // compares this with git itself.
 func ParseConfig(data []byte) (Config, error) {
 	p := parser{strings.ReplaceAll(strings.TrimPrefix(string(data), "\ufeff"), "\r\n", "\n")}
-	if strings.Contains(p.rest, "\x00") {
-		return nil, errConfig
-	}
 	var (
 		config Config
-		s      Setting
+		// header holds what the keys of the current section share.
+		header Setting
+		cut    bool
 	)
 	for ok := true; ok; {
 		switch p.skip(blank + "\n"); {
@@ -76,9 +86,18 @@ func ParseConfig(data []byte) (Config, error) {
 		case p.take("#") || p.take(";"):
 			_, p.rest, _ = strings.Cut(p.rest, "\n")
 		case p.take("["):
-			s.Section, s.Subsection, ok = p.section()
+			var prefix string
+			prefix, ok = p.section()
+			// Git's readers see a key as a C string, so a NUL in a subsection ends
+			// the whole key, and can make it another one.
+			prefix, _, cut = strings.Cut(prefix, "\x00")
+			header = splitKey(prefix)
 		case strings.Contains(letters, p.rest[:1]):
-			if s.Name, s.Value, ok = p.setting(); ok {
+			s := header
+			if s.Name, s.Value, ok = p.setting(); cut {
+				s.Name = header.Name
+			}
+			if s.Value, _, _ = strings.Cut(s.Value, "\x00"); ok {
 				config = append(config, s)
 			}
 		default:
@@ -117,27 +136,24 @@ func (p *parser) next() byte {
 	return c
 }
 
-func (p *parser) section() (section, subsection string, ok bool) {
-	section, subsection, dotted := strings.Cut(strings.ToLower(p.skip(keyword+".")), ".")
+// section returns what the keys below a header start with.
+func (p *parser) section() (prefix string, ok bool) {
+	name := []byte(strings.ToLower(p.skip(keyword + ".")))
 	if p.take("]") {
-		return section, subsection, section != "" && dotted == (subsection != "")
+		return string(name) + ".", len(name) > 0
 	}
 	if p.skip(blank) == "" || !p.take(`"`) {
-		return "", "", false
+		return "", false
 	}
-	name := []byte(subsection)
-	if dotted {
-		name = append(name, '.')
-	}
-	for !p.take(`"`) {
+	for name = append(name, '.'); !p.take(`"`); {
 		p.take(`\`)
 		c := p.next()
 		if c == '\n' {
-			return "", "", false
+			return "", false
 		}
 		name = append(name, c)
 	}
-	return section, string(name), p.take("]") && section != "" && len(name) > 0
+	return string(name) + ".", p.take("]")
 }
 
 func (p *parser) setting() (name, value string, ok bool) {

@@ -38,8 +38,8 @@ var hashSizes = []int{sha1.Size, sha256.Size}
 // String returns the hash as git prints it.
 func (id ID) String() string { return hex.EncodeToString([]byte(id)) }
 
-// parseID returns "" unless text is a whole hash.
-func parseID(text string) ID {
+// ParseID reads a hash as git prints it, and returns "" for any other text.
+func ParseID(text string) ID {
 	raw, err := hex.DecodeString(text)
 	if err != nil || len(raw) != sha1.Size && len(raw) != sha256.Size {
 		return ""

@@ -13,13 +13,13 @@ var builtinStrategies = []string{"ort", "recursive", "resolve", "octopus", "ours
 // inertSteps are the steps of a to-do list that run nothing, with their letters.
 var inertSteps = strings.Fields("pick p revert edit e reword r fixup f squash s break b label l reset t merge m update-ref u noop drop d")
 
-// Runs returns the lines of a rebase's or sequencer's to-do list that make git
+// todoRuns returns the lines of a rebase's or sequencer's to-do list that make git
 // run a command. No step can name a strategy.
 //
 // Git runs nothing from a list with a step that it does not know, but a later
 // git may know more. So any other word counts too. A line that starts with
 // neither a letter nor a digit is a comment, for some core.commentChar.
-func Runs(todo []byte) (lines []string) {
+func todoRuns(todo []byte) (lines []string) {
 	for line := range strings.SplitSeq(string(todo), "\n") {
 		line = strings.Trim(line, blank)
 		step := line[:len(line)-len(strings.TrimLeft(line, keyword))]
@@ -33,8 +33,8 @@ func Runs(todo []byte) (lines []string) {
 // readers gives, by the last two segments of a file's path, what it would have
 // git run. The folder before them may be a linked worktree's or a submodule's.
 var readers = map[string]func(content []byte) []string{
-	"rebase-merge/git-rebase-todo": Runs,
-	"sequencer/todo":               Runs,
+	"rebase-merge/git-rebase-todo": todoRuns,
+	"sequencer/todo":               todoRuns,
 	"rebase-merge/strategy":        strategyRuns,
 	"rebase-apply/strategy":        strategyRuns,
 	"rebase-apply/apply-opt":       applyOptionRuns,

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -83,6 +84,15 @@ func (o *objects) close() {
 
 func looseName(id ID) string { return "objects/" + id[:1].String() + "/" + id[1:].String() }
 
+// HasObject reports whether the common git folder claims to hold an object. One
+// that borrows from another store may hold any.
+func HasObject(common Folder, id ID) bool {
+	store := openObjects(common)
+	defer store.close()
+	borrowed, _ := Read(common, "objects/info/alternates", MaxConfigBytes)
+	return id != "" && (store.has(id) || len(bytes.TrimSpace(borrowed)) > 0)
+}
+
 // has reports whether the store claims to hold an object.
 func (o *objects) has(id ID) bool {
 	for _, p := range o.packs {
@@ -99,7 +109,7 @@ func (o *objects) has(id ID) bool {
 
 // read returns an object only if it is what id says.
 func (o *objects) read(id ID) object {
-	if id == "" || !o.afford(64*len(o.packs)) {
+	if !slices.Contains(hashSizes, len(id)) || !o.afford(64*len(o.packs)) {
 		return object{}
 	}
 	for _, p := range o.packs {

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // NamedKind is what git does with a path in its config.
@@ -73,6 +74,9 @@ func (c Config) Paths() (named []Named) {
 				named = append(named, Named{key, path, kind, sure})
 			}
 		}
+		if s.Harmless() {
+			continue
+		}
 		line, shell := strings.CutPrefix(s.Value, "!")
 		switch {
 		case s.Name == "path" && (key == "include.path" || s.Section == "includeif"):
@@ -81,10 +85,16 @@ func (c Config) Paths() (named []Named) {
 			add(s.Value, Hooks, true)
 		case strings.HasPrefix(s.Value, "ext::"):
 			programs(strings.TrimPrefix(s.Value, "ext::"), 0, add)
+		case key == "pull.twohead", key == "pull.octopus":
+			for name := range strings.FieldsSeq(s.Value) {
+				if strings.Contains(name, "/") {
+					add("git-merge-"+name, Program, true)
+				}
+			}
 		case s.Section == "alias", s.Section == "submodule" && s.Name == "update":
 			if shell {
 				programs(line, 0, add)
-			} else if s.Section == "alias" && !plainAlias(line) {
+			} else if s.Section == "alias" {
 				programs("git "+line, 0, add)
 			}
 		case commandKeys.has(s) && !isBool(s.Value):
@@ -100,14 +110,19 @@ func (c Config) Paths() (named []Named) {
 
 var (
 	// interpreter matches the programs whose first operand is a script.
-	interpreter = regexp.MustCompile(`^(\.|source|(ba|da|z|k|a|fi|tc|c)?sh|(python|pypy|perl|ruby|php|lua|tclsh)[0-9.]*|node(js)?|tsx|ts-node|pwsh|Rscript|julia)$`)
+	interpreter = lazyRegexp(`^(\.|source|(ba|da|z|k|a|fi|tc|c)?sh|(python|pypy|perl|ruby|php|lua|tclsh)[0-9.]*|node(js)?|tsx|ts-node|pwsh|Rscript|julia)$`)
 	// wrapper matches the words after which a command starts again.
-	wrapper    = regexp.MustCompile(`^(exec|env|command|nice|nohup|time|xargs|sudo|if|then|else|elif|while|until|do|!|\{)$`)
-	assignment = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*=`)
+	wrapper    = lazyRegexp(`^(exec|env|command|nice|nohup|time|xargs|sudo|if|then|else|elif|while|until|do|!|\{)$`)
+	assignment = lazyRegexp(`^[A-Za-z_][A-Za-z0-9_]*=`)
 	// checkoutTop matches the ways to spell the folder in which git runs a command.
-	checkoutTop = regexp.MustCompile("(\\$\\(|`)\\s*(git rev-parse --show-toplevel|pwd)\\s*[)`]|\\$PWD\\b|\\$\\{PWD\\}")
+	checkoutTop = lazyRegexp("(\\$\\(|`)\\s*(git rev-parse --show-toplevel|pwd)\\s*[)`]|\\$PWD\\b|\\$\\{PWD\\}")
 	home        = strings.NewReplacer("$HOME/", "~/", "${HOME}/", "~/", `"$HOME"/`, "~/")
 )
+
+// lazyRegexp keeps the compiling out of every program's start-up.
+func lazyRegexp(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
 
 // programs passes on each word of a command line that could name a file.
 func programs(line string, depth int, add func(string, NamedKind, bool)) {
@@ -115,7 +130,7 @@ func programs(line string, depth int, add func(string, NamedKind, bool)) {
 	const maxDepth = 4
 	var dir string
 	next, moving := operand, false
-	for _, w := range shellWords(home.Replace(checkoutTop.ReplaceAllString(line, "."))) {
+	for _, w := range shellWords(home.Replace(checkoutTop().ReplaceAllString(line, "."))) {
 		if w.first {
 			next, moving = program, false
 		}
@@ -131,9 +146,9 @@ func programs(line string, depth int, add func(string, NamedKind, bool)) {
 		case next == program && text == "cd":
 			moving = true
 			continue
-		case next == program && wrapper.MatchString(text):
+		case next == program && wrapper().MatchString(text):
 			continue
-		case next == program && assignment.MatchString(text):
+		case next == program && assignment().MatchString(text):
 			_, text, _ = strings.Cut(text, "=")
 		case strings.HasPrefix(text, "-"):
 			if next == script && text == "-m" {
@@ -144,7 +159,7 @@ func programs(line string, depth int, add func(string, NamedKind, bool)) {
 			}
 			_, text, _ = strings.Cut(text, "=")
 		case next == program:
-			if next = operand; interpreter.MatchString(path.Base(text)) {
+			if next = operand; interpreter().MatchString(path.Base(text)) {
 				next = script
 			}
 			// The shell looks for any other name on PATH.

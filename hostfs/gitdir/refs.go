@@ -76,8 +76,8 @@ func readLooseRefs(dir Folder, refs map[string]Ref) error {
 			}
 		} else if target, symbolic := strings.CutPrefix(string(text), "ref:"); symbolic {
 			refs[queue[i]] = Ref{Target: strings.TrimSpace(target)}
-		} else if words := strings.Fields(string(text)); len(words) > 0 && parseID(words[0]) != "" {
-			refs[queue[i]] = Ref{ID: parseID(words[0])}
+		} else if words := strings.Fields(string(text)); len(words) > 0 && ParseID(words[0]) != "" {
+			refs[queue[i]] = Ref{ID: ParseID(words[0])}
 		}
 	}
 	return nil
@@ -91,8 +91,8 @@ func readPackedRefs(dir Folder, refs map[string]Ref) error {
 	}
 	for line := range strings.Lines(string(text)) {
 		hash, name, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
-		if _, loose := refs[name]; !loose && name != "" && parseID(hash) != "" {
-			refs[name] = Ref{ID: parseID(hash)}
+		if _, loose := refs[name]; !loose && name != "" && ParseID(hash) != "" {
+			refs[name] = Ref{ID: ParseID(hash)}
 		}
 	}
 	return err

@@ -63,7 +63,7 @@ func inStore(key, hostPath string) string {
 
 func looseID(name string) ID {
 	if parts := strings.Split(name, "/"); len(parts) == 3 && len(parts[1]) == 2 {
-		return parseID(parts[1] + parts[2])
+		return ParseID(parts[1] + parts[2])
 	}
 	return ""
 }

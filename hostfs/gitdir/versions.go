@@ -16,13 +16,14 @@ const (
 	MaxCommits = 5000
 	// maxCached bounds the commits and the tree entries that are kept parsed.
 	maxCached = 200_000
+	treeMode  = 0o40000
 )
 
 // Versions is what one regular file has been in the user's own commits. It
 // says no wherever it cannot tell.
 type Versions struct {
-	blobs map[ID]bool
-	lacks bool
+	blobs      map[ID]bool
+	any, lacks bool
 }
 
 // Holds reports whether some commit of the user's has this content in the file.
@@ -30,17 +31,20 @@ func (v Versions) Holds(content []byte) bool {
 	return v.Any() && slices.ContainsFunc(hashSizes, func(size int) bool { return v.blobs[hashObject("blob", content, size)] })
 }
 
-// Any reports whether some commit of the user's has the file.
-func (v Versions) Any() bool { return len(v.blobs) > 0 }
+// Any reports whether some commit of the user's has the file, or a folder of its name.
+func (v Versions) Any() bool { return v.any }
 
 // Lacks reports whether some commit of the user's has no such file.
 func (v Versions) Lacks() bool { return v.lacks }
 
 func (v *Versions) add(e treeEntry) {
-	if e == absent {
+	switch {
+	case e == absent:
 		v.lacks = true
-	} else if isRegular(e.mode) {
-		v.blobs[e.id] = true
+	case isRegular(e.mode):
+		v.blobs[e.id], v.any = true, true
+	case e.mode == treeMode:
+		v.any = true
 	}
 }
 
@@ -162,9 +166,9 @@ func (h history) commit(id ID) commit {
 	for line := range strings.SplitSeq(header, "\n") {
 		switch field, value, _ := strings.Cut(line, " "); got.kind + " " + field {
 		case "commit tree":
-			c.tree = cmp.Or(c.tree, parseID(value))
+			c.tree = cmp.Or(c.tree, ParseID(value))
 		case "commit parent", "tag object":
-			if c.parents = append(c.parents, parseID(value)); len(c.parents) > maxParents {
+			if c.parents = append(c.parents, ParseID(value)); len(c.parents) > maxParents {
 				return commit{}
 			}
 		}
@@ -178,7 +182,7 @@ func (h history) lookUp(tree ID, path string) treeEntry {
 	switch e := h.entry(tree, name); {
 	case !deeper || e == unreadable:
 		return e
-	case e.mode == 0o40000:
+	case e.mode == treeMode:
 		return h.lookUp(e.id, rest)
 	}
 	return absent

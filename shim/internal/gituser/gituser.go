@@ -5,7 +5,6 @@
 package gituser
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -18,16 +17,13 @@ import (
 	"syscall"
 
 	"github.com/bmatcuk/doublestar/v4"
-	"github.com/go-git/gcfg"
 
+	"realm/hostfs/gitdir"
 	"realm/spec"
 )
 
-const (
-	// maxIncludes bounds the files read, so that a cycle ends.
-	maxIncludes  = 64
-	maxFileBytes = 1 << 20
-)
+// maxIncludes bounds the files read, so that a cycle ends.
+const maxIncludes = 64
 
 // User is what git calls user.name and user.email.
 type User struct{ Name, Email string }
@@ -164,7 +160,7 @@ func (r *reader) holds(condition, file string) bool {
 	return false
 }
 
-func parse(file string, each func(setting)) (err error) {
+func parse(file string, each func(setting)) error {
 	// O_NONBLOCK keeps a FIFO from hanging the open.
 	f, err := os.OpenFile(file, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -174,22 +170,13 @@ func parse(file string, each func(setting)) (err error) {
 	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
 		return err
 	}
-	text, err := io.ReadAll(io.LimitReader(f, maxFileBytes))
+	text, err := io.ReadAll(io.LimitReader(f, gitdir.MaxConfigBytes))
 	if err != nil {
 		return err
 	}
-	defer func() {
-		// gcfg panics on some quoting mistakes.
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%v", cause)
-		}
-	}()
-	return gcfg.ReadWithCallback(bytes.NewReader(bytes.TrimPrefix(text, []byte("\ufeff"))), func(section, subsection, key, value string, bare bool) error {
-		// To git, a key with no "=" is true.
-		if bare {
-			value = "true"
-		}
-		each(setting{strings.ToLower(section + "." + key), subsection, value})
-		return nil
-	})
+	config, err := gitdir.ParseConfig(text)
+	for _, s := range config {
+		each(setting{s.Section + "." + s.Name, s.Subsection, s.Value})
+	}
+	return err
 }
