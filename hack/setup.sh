@@ -98,10 +98,22 @@ for_vm() {
 	debian mmdebstrap debian-archive-keyring qemu-system-x86 e2fsprogs
 }
 
+# npm_cache leaves a lock file and a cache from which `npm ci` needs no network.
+npm_cache() {
+	manifest=integration/peers/install/package.json
+	dir=.cache/npm-install
+	cmp -s "$manifest" "$dir/.installed" && return 0
+	echo "setup: filling $dir" >&2
+	rm -rf "$dir" && mkdir -p "$dir" && cp "$manifest" "$dir"
+	(cd "$dir" && npm install --cache cache --ignore-scripts --no-audit --no-fund --loglevel=error >/dev/null && rm -rf node_modules)
+	cp "$manifest" "$dir/.installed"
+}
+
 for_bench() {
 	for_test
 	debian bubblewrap socat ripgrep
 	peers bench
+	npm_cache
 }
 
 for_lint() {
