@@ -84,15 +84,6 @@ func (o *objects) close() {
 
 func looseName(id ID) string { return "objects/" + id[:1].String() + "/" + id[1:].String() }
 
-// HasObject reports whether the common git folder claims to hold an object. One
-// that borrows from another store may hold any.
-func HasObject(common Folder, id ID) bool {
-	store := openObjects(common)
-	defer store.close()
-	borrowed, _ := Read(common, "objects/info/alternates", MaxConfigBytes)
-	return id != "" && (store.has(id) || len(bytes.TrimSpace(borrowed)) > 0)
-}
-
 // has reports whether the store claims to hold an object.
 func (o *objects) has(id ID) bool {
 	for _, p := range o.packs {
