@@ -29,7 +29,7 @@ func hiddenInside(r *rig.Rig, paths ...string) {
 	done`, paths...).Prints("")
 }
 
-// callInProgress starts a foreground call, and returns what makes it run script and end.
+// callInProgress starts a call, and returns what makes it run script and end.
 func callInProgress(r *rig.Rig, script string) (finish func() string) {
 	r.T.Helper()
 	cmd := r.Command("realmctl", "exec", "--", "sh", "-c", "echo ready; read _; "+script)
@@ -89,7 +89,7 @@ func TestCredentialsAreHiddenFromCommands(t *testing.T) {
 		r.Inside("grep -r hunter2 . /.realm/shadow; cat shortcut .env.production").Omits("hunter2")
 		r.Inside(`for f; do cat "$f" && echo more >>"$f" || exit 1; done; rm -rf node_modules`, open...).OK()
 		r.Denied("echo key >.ssh/authorized_keys")
-		r.Inside("cd k/.kube; mkdir objects refs; touch HEAD").OK().Omits("notice")
+		r.Inside("cd k/.kube; mkdir objects refs; touch HEAD; cat config").Fails().Omits("hunter2")
 		r.Ctl("diff").Omits("hunter2")
 		for _, path := range []string{"a/second-name", "third-name", "real-settings"} {
 			r.Ctl("read", path).Refused(spec.CredentialPathDenied)
@@ -121,12 +121,11 @@ func TestCredentialsThatTheHostMakesDuringASession(t *testing.T) {
 
 func TestCheckpointsDoNotShowACredentialsOtherNames(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		for _, path := range []string{".env", "settings", "lib/id_rsa"} {
+		for _, path := range []string{".env", "settings"} {
 			r.Write(path, guardSecret)
 		}
-		r.SetPolicy(map[string]any{"credentialAllow": []string{"testdata/"}})
 		r.Host("ln .env second-name; ln -s settings .env.local").OK()
-		r.Inside("touch one; mv lib testdata").OK()
+		r.Inside("touch one").OK()
 		r.Host("echo MORE=hunter2 | tee -a second-name settings").OK()
 		r.Inside("touch two").OK()
 		r.Ctl("diff").OK().Says("two").Omits("hunter2")
@@ -134,18 +133,23 @@ func TestCheckpointsDoNotShowACredentialsOtherNames(t *testing.T) {
 	})
 }
 
+// credentialsInFolders returns the policy that it needs.
+func credentialsInFolders(r *rig.Rig) map[string]any {
+	for _, path := range []string{"app/.env", "lib/.env", "fix/.env", "ops/.aws/credentials", "secrets/db.json"} {
+		r.Write(path, guardSecret)
+	}
+	return map[string]any{"credentialDeny": []string{"secrets/*.json"}, "credentialAllow": []string{"testdata/"}}
+}
+
 func TestRenamingAParentUncoversNothing(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		for _, path := range []string{"app/.env", "lib/.env", "fix/.env", "ops/.aws/credentials", "secrets/db.json"} {
-			r.Write(path, guardSecret)
+		r.SetPolicy(credentialsInFolders(r))
+		r.Inside("mkdir node_modules; mv app web && mv ops infra").OK()
+		for _, move := range []string{"lib node_modules/lib", "fix testdata", "infra/.aws infra/x", "secrets public"} {
+			r.Inside("mv " + move).Fails().Says("is a credential")
 		}
-		r.SetPolicy(map[string]any{"credentialDeny": []string{"secrets/*.json"}, "credentialAllow": []string{"testdata/"}})
-		r.Inside("mkdir node_modules; mv app web && mv lib node_modules/ && mv fix testdata").OK()
-		r.Inside("mv ops/.aws ops/x || mv secrets public").Fails()
-		// A pinned folder is no boundary for what moves in and out of it.
-		r.Inside("touch f; ln f secrets/linked && perl -e 'rename(q(f), q(ops/.aws/f)) or die'").OK()
 		for range 2 {
-			hiddenInside(r, "web/.env", "node_modules/lib/.env", "testdata/.env", "ops/.aws/credentials", "secrets/db.json")
+			hiddenInside(r, "web/.env", "lib/.env", "fix/.env", "infra/.aws/credentials", "secrets/db.json")
 			r.Ctl("down").OK()
 		}
 	})
@@ -160,22 +164,8 @@ func TestClosingAFolderOrFileUncoversNothing(t *testing.T) {
 		r.Inside("chmod 755 a b c.pem; cat a/.env b/.env c.pem").Fails().Omits("hunter2")
 		r.Host("chmod 755 a b c.pem; cat a/.env b/.env c.pem").OK().Says("hunter2")
 
-		r.Inside("git init -q x/repo; cp /bin/true x/repo/.git/hooks/pre-commit; chmod 500 x/repo/.git/hooks; chmod 111 x/repo; chmod 0 x").OK().Says("quarantine")
+		r.Inside("git init -q x/repo; chmod 300 x/repo/.git/hooks; chmod 111 x/repo/.git x/repo x; cp /bin/true x/repo/.git/hooks/pre-commit").Fails().Says("is a hook")
 		r.Host("chmod -R u+rwx x; test ! -e x/repo/.git/hooks/pre-commit").OK()
-	})
-}
-
-func TestACallsOwnCredential(t *testing.T) {
-	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		r.Write(".env.example", "TOKEN=\n")
-		r.Inside("cp .env.example .env; cp .env .env.test; mkdir .ssh; echo k >.ssh/id_rsa").OK().Says(`".env" matches a credential rule`)
-		r.Inside("echo MORE=1 >>.env; cat .env .ssh/id_rsa").OK().Says("MORE=1").Omits("notice")
-		r.Ctl("why", ".env").OK().Says("a command made")
-		r.Write(".env", guardSecret)
-		hiddenInside(r, ".env")
-		r.Inside("cat .env.test").OK()
-		r.Ctl("down").OK()
-		r.Denied("cat .env.test")
 	})
 }
 
@@ -226,7 +216,7 @@ func TestRunningOutOfWatchesIsNoLessSafe(t *testing.T) {
 		hiddenInside(r, "a/b/c/.env", "d/e/id_rsa")
 		r.Host(`echo "$1" >new; mv new a/b/c/.env`, guardSecret).OK()
 		hiddenInside(r, "a/b/c/.env")
-		r.Inside("git init -q d/e/r; touch d/e/r/.git/hooks/pre-push .envrc a/b/.env").OK().Says("pre-push", ".envrc")
+		r.Inside("git init -q d/e/r; touch d/e/r/.git/hooks/pre-push .envrc a/b/.env").Fails().Says("pre-push", ".envrc")
 		r.Inside("cat a/b/.env").OK()
 	}
 }

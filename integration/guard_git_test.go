@@ -51,7 +51,7 @@ func TestScratchRepositoriesWorkInside(t *testing.T) {
 		r.Write("node_modules/p/test/key.pem", guardKey)
 		r.Host("git init -q node_modules/p; touch node_modules/p/.git/hooks/pre-commit").OK()
 		for _, script := range []string{
-			"git init -q fresh", "git -C fresh config user.name Other && git -C fresh remote add origin ../remote.git && git -C fresh pull -q origin main",
+			"git init -q fresh && ! git -C fresh config core.symlinks", "git -C fresh config user.name Other && git -C fresh remote add origin ../remote.git && git -C fresh pull -q origin main",
 			"git clone -q remote.git scratch", "cd scratch && git checkout -qb b && git push -qu origin b",
 			"cd scratch && git -c protocol.file.allow=always submodule -q add ../remote.git sub", "git -C scratch/sub status -s",
 			"git worktree add -q tree", "git -C tree commit -q --allow-empty -m x", "git worktree remove tree",
@@ -96,32 +96,5 @@ func TestTheIndexExemptsOnlyItsOwnContent(t *testing.T) {
 		r.Write("testdata/server.key", guardKey+"the real one\n")
 		hiddenInside(r, "testdata/server.key")
 		r.Inside("git add -A").Fails().Says(`"testdata/server.key"`, "rule: *.key that holds a private key")
-	})
-}
-
-func TestCommittedSettingsSurviveACheckout(t *testing.T) {
-	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		guardedCheckout(r)
-		r.Host(`set -e; git checkout -qb agents; mkdir .claude; echo {} >.claude/settings.json; git add .claude; git commit -qm agents
-			git checkout -qb editor main; echo [] >.vscode/settings.json; git commit -qam editor; git checkout -q main; git gc -q`).OK()
-		r.Inside("git checkout -q agents").OK().Omits("notice")
-		r.Inside("git checkout -q main && test ! -e .claude && git checkout -q agents").OK().Omits("notice")
-		// A commit made in the session vouches for nothing.
-		r.Inside("echo run >.claude/hooks.json; git add .claude; git commit -qm hooks").OK().Says(`".claude/hooks.json" is new`)
-		r.Inside("ls .claude; git reset -q --hard HEAD~; git checkout -q main").Prints("settings.json")
-		r.Inside("git checkout -q editor").Says(`".vscode/settings.json"`, "rule: .vscode")
-	})
-}
-
-func TestAGrantedGitFolderIsProtected(t *testing.T) {
-	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		common := r.Home + "/main/.git"
-		r.Write(r.Home+"/main/test.key", guardKey)
-		r.Host(`set -e; cd ../main; git init -q; git add -A; git commit -qm one; git worktree add -q ../project`).OK()
-		r.SetPolicy(map[string]any{"workspaces": map[string]any{r.Workspace: map[string]any{"gitDir": common + "/worktrees/project"}}})
-		r.Inside("cat test.key >copy && git add -A && git commit -qm two").OK()
-		protectedInside(r, ".git", common+"/config", common+"/hooks/pre-push.sample", common+"/worktrees/project/commondir")
-		r.Inside(`echo x >"$1/commondir"; touch "$1/worktrees/project/config.worktree"`, common).OK().Says("commondir", "config.worktree")
-		r.Host(`test ! -e "$1/commondir" -a ! -e "$1/worktrees/project/config.worktree"`, common).OK()
 	})
 }

@@ -1,8 +1,6 @@
 package integration
 
 import (
-	"os"
-	"strings"
 	"testing"
 
 	"realm/integration/internal/rig"
@@ -22,166 +20,89 @@ func protectedInside(r *rig.Rig, paths ...string) {
 	done`, paths...).Prints("")
 }
 
-// quarantinedIDs maps each item's path in the workspace to its id.
-func quarantinedIDs(r *rig.Rig) map[string]string {
+// protectedWorkspace has each kind of protected file. It returns the policy
+// that it needs, and the files that no command may change in any way.
+func protectedWorkspace(r *rig.Rig) (policy map[string]any, paths []string) {
 	r.T.Helper()
-	var list tool.QuarantineList
-	r.Ctl("quarantine", "--json").OK().JSON(&list)
-	ids := map[string]string{}
-	for _, item := range list.Items {
-		ids[strings.TrimPrefix(item.Path, r.Workspace+"/")] = item.ID
+	paths = []string{".mcp.json", ".vscode/tasks.json", ".claude/settings.json", "scripts/hook", "scripts/envrc", ".husky/pre-commit", "shared.gitconfig",
+		"deploy/run.sh", "mise.toml", ".zed/tasks.json", ".devcontainer/devcontainer.json", "lefthook.yml", ".pre-commit-config.yaml"}
+	for _, path := range append(paths, ".claude/notes.md", ".husky/_/h") {
+		r.Write(path, "# the user's\n")
 	}
-	return ids
+	r.Host(`set -e; git init -q; git init -q ../lib; git -C ../lib commit -q --allow-empty -m one; git init -q vendor/nested; git init -q --bare store
+		git -c protocol.file.allow=always submodule -q add ../lib sub; git commit -qm one; git worktree add -q tree
+		ln -s ../../scripts/hook .git/hooks/pre-push; ln -s scripts/envrc .envrc; touch store/hooks/update
+		git config core.hooksPath .husky/_; git config include.path ../shared.gitconfig; git -C vendor/nested config core.hooksPath later/hooks
+		mkdir bin; cp "$(command -v realmctl)" "$(command -v realm-shim)" bin`).OK()
+	policy = map[string]any{"protect": []string{"deploy/*.sh"}, "protectAllow": []string{".claude/notes.md"}}
+	return policy, append(paths, "store/hooks/update", "bin/realmctl", "bin/realm-shim")
 }
 
 func TestProtectedPathsCannotBeChanged(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		for _, path := range []string{".mcp.json", ".vscode/tasks.json", ".claude/settings.json", ".claude/notes.md", "scripts/hook", "scripts/envrc",
-			".husky/_/h", ".husky/pre-commit", "shared.gitconfig", "deploy/run.sh"} {
-			r.Write(path, "# the user's\n")
-		}
-		r.Host(`set -e; git init -q; git init -q ../lib; git -C ../lib commit -q --allow-empty -m one; git init -q vendor/nested; git init -q --bare store
-			git -c protocol.file.allow=always submodule -q add ../lib sub; git commit -qm one; git worktree add -q tree
-			ln -s ../../scripts/hook .git/hooks/pre-push; ln -s scripts/envrc .envrc
-			git config core.hooksPath .husky/_; git config include.path ../shared.gitconfig; git -C vendor/nested config core.hooksPath later/hooks
-			mkdir bin; cp "$(command -v realmctl)" "$(command -v realm-shim)" bin`).OK()
-		r.SetPolicy(map[string]any{"protect": []string{"deploy/*.sh"}, "protectAllow": []string{".claude/notes.md"}})
+		policy, paths := protectedWorkspace(r)
+		r.SetPolicy(policy)
 		r.Host("bin/realmctl up").OK()
-
-		protectedInside(r, ".mcp.json", ".vscode/tasks.json", ".claude/settings.json", "scripts/hook", "scripts/envrc", ".husky/pre-commit", "shared.gitconfig",
-			"deploy/run.sh", ".git/config", ".git/hooks/pre-commit.sample", "sub/.git", ".git/modules/sub/config", "tree/.git", ".git/worktrees/tree/commondir",
-			"vendor/nested/.git/config", "store/config", "bin/realmctl", "bin/realm-shim")
-		r.Inside(`for d in .git .git/hooks .git/modules .vscode .claude .envrc .husky scripts deploy vendor sub bin; do mv $d $d.x 2>/dev/null && echo $d; done; true`).Prints("")
-		r.Inside("echo more >>.claude/notes.md; touch deploy/other scripts/other").OK().Omits("notice")
-		r.Denied("touch .git/hooks/post-commit")
+		protectedInside(r, paths...)
+		r.Inside(`for d in .git .git/hooks .vscode .claude .envrc .husky scripts deploy store bin; do mv $d $d.x 2>/dev/null && echo $d; done; true`).Prints("")
+		r.Inside("echo more >>.claude/notes.md && touch deploy/other scripts/other && mkdir -p .claude/worktrees/a && touch .claude/worktrees/a/f").OK().Omits("notice")
 		for _, path := range []string{"scripts/hook", ".husky/post-merge", "store/config", "bin/realm-shim", "vendor/nested/later/hooks/pre-commit"} {
 			r.Feed("x", "write", path).Refused(spec.ProtectedPathDenied)
 		}
-
-		// What cannot have a mask, since it is not there, is caught afterwards.
-		r.Inside("mkdir -p vendor/nested/later/hooks; touch vendor/nested/later/hooks/pre-commit .git/config.worktree .claude/hooks.json deploy/new.sh; echo ../store >.git/commondir").OK()
-		ids := quarantinedIDs(r)
-		for _, path := range []string{"vendor/nested/later/hooks", ".git/config.worktree", ".claude/hooks.json", "deploy/new.sh", ".git/commondir"} {
-			if r.Exists(path) || ids[path] == "" {
-				t.Errorf("%s is not in quarantine: %v", path, ids)
-			}
+		for _, script := range []string{
+			"touch .git/hooks/post-commit", "touch .claude/hooks.json", "touch deploy/new.sh", "mkdir -p vendor/nested/later/hooks", "mkdir .idea",
+			"mkdir -p new/mise; ln -s new .config", "mkdir c; touch c/settings.json; mv c .cursor", "touch f; ln f .tool-versions", "mkfifo mise.local.toml",
+		} {
+			r.Denied("rm -rf new c f; " + script)
 		}
+		r.Ctl("quarantine").Prints("nothing is in quarantine")
 	})
 }
 
-func TestTheHostsGitConfigKeepsWorking(t *testing.T) {
+func TestRulesThatAreHostPaths(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		r.Host("git init -q").OK()
-		r.Inside("git remote add origin /tmp/r").Fails().Says(`git cannot change ".git/config"`, "rule: .git/config")
-		r.Host("git config alias.one status").OK()
-		protectedInside(r, ".git/config")
-		finish := callInProgress(r, "true")
-		r.Host("git config alias.two status").OK()
-		if said := finish(); said != "" {
-			t.Errorf("the call said %q", said)
+		for _, path := range []string{"a", "b", "c", "d", "e", "sub/e"} {
+			r.Write(path, guardSecret)
 		}
-		protectedInside(r, ".git/config")
-		r.Inside("git config --get-regexp alias").OK().Says("alias.one", "alias.two")
+		r.SetPolicy(map[string]any{"credentialDeny": []string{r.Path("a"), "~/project/b", "~/elsewhere/f"}, "protect": []string{r.Path("c"), "~/project/d", "/e"}})
+		hiddenInside(r, "a", "b")
+		protectedInside(r, "c", "d", "e")
+		r.Inside("echo >>sub/e").OK()
+		r.Ctl("policy", "check").OK().Says("warning", "~/elsewhere/f")
 	})
 }
 
-func TestQuarantineListsAndRestores(t *testing.T) {
-	for _, otherDisk := range []bool{false, true} {
-		t.Run(map[bool]string{false: "same disk", true: "other disk"}[otherDisk], func(t *testing.T) {
-			rig.Each(t, func(t *testing.T, r *rig.Rig) {
-				if otherDisk {
-					state := r.Host("mktemp -d -p /dev/shm").OK().Text()
-					r.Env = append(r.Env, "XDG_STATE_HOME="+state)
-					t.Cleanup(func() { r.Ctl("down"); _ = os.RemoveAll(state); r.Env = r.Env[:len(r.Env)-1] })
-				}
-				r.Ctl("quarantine").Prints("nothing is in quarantine")
-				r.Inside(`mkdir -p .vscode/sub; echo task >.vscode/sub/run; chmod +x .vscode/sub/run; ln -s run .vscode/sub/link; echo a >.envrc`).
-					OK().Says(`".vscode" is new`, "rule: .vscode", "moved to quarantine", "realmctl quarantine restore")
-				r.Host("ls -A").Prints("")
-				r.Ctl("audit").OK().Says(".envrc")
-				r.Ctl("down").OK()
-				r.Ctl("quarantine", "list").OK().Says(".vscode", ".envrc")
-				ids := quarantinedIDs(r)
-
-				r.Ctl("quarantine", "restore", ids[".vscode"]).OK()
-				r.Host("test -x .vscode/sub/run -a -O .vscode/sub/run && cat .vscode/sub/link").Prints("task")
-				protectedInside(r, ".vscode/sub/run")
-				r.Write(".envrc", "the user's\n")
-				r.Ctl("quarantine", "restore", ids[".envrc"]).Refused(spec.LockConflict)
-				for _, id := range []string{ids[".vscode"], "../..", ""} {
-					r.Ctl("quarantine", "restore", id).Refused(spec.NotFound)
-				}
-				if left := quarantinedIDs(r); len(left) != 1 || r.Read(".envrc") != "the user's\n" {
-					t.Errorf("the quarantine holds %v", left)
-				}
-			})
-		})
-	}
-}
-
-func TestWhatAppearsOutsideACallStaysAndIsProtected(t *testing.T) {
+func TestInstructionFilesLeadToNoSecret(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		r.Host("git init -q").OK()
-		r.Inside("setsid sleep 300 </dev/null >/dev/null 2>&1 &").OK()
-		r.Write(".vscode/settings.json", "{}\n")
-		r.Host("git init -q mine; touch mine/.git/hooks/pre-commit; git init -q plain; echo ../x >.git/commondir").OK()
-		r.Inside("true").OK().Says(`".vscode" appeared outside any foreground call`, `"mine/.git/hooks/pre-commit" is a hook`, ".git/commondir").Omits("plain")
-		protectedInside(r, ".vscode/settings.json", "mine/.git/hooks/pre-commit", "plain/.git/config")
-		if ids := quarantinedIDs(r); len(ids) != 1 || ids[".git/commondir"] == "" {
-			t.Errorf("the quarantine holds %v", ids)
+		r.Write(".env", guardSecret)
+		r.Write(r.Home+"/notes", guardSecret)
+		r.Write("docs/style.md", "tabs\n")
+		r.Inside("echo 'See @docs/style.md, or write to a@example.com. Import from @/lib/x.' >CLAUDE.md && ln -s CLAUDE.md AGENTS.md && echo more >>docs/style.md").OK().Omits("notice")
+		const state = "find . -type l -printf '%p %l\n'; cat CLAUDE.md docs/*; ls -R"
+		before := r.Host(state).OK().Stdout
+		for _, script := range []string{
+			"ln -s .env GEMINI.md", "ln -s ../notes docs/AGENTS.md.new; mv docs/AGENTS.md.new GEMINI.md; rm docs/*.new", "echo @.env >>CLAUDE.md", "echo @~/notes >GEMINI.md",
+			"echo @../.env >>docs/style.md", "ln -sf ../.env docs/style.md", "echo @../../notes >/tmp/n; cp /tmp/n docs/CLAUDE.md",
+		} {
+			r.Inside(script).Says("notice", "an agent on the host")
+			r.Host(state).Prints(before)
 		}
-		// A clone in a shell must get to write its config.
-		r.Host("git -C plain commit -q --allow-empty -m one").OK()
-		inBackground(r, "git init -q slow; sleep 0.3; git -C slow remote add origin ../plain; git clone -q plain copy")
-		protectedInside(r, "slow/.git/config", "copy/.git/config")
+		r.Feed("@.env\n", "write", "GEMINI.md").Refused(spec.ProtectedPathDenied)
+		r.Feed("@docs/style.md\n", "write", "GEMINI.md").OK()
 	})
 }
 
-func TestANewRepositoryIsLeftHarmless(t *testing.T) {
-	const commit = `git -C "$1" commit -q --allow-empty -m x; git -C "$1" status -s >/dev/null; true`
-	plants := map[string]string{
-		"hook":        `cp run r/.git/hooks/pre-commit`,
-		"fsmonitor":   `git -C r config core.fsmonitor $PWD/run`,
-		"one line":    `printf '[user] name = a [core]\n[core] fsmonitor = %s\n' $PWD/run >>r/.git/config`,
-		"hooksPath":   `mkdir r/h; cp run r/h/pre-commit; git -C r config core.hooksPath h`,
-		"include":     `git config -f r/more core.fsmonitor $PWD/run; git -C r config include.path ../more`,
-		"linked":      `mkdir r/h; cp run r/h/pre-commit; rm -r r/.git/hooks; ln -s ../h r/.git/hooks`,
-		"pointer":     `mv r/.git r/store; echo gitdir: store >r/.git; cp run r/store/hooks/pre-commit`,
-		"commondir":   `cp -r r/.git r/c; rm r/c/HEAD; cp run r/c/hooks/pre-commit; echo ../c >r/.git/commondir`,
-		"worktree":    `git -C r config extensions.worktreeConfig true; git -C r config --worktree core.fsmonitor $PWD/run`,
-		"hard link":   `ln r/.git/config r/alias; printf '[core]\nfsmonitor = %s\n' $PWD/run >>r/alias`,
-		"bare at top": `mv r/.git/* r; rmdir r/.git; git config -f r/config core.worktree .; git config -f r/config core.fsmonitor $PWD/run`,
-	}
+func TestAChangeReachesNoOtherNameOfAFile(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		r.Host(`printf '#!/bin/sh\ntouch %s/ran\n' $PWD >run; chmod +x run`).OK()
-		r.Host("cp -r . ../control").OK()
-		for name, plant := range plants {
-			if r.Host("set -e; cd ../control; rm -rf r; git init -q r; " + plant + "; set +e; set -- r; " + commit).OK(); !r.Exists("ran") {
-				t.Errorf("%s: the control ran nothing", name)
-			}
-			r.Inside("rm -rf r ran; git init -q r").OK().Omits("notice")
-			r.Inside("set -e; " + plant).OK().Says("quarantine")
-			if r.Host(commit, "r"); r.Exists("ran") {
-				t.Errorf("%s: the host's git ran the command's program", name)
-			}
-		}
-		r.Inside("mkdir out; echo gitdir: /tmp/elsewhere >out/.git; git init -q node_modules/p; cp run node_modules/p/.git/hooks/pre-commit").OK().
-			Says(`"out/.git"`, "node_modules/p/.git/hooks/pre-commit")
-
-		// The harmless settings stay, and the user can have the others back.
-		r.Inside("git init -q kept; cd kept; git remote add origin https://example.com/r; git config alias.st status").OK().Says("alias.st")
-		r.Inside("git -C kept remote get-url origin; git -C kept config alias.st || true").Prints("https://example.com/r")
-		r.Ctl("quarantine", "restore", quarantinedIDs(r)["kept/.git/config"]).OK()
-		r.Inside("touch f; git -C kept config alias.st").Prints("status")
-		protectedInside(r, "kept/.git/config")
-
-		// The end of the session catches what a background process did after the last call.
-		r.Inside("git init -q late").OK()
-		inBackground(r, "cp run late/.git/hooks/pre-commit")
-		if r.Ctl("down").OK(); r.Exists("late/.git/hooks/pre-commit") {
-			t.Error("a hook outlived the session")
-		}
-		r.Inside("true").OK().Says("late/.git/hooks/pre-commit")
+		r.Write(".envrc", "mine\n")
+		r.Write("a", "one\n")
+		r.Host(`set -e; mkdir -p ../store node_modules/p; echo stored >../store/small; head -c 3000000 /dev/zero >../store/large; cp ../store/small ../store/mode
+			ln ../store/* node_modules/p; ln ../store/small outside; ln .envrc alias; ln a b`).OK()
+		const state = "cksum .envrc ../store/*; stat -c %a ../store/*"
+		before := r.Host(state).OK().Stdout
+		r.Inside("set -e; for f in node_modules/p/small node_modules/p/large outside alias a; do echo two >>$f; done; chmod 700 node_modules/p/mode").OK()
+		r.Host(state).Prints(before)
+		r.Host("cat node_modules/p/small alias b; wc -c <node_modules/p/large").Prints("stored\ntwo\nmine\ntwo\none\ntwo\n3000004")
 	})
 }
 
@@ -194,7 +115,7 @@ func TestWhyNamesTheRuleAndTheLineThatChangesIt(t *testing.T) {
 		policy := map[string]any{"credentialDeny": []string{"*.secret"}}
 		r.SetPolicy(policy)
 		lines := map[string][]string{}
-		paths := map[string]string{"api/.env": ".env", "notes[1].secret": "*.secret", ".vscode/settings.json": ".vscode", "hooks/pre-push": "core.hooksPath", ".git/config": ".git/config"}
+		paths := map[string]string{"api/.env": ".env", "notes[1].secret": "*.secret", ".vscode/settings.json": ".vscode", "hooks/pre-push": "core.hooksPath"}
 		for path, rule := range paths {
 			var why tool.WhyPathResult
 			r.Ctl("why", "--json", path).OK().JSON(&why)

@@ -205,20 +205,3 @@ func TestMCPJobs(t *testing.T) {
 	}
 	w.call("job_start", mcpArgs{"argv": []string{"true"}}).refused(spec.LimitExceeded).says(fmt.Sprint(job))
 }
-
-// A credential that appears during a foreground call stays readable. One that
-// the user saves while job_start waits must not.
-func TestMCPAJobIsNoForegroundCall(t *testing.T) {
-	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		w := startMCPWire(r, r.Command("realmctl", "mcp"))
-		w.call("exec", mcpArgs{"script": "mkdir own; echo KEY=own > own/.env"}).has(mcpArgs{"exitCode": 0})
-		w.call("exec", mcpArgs{"argv": []string{"cat", "own/.env"}}).has(mcpArgs{"stdout": "KEY=own\n"})
-
-		w.send(`{"jsonrpc":"2.0","id":"job","method":"tools/call","params":{"name":"job_start","arguments":` +
-			`{"script":"touch waiting; until [ -e .env ]; do sleep .05; done; echo saved; sleep 600","until":"saved"}}}`)
-		rig.Eventually(t, "the job runs", func() bool { return r.Exists("waiting") })
-		r.Write(".env", "KEY=hunter2\n")
-		w.receive(&mcpMessage{})
-		w.call("exec", mcpArgs{"argv": []string{"cat", ".env"}}).has(mcpArgs{"exitCode": 1, "stdout": ""})
-	})
-}

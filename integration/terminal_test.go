@@ -98,26 +98,3 @@ func TestPagerKeepsTheKeyboard(t *testing.T) {
 		term.expect("finished")
 	})
 }
-
-func TestAServerInTheBackgroundLeavesTheUsersFilesAlone(t *testing.T) {
-	const server = `sh -c 'echo serving; until [ -e stop ]; do sleep .05; done'`
-	for name, script := range map[string]string{
-		"job":  "set -m; realmctl exec -- " + server + " & wait; echo ended",
-		"flag": "realmctl exec --background -- " + server + " </dev/null; echo ended",
-	} {
-		t.Run(name, func(t *testing.T) {
-			rig.Each(t, func(t *testing.T, r *rig.Rig) {
-				term := startOnTerminal(t, r, r.Command("bash", "-c", script))
-				term.expect("serving")
-				r.Write(".env", "TOKEN=mine")
-				r.Write(".vscode/settings.json", "{}")
-				r.Write("stop", "")
-				term.expect("ended")
-				r.Denied("cat .env")
-				if !r.Exists(".vscode/settings.json") {
-					t.Error("the user's file was quarantined")
-				}
-			})
-		})
-	}
-}

@@ -93,8 +93,25 @@ func (g *Guard) addTree(t *tree) {
 	t.cursor = t.watched.Cursor(func(dir string, e watch.Entry) bool {
 		return e.Type == fs.ModeSocket || g.credentials.mayBeSecret(e.Ino) || notable(dir, e.Name, e.Type.IsDir())
 	}, g.wake)
+	if t.watched.Unwatched(nil); v.gated {
+		g.watchLess(t, v.policy, notable)
+	}
 	v.trees = append(slices.Clip(v.trees), t)
 	g.view.Store(&v)
+}
+
+// watchLess is for a tree that commands change only through the gate, so that
+// the watcher has only the host's credentials and git settings to look for.
+func (g *Guard) watchLess(t *tree, policy *spec.Policy, notable func(dir, name string, isDir bool) bool) {
+	t.cursor.Only(func(dir, name string, isDir bool) bool {
+		path := t.path(watch.Join(dir, name))
+		return isDir || notable(dir, name, false) || g.claims.concern(path) || g.credentials.isOdd(path)
+	})
+	// Only a pattern that names their folder hides anything among dependencies.
+	t.watched.Unwatched(func(rel string) bool {
+		folder := spec.Dependency(rel)
+		return folder != "" && !slices.ContainsFunc(policy.CredentialDeny, func(glob string) bool { return strings.Contains(glob, folder) })
+	})
 }
 
 func (g *Guard) dropTrees() {

@@ -29,8 +29,8 @@ type Command struct {
 	// result has both, bounded as for Call.
 	Stdout, Stderr io.Writer
 	Terminal       *tool.Terminal
-	// Background is for a command that lives alongside the user's own work, as
-	// a hosted agent does: a path that appears meanwhile is not taken for its own.
+	// Background is for a command that lives alongside the user's own work, as a hosted
+	// agent does. Without the write gate, a path that appears meanwhile is not taken for its own.
 	Background bool
 	// Progress is as in Request.
 	Progress func(message string)

@@ -990,8 +990,8 @@ type Stdio struct {
 	MergeStderr bool                   `protobuf:"varint,2,opt,name=merge_stderr,json=mergeStderr,proto3" json:"merge_stderr,omitempty"`
 	// Replaces exec's argv, for arguments that JSON cannot hold.
 	Argv [][]byte `protobuf:"bytes,3,rep,name=argv,proto3" json:"argv,omitempty"`
-	// The command is no foreground call, so a path that appears while it runs is
-	// not taken for its own.
+	// In a session without the write gate, a path that appears while the command
+	// runs is not taken for its own.
 	Background bool `protobuf:"varint,4,opt,name=background,proto3" json:"background,omitempty"`
 	// Only stdin is handed over, and the output comes in the value, as from Call.
 	// It goes with neither terminal nor merge_stderr.

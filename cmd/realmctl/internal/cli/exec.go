@@ -34,7 +34,7 @@ func (a *app) runCommand() *cobra.Command {
 func (a *app) commandRunner(life client.Lifetime, command *cobra.Command) *cobra.Command {
 	var timeout time.Duration
 	command.Flags().DurationVar(&timeout, "timeout", 0, "kill the command after this long, such as 30s or 5m")
-	command.Flags().BoolVar(&a.background, "background", false, "for a server that runs beside your own work: files that appear meanwhile count as yours")
+	command.Flags().BoolVar(&a.background, "background", false, "for a server that runs beside your own work: without the write gate, files that appear meanwhile count as yours")
 	// What follows the program's name is the program's, with or without "--".
 	command.Flags().SetInterspersed(false)
 	command.Annotations = map[string]string{runsCommand: "yes"}

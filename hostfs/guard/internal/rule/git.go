@@ -187,6 +187,10 @@ func (d *decision) linkInGit(path string) {
 		return
 	}
 	dir, name := Split(path)
+	// With such a link, git init tries whether links work, and turns them off if not.
+	if target, _ := d.after.Readlink(path); dir == gitDir && target == "testing" && len(name) == len("tXXXXXX") && name[0] == 't' {
+		return
+	}
 	end := Follow(d.after, dir, name).End
 	if kind := d.after.Kind(end); !Within(end, gitDir) || name != "HEAD" && kind != Regular || roleOf(d.after, end, Regular).class != ordinary {
 		d.refuse(path, role{rule: "a link in a git folder"}, "would lead the host's git to a file that is not its own")
