@@ -144,8 +144,7 @@ func TestFilesEditListSearchRemove(t *testing.T) {
 
 		r.Write("node_modules/m/test.pem", "PRIVATE KEY")
 		r.Host("git init -q src/clone").OK()
-		// From this command on, the clone's config and hooks are mount points inside.
-		r.Inside("echo [alias] x = y > src/clone/.git/config").Fails()
+		r.Inside("git -C src/clone config alias.x y").Fails()
 		r.Ctl("remove", "src").Refused(spec.WrongFileType)
 		r.Ctl("remove", "src/link/").Prints("removed src/link")
 		r.Ctl("remove", "-r", "src").OK()

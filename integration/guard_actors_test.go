@@ -28,7 +28,7 @@ func TestNoKindOfCommandPlantsAnything(t *testing.T) {
 		w.call("job_start", mcpArgs{"script": plantEach + "; sleep 600", "until": "tried"}).has(mcpArgs{"output": "tried\n"}).says("is protected")
 
 		inBackground(r, plantEach)
-		r.Host("cat output; rm output outcome go-ahead; ls -A").Prints("tried")
+		r.Host("cat output; rm output outcome go-ahead; find . ! -type d").Prints("tried")
 		r.Inside("true").OK().Omits("notice")
 		r.Ctl("quarantine").Prints("nothing is in quarantine")
 	})

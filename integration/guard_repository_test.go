@@ -54,7 +54,7 @@ func TestANewRepositoryIsHarmless(t *testing.T) {
 func TestGitsConfigTakesDataAndNoPrograms(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		guardedCheckout(r)
-		r.Host("git config alias.mine status; git config credential.helper store").OK()
+		r.Host("git config alias.mine !status; git config credential.helper store").OK()
 		r.Inside(`set -e
 			git switch -qc topic; git push -qu origin topic; git checkout -q --track origin/theirs; git branch -m theirs renamed
 			git remote add fork https://example.com/fork.git; git remote set-url fork git@example.com:a/b; git config user.name Other; git config pull.rebase true
@@ -177,7 +177,7 @@ func TestAGrantedGitFolderIsProtected(t *testing.T) {
 		r.Host(`set -e; cd ../main; git init -q; git add -A; git commit -qm one; git worktree add -q ../project`).OK()
 		r.SetPolicy(map[string]any{"workspaces": map[string]any{r.Workspace: map[string]any{"gitDir": common + "/worktrees/project"}}})
 		r.Inside("cat test.key >copy && git add -A && git commit -qm two && git remote add origin https://example.com/r").OK()
-		protectedInside(r, ".git", common+"/worktrees/project/commondir")
+		r.Inside(`for f; do echo x >>$f || mv $f x || rm $f && echo $f; done; true`, ".git", common+"/worktrees/project/commondir").Prints("")
 		for _, script := range []string{`touch "$1/hooks/pre-push"`, "git config core.pager x", `echo x >"$1/commondir"`} {
 			r.Denied(script, common)
 		}

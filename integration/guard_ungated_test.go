@@ -161,7 +161,7 @@ func TestWithoutTheGateOneRuleDecidesWhoseANewPathIs(t *testing.T) {
 		} {
 			term := startOnTerminal(t, r, r.Command("bash", "-c", c.script+"; echo ended"))
 			term.expect("serving")
-			r.Write(c.path, "x\n")
+			r.Host(`echo x >"$1"`, c.path).OK()
 			r.Write("stop", "")
 			term.expect("ended")
 			if r.Exists(c.path) != c.stays || (quarantinedIDs(r)[c.path] == "") != c.stays {
@@ -170,7 +170,7 @@ func TestWithoutTheGateOneRuleDecidesWhoseANewPathIs(t *testing.T) {
 		}
 		r.Write(".vscode/settings.json", "{}\n")
 		r.Host("git init -q mine; touch mine/.git/hooks/pre-commit; git init -q plain").OK()
-		r.Inside("true").OK().Says(`".vscode" appeared while no command was running`, `"mine/.git/hooks/pre-commit"`).Omits("plain")
+		r.Inside("true").OK().Says(`".vscode" cannot be blamed on a command`, `"mine/.git/hooks/pre-commit"`).Omits("plain")
 		protectedInside(r, "mise.toml", ".vscode/settings.json", "mine/.git/hooks/pre-commit")
 		r.Inside("echo TOKEN=hunter2 >.env").OK()
 		hiddenInside(r, ".env")
@@ -185,10 +185,10 @@ func TestWithoutTheGateANewRepositoryIsLeftHarmless(t *testing.T) {
 		r.Host("chmod -R u+rwx x; test ! -e x/repo/.git/hooks/pre-commit").OK()
 
 		// The harmless settings stay, and the user can have the others back.
-		r.Inside("git init -q kept; cd kept; git remote add origin https://example.com/r; git config alias.st status").OK().Says("alias.st")
+		r.Inside("git init -q kept; cd kept; git remote add origin https://example.com/r; git config alias.st !status").OK().Says("alias.st")
 		r.Inside("git -C kept remote get-url origin; git -C kept config alias.st || true").Prints("https://example.com/r")
 		r.Ctl("quarantine", "restore", quarantinedIDs(r)["kept/.git/config"]).OK()
-		r.Inside("touch f; git -C kept config alias.st").Prints("status")
+		r.Inside("touch f; git -C kept config alias.st").Prints("!status")
 		protectedInside(r, "kept/.git/config")
 	})
 }

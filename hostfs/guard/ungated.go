@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -32,10 +33,14 @@ type ungated struct {
 	pardoned map[string]bool
 	// closed are the folders that have become unreadable during a blamed call.
 	closed map[string]file
+	began  time.Time
 }
 
+// clockTick is how far a file's times can lag behind the clock.
+const clockTick = 10 * time.Millisecond
+
 func newUngated() ungated {
-	return ungated{masked: map[string]mark{}, installed: map[string]int64{}, pardoned: map[string]bool{}, closed: map[string]file{}}
+	return ungated{masked: map[string]mark{}, installed: map[string]int64{}, pardoned: map[string]bool{}, closed: map[string]file{}, began: time.Now()}
 }
 
 // judgeUngated looks at every repository, and not only at the changed paths: a
@@ -46,11 +51,6 @@ func (g *Guard) judgeUngated(changed []string) {
 		paths[path] = true
 	}
 	for _, source := range g.claims.sources() {
-		for _, c := range g.claims.of(source) {
-			if c.Kind == rule.Protects && !paths[c.Path] && g.ungated.masked[c.Path].rule == "" {
-				paths[c.Path] = false
-			}
-		}
 		for part, found := range rule.Parts(g.world, source) {
 			paths[part] = paths[part] || false
 			if f, err := g.stat(part); err == nil && g.starting && spec.Dependency(part) == "" {
@@ -60,6 +60,14 @@ func (g *Guard) judgeUngated(changed []string) {
 	}
 	for _, path := range slices.Sorted(maps.Keys(paths)) {
 		g.judgeFound(path, paths[path])
+	}
+	// Only now: a config that has just gone to quarantine no longer claims anything.
+	for _, source := range g.claims.sources() {
+		for _, c := range g.claims.of(source) {
+			if c.Kind == rule.Protects && g.ungated.masked[c.Path].rule == "" {
+				g.judgeFound(c.Path, false)
+			}
+		}
 	}
 }
 
@@ -103,12 +111,13 @@ func (g *Guard) judgeFound(path string, changed bool) {
 		u.installed[path] = f.changed
 	case g.starting || u.pardoned[path]:
 		g.maskReadOnly(path, f, r.Rule)
-	case g.calls.blamed():
+	case g.calls.blamed() && f.changed >= u.began.Add(-clockTick).UnixNano():
 		g.confiscate(r)
+		g.derive(g.claims.affected(path, false))
 	default:
 		g.maskReadOnly(path, f, r.Rule)
 		g.notify(Event{}, KindProtected, "check that it is yours; "+whyHint,
-			"%q appeared while no command was running that could be blamed, and is protected from now on: it %s (rule: %s)", g.shown(path), r.Reason, r.Rule)
+			"%q cannot be blamed on a command, and is protected from now on: it %s (rule: %s)", g.shown(path), r.Reason, r.Rule)
 	}
 }
 

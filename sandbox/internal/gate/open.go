@@ -82,9 +82,9 @@ func (w *worker) openLocked(r *request, s *spot, leave bool) unix.Errno {
 		// What a device or a file of /proc does depends on who opens it.
 		return proceedOr(leave, unix.EACCES)
 	}
-	fd := -1
+	fd, staged := -1, false
 	errno := w.permitted(guarded, c, func(stage *change.Stage) (errno unix.Errno) {
-		if stage != nil {
+		if staged = stage != nil; staged {
 			fd, errno = w.openStaged(r, s, stage)
 		} else {
 			fd, errno = w.openSpot(s, r.flags, r.mode)
@@ -105,7 +105,8 @@ func (w *worker) openLocked(r *request, s *spot, leave bool) unix.Errno {
 		return 0
 	}
 	w.deep.note(s, fd, w.locks.moves.Load())
-	return w.hand(fd, r.flags, s.exists && s.stat.Mode&0o111 != 0 || !s.exists && r.mode&0o111 != 0)
+	// A draft would not seem closed while the gate still had the caller's descriptor.
+	return w.hand(fd, r.flags, staged || s.exists && s.stat.Mode&0o111 != 0 || !s.exists && r.mode&0o111 != 0)
 }
 
 // openSpot never blocks, as it would on a FIFO or a lease, and opens the very
@@ -169,15 +170,15 @@ func (w *worker) openNameless(r *request) unix.Errno {
 }
 
 // hand gives the caller fd and closes it. A program cannot be run while anyone
-// has it open for writing, so for one the caller waits until the gate's copy is
-// closed. Any other file needs a chmod first, which waits for the path's lock.
-func (w *worker) hand(fd, flags int, program bool) unix.Errno {
-	theirs, errno := w.listener.give(w.call.id, fd, flags&unix.O_CLOEXEC != 0, !program)
+// has it open for writing, so with closeFirst the caller waits until the gate's copy
+// is closed. Any other file needs a chmod first, which waits for the path's lock.
+func (w *worker) hand(fd, flags int, closeFirst bool) unix.Errno {
+	theirs, errno := w.listener.give(w.call.id, fd, flags&unix.O_CLOEXEC != 0, !closeFirst)
 	unix.Close(fd)
 	if errno != 0 {
 		return errno
 	}
-	if program {
+	if closeFirst {
 		w.listener.answer(w.call.id, theirs, 0)
 	}
 	return answered

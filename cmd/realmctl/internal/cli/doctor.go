@@ -27,6 +27,7 @@ func (a *app) doctorCommand() *cobra.Command {
 				return err
 			}
 			checks := checkHost(cmd.Context(), target)
+			noteGatePolicy(checks, target)
 			checks = append(checks, checkPolicyFile(target), finding("state folder", target.PrepareStateDir(), target.StateDir))
 			if paths, err := a.hostPaths(); err == nil {
 				checks = append(checks, host.CheckPodman(cmd.Context(), paths)...)
@@ -71,6 +72,21 @@ func checkHost(ctx context.Context, target client.Target) []spec.Check {
 		shim.Status, shim.Detail, shim.Fix = spec.CheckWarn, fmt.Sprintf("%s is not of version %s", binary, spec.Version()), "install both programs from one build"
 	}
 	return append([]spec.Check{shim}, checks...)
+}
+
+// noteGatePolicy corrects the finding about the write gate, which is of a
+// scratch folder, by what the policy says of this workspace.
+func noteGatePolicy(checks []spec.Check, target client.Target) {
+	v, err := checkPolicy(target)
+	i := slices.IndexFunc(checks, func(c spec.Check) bool { return c.Name == "write gate" })
+	switch {
+	case err != nil || i < 0:
+	case v.Policy.WriteGate == spec.GateOff:
+		lost := strings.Join(spec.WriteGateStatus{}.Lost(), "; ")
+		checks[i].Status, checks[i].Detail, checks[i].Fix = spec.CheckWarn, `is off: the policy has "writeGate": "off". Without it, `+lost, "remove that line"
+	case v.Policy.WriteGate == spec.GateRequired && checks[i].Status == spec.CheckWarn:
+		checks[i].Status = spec.CheckFail
+	}
 }
 
 func checkPolicyFile(target client.Target) spec.Check {

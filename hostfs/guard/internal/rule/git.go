@@ -188,7 +188,7 @@ func (d *decision) linkInGit(path string) {
 	}
 	dir, name := Split(path)
 	// With such a link, git init tries whether links work, and turns them off if not.
-	if target, _ := d.after.Readlink(path); dir == gitDir && target == "testing" && len(name) == len("tXXXXXX") && name[0] == 't' {
+	if target, _ := d.after.Readlink(path); target == "testing" && len(name) == len("tXXXXXX") && name[0] == 't' {
 		return
 	}
 	end := Follow(d.after, dir, name).End
