@@ -45,10 +45,10 @@ func (c *Checkpoints) History() (_ *checkpoint.History, err error) {
 	if c.history == nil {
 		c.history, err = checkpoint.Open(workspace, checkpoint.Options{
 			Dir: filepath.Join(string(s.Dir), "checkpoints", s.Key), Session: s.ID,
-			Policy: policy.Checkpoints, Rules: spec.NewRulesAt(policy, s.Root, os.Getenv("HOME")),
+			Policy: policy.Checkpoints, Rules: spec.NewRulesAt(policy, s.Origin, os.Getenv("HOME")),
 		})
 	} else if policy != c.policy {
-		c.history.Reconfigure(policy.Checkpoints, spec.NewRulesAt(policy, s.Root, os.Getenv("HOME")))
+		c.history.Reconfigure(policy.Checkpoints, spec.NewRulesAt(policy, s.Origin, os.Getenv("HOME")))
 	}
 	c.policy = policy
 	return c.history, err

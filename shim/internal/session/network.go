@@ -70,7 +70,7 @@ func (s *Session) recordEgress(d egress.Decision, count int) error {
 // Configure points commands at the proxy.
 func (n *Network) Configure(config *sandbox.Config) error {
 	policy := &config.Policy
-	n.always = []string{config.Workspace, config.Home, "/usr"}
+	n.always = []string{config.Workspace, config.Inside, config.Home, "/usr"}
 	if policy.Rootfs != "" {
 		n.always = append(n.always, spec.Resolve(policy.Rootfs))
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"realm/internal/outside"
 	"realm/shim/internal/gituser"
 	"realm/shim/internal/signing"
 	"realm/shim/internal/sshagent"
@@ -48,7 +47,9 @@ type keyChange struct {
 	strict bool
 }
 
-func (s *Session) gitDir(policy *spec.Policy) string { return cmp.Or(policy.GitDir, s.Root+"/.git") }
+func (s *Session) gitDir(policy *spec.Policy) string {
+	return cmp.Or(s.originPolicy(policy).GitDir, s.Origin+"/.git")
+}
 
 // find asks the user's git and ssh for what policy grants, and changes nothing.
 func (k *Keys) find(ctx context.Context, policy *spec.Policy, change keyChange) (keys lentKeys, notices []spec.Notice, err error) {
@@ -56,8 +57,8 @@ func (k *Keys) find(ctx context.Context, policy *spec.Policy, change keyChange) 
 	env := map[string]string{}
 	maps.Copy(env, keys.keyEnv)
 	maps.Copy(env, change.env)
-	user := outside.For(s.Root, policy)
-	user.Env, user.Writable, keys.keyEnv = env, append(user.Writable, s.Dir.Home(s.Key)), env
+	user := s.Outside(policy)
+	user.Env, keys.keyEnv = env, env
 	if change.all || change.sign || policy.Sign != (keys.signer != nil) {
 		if keys.user, err = gituser.Find(user.Getenv, s.gitDir(policy), user.Trusts); err != nil {
 			logrus.WithError(err).Warn("cannot read all of the user's git config")

@@ -43,7 +43,7 @@ func probe(ctx context.Context, target client.Target) (tool.Status, error) {
 		if file, err := spec.LoadPolicy(target.Policy); err == nil {
 			policy = file.For(target.Workspace)
 		}
-		return tool.Status{State: tool.Unbound, Reason: "no workspace", WorkspaceRoot: target.Workspace, Limits: policy.Limits.Unenforced()}, nil
+		return tool.Status{State: tool.Unbound, Reason: "no workspace", WorkspaceRoot: target.Workspace, Fork: target.Fork, Limits: policy.Limits.Unenforced()}, nil
 	} else if err != nil {
 		return tool.Status{}, err
 	}
@@ -57,13 +57,18 @@ func probe(ctx context.Context, target client.Target) (tool.Status, error) {
 	return status, err
 }
 
+// placeOf names a session's workspace, or its fork.
+func placeOf(s tool.Status) string {
+	return client.Target{Workspace: s.WorkspaceRoot, Fork: s.Fork}.String()
+}
+
 func describeStatus(s tool.Status) {
 	if s.ShimPid == 0 {
-		say("%s has no session (unbound)", s.WorkspaceRoot)
+		say("%s has no session (unbound)", placeOf(s))
 		return
 	}
 	rows := [][]string{
-		{"workspace", s.WorkspaceRoot},
+		{"workspace", placeOf(s)},
 		{"state", fmt.Sprintf("%s (%s) since %s", s.State, s.Reason, s.LastTransitionAt.Local().Format(time.DateTime))},
 		{"policy", fmt.Sprintf("%s (%s)", s.PolicyPath, s.Mode)},
 		{"shim", fmt.Sprintf("pid %d, version %s", s.ShimPid, s.ShimVersion)},
@@ -117,7 +122,7 @@ func (a *app) psCommand() *cobra.Command {
 			return a.report(sessions, func() {
 				rows := [][]string{{"STATE", "SHIM", "CLIENTS", "WORKSPACE"}}
 				for _, s := range sessions {
-					rows = append(rows, []string{string(s.State), strconv.Itoa(s.ShimPid), strconv.Itoa(s.Clients), s.WorkspaceRoot})
+					rows = append(rows, []string{string(s.State), strconv.Itoa(s.ShimPid), strconv.Itoa(s.Clients), placeOf(s)})
 				}
 				table(rows)
 			})
