@@ -34,7 +34,11 @@ func (a *app) revokeCommand() *cobra.Command {
 			names, err := f.parse(args)
 			var packages spec.Grants
 			if err == nil && f.packages {
-				packages, _, err = a.withPackages(c.Context(), packages, false)
+				var notices []spec.Notice
+				packages, notices, err = a.withPackages(c.Context(), packages, false)
+				for _, n := range notices {
+					warn("notice: "+n.Message, "see what is left with `realmctl allow`")
+				}
 			}
 			if err != nil {
 				return err
