@@ -85,7 +85,8 @@ for_test() {
 	keys
 	recent_git
 	engines
-	peers acp mcp omp
+	command -v mvn >/dev/null || debian maven
+	peers acp mcp omp net
 }
 
 for_long() {

@@ -2,7 +2,6 @@ package integration
 
 import (
 	"os"
-	"regexp"
 	"testing"
 
 	"realm/integration/internal/rig"
@@ -85,10 +84,6 @@ var corpus = []everyday{
 	{name: "processes", script: `sleep 30 & until [ "$(ps -o comm= -p $!)" = sleep ]; do :; done; kill $!; wait $! 2>/dev/null || echo $?`},
 }
 
-// jvmBanner is the one known difference: the JVM announces the variable that
-// points it at the proxy.
-var jvmBanner = regexp.MustCompile(`(?m)^Picked up JAVA_TOOL_OPTIONS: .*\n`)
-
 // Both runs use the same path, since compilers and debuggers print it.
 func TestEverydayCommandsGiveTheSameResultInside(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
@@ -107,7 +102,7 @@ func TestEverydayCommandsGiveTheSameResultInside(t *testing.T) {
 			host, inside := run(r.Host), run(r.Inside)
 			if host.Code != 0 || host.Stdout+host.Stderr == "" {
 				t.Errorf("%s shows nothing on the host: %v", c.name, host)
-			} else if inside.Code != 0 || inside.Stdout != host.Stdout || jvmBanner.ReplaceAllString(inside.Stderr, "") != host.Stderr {
+			} else if inside.Code != 0 || inside.Stdout != host.Stdout || inside.Stderr != host.Stderr {
 				t.Errorf("%s differs\nhost: %v\ninside: %v", c.name, host, inside)
 			}
 		}

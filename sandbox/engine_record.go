@@ -28,6 +28,8 @@ type Record struct {
 	Expect    profile.Expect        `json:"expect"`
 	// Workspace is where a session's workspace is bound inside.
 	Workspace string `json:"workspace,omitempty"`
+	// NetworkEnv holds the variables that lead a process to that session's proxy.
+	NetworkEnv map[string]string `json:"networkEnv,omitempty"`
 }
 
 const (

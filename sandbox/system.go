@@ -104,8 +104,7 @@ func (s *system) furnish(id profile.Identity, userName, groupName string, extra 
 	s.file("/etc/group", group+"nogroup:x:65534:\n")
 	s.file("/etc/hostname", profile.Hostname+"\n")
 	s.file("/etc/hosts", "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 "+profile.Hostname+"\n")
-	s.file("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\nservices: files\nprotocols: files\n")
-	s.file("/etc/resolv.conf", "")
+	s.file("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n")
 	s.file("/etc/bash.bashrc", `PS1='(realm) \w\$ '`+"\n")
 	for path, content := range extra {
 		s.file(path, content)

@@ -20,6 +20,8 @@ type EgressEntry struct {
 	// Private lets the name resolve to an address that is not public.
 	Private bool    `json:"private,omitempty"`
 	Inject  *Inject `json:"inject,omitempty"`
+	// Requests is nil where any protocol and any request may pass.
+	*Requests
 }
 
 // Inject adds a header, read from a host file, to requests for one host.
@@ -89,7 +91,8 @@ func (e EgressEntry) covers(to Endpoint) bool {
 }
 
 // MatchEgress returns the first entry that grants to, widened by what later
-// ones grant, so that their order never takes anything away.
+// ones grant, so that their order never takes anything away. Where each of them
+// is narrowed, so is the match, and any one of them may allow a request.
 func MatchEgress(entries []EgressEntry, to Endpoint) (match EgressEntry, ok bool) {
 	for _, e := range entries {
 		if !e.covers(to) {
@@ -99,6 +102,9 @@ func MatchEgress(entries []EgressEntry, to Endpoint) (match EgressEntry, ok bool
 			match, ok = e, true
 		}
 		match.Private, match.Inject = match.Private || e.Private, cmp.Or(match.Inject, e.Inject)
+		if e.Requests == nil {
+			match.Requests = nil
+		}
 	}
 	return match, ok
 }
@@ -120,7 +126,9 @@ func MatchPlainEgress(entries []EgressEntry, to Endpoint) (EgressEntry, bool) {
 // GrantsEgress reports whether entries already grant all that e would.
 func GrantsEgress(entries []EgressEntry, e EgressEntry) bool {
 	match, ok := MatchEgress(entries, e.Endpoint())
-	return ok && (match.Private || !e.Private)
+	return ok && (match.Private || !e.Private) && (match.Requests == nil || slices.ContainsFunc(entries, func(have EgressEntry) bool {
+		return e.Requests != nil && have.covers(e.Endpoint()) && slices.Equal(have.Methods, e.Methods) && slices.Equal(have.Paths, e.Paths)
+	}))
 }
 
 // foldHost takes only checked hosts: beyond ASCII, ToLower turns the Kelvin
@@ -158,7 +166,7 @@ func checkEgress(key string, e EgressEntry) error {
 	if !isPattern(e.Host) {
 		return invalid(key+".host", hostRule)
 	}
-	if err := checkPort(key+".port", e.Port); err != nil || e.Inject == nil {
+	if err := cmp.Or(checkPort(key+".port", e.Port), e.check(key)); err != nil || e.Inject == nil {
 		return err
 	}
 	// The proxy sets or drops these itself.

@@ -29,6 +29,7 @@ type Policy struct {
 	Protect         []string          `json:"protect"`
 	WriteGate       WriteGate         `json:"writeGate,omitempty"`
 	EgressAllow     []EgressEntry     `json:"egressAllow"`
+	Secrets         []Secret          `json:"secrets"`
 	HostPorts       []int             `json:"hostPorts"`
 	Git             []GitGrant        `json:"git"`
 	Sign            bool              `json:"sign"`

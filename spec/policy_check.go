@@ -35,6 +35,7 @@ func (p *Policy) check() error {
 		each("protect", p.Protect, checkGlob),
 		p.WriteGate.check(),
 		each("egressAllow", p.EgressAllow, checkEgress),
+		p.checkSecrets(),
 		each("hostPorts", p.HostPorts, checkPort),
 		each("git", p.Git, checkGit),
 		each("mounts", p.Mounts, checkMount),

@@ -17,7 +17,7 @@ func DialHost(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
 // Bridge joins each connection to listener with one to port on dial's
 // loopback, if admit lets it. It reads none of the bytes, so any protocol passes.
 func Bridge(listener net.Listener, dial Dialer, port int, admit func() error) *Server {
-	s := newServer(listener)
+	s := newServer(context.Background(), listener, make(chan struct{}, MaxConnections))
 	go s.accept(func(c *client) {
 		defer c.Close()
 		if admit() != nil {

@@ -10,87 +10,130 @@ import (
 	"realm/spec"
 )
 
-// Decision is the proxy's answer to one request or tunnel. It holds no path,
-// header or content.
+// Decision is the proxy's answer to one lookup, request or tunnel. It holds no
+// path, header or content.
 type Decision struct {
-	// Via is "http", "connect" or "socks5", or "hostPort" or "forward" for a bridge.
+	// Via is "http", "connect", "socks5", "direct" or "dns", or "hostPort" or
+	// "forward" for a bridge.
 	Via string
 	// To is zero if the command named no valid host and port.
 	To spec.Endpoint
 	// Injected says that the request is sent with the entry's header.
 	Injected bool
+	// Lent names the secrets that the request is sent with, by their variables,
+	// and holds "git" for the user's git credential.
+	Lent []string
 	// Denial is nil if the connection is allowed.
 	Denial *spec.Error
 	// Lift is the grant that would undo the denial, if one would.
 	Lift *spec.EgressEntry
+	// Quiet says that the denial is expected, and is for the log alone.
+	Quiet bool
 }
 
 // request is where a command wants to go, and how it asked.
 type request struct {
 	via string
 	to  spec.Endpoint
+	// once is what the user allowed for this tunnel or request alone.
+	once *spec.EgressEntry
 }
 
 // route is an allowed way out: to addresses that were checked, or through the
 // user's proxy.
 type route struct {
-	to       spec.Endpoint
-	addrs    []netip.Addr
-	upstream *url.URL
+	to    spec.Endpoint
+	addrs []netip.Addr
+	// private says that one of addrs needed a private entry.
+	private    bool
+	unresolved error
+	upstream   *url.URL
+}
+
+// allowedBy returns the rule under which g would still give r this route.
+func (way *route) allowedBy(g Grants, r request) (rule, bool) {
+	found, ok := g.ruleFor(r)
+	return found, ok && (found.entry.Private || !way.private)
 }
 
 func (p *Proxy) deny(r request, lift *spec.EgressEntry, denial *spec.Error) error {
+	quiet := lift != nil && p.grants.get().isQuiet(r.to)
 	if lift != nil {
 		denial = denial.WithHint("the user can allow it by running, outside the sandbox: %s", lift.AllowLine())
 	}
 	// The refusal stands whether or not it could be recorded.
-	_ = p.config.Record(Decision{Via: r.via, To: r.to, Denial: denial, Lift: lift})
+	_ = p.config.Record(Decision{Via: r.via, To: r.to, Denial: denial, Lift: lift, Quiet: quiet})
 	return denial
 }
 
-// parse checks the spelling of a destination.
+// parse checks the spelling of a destination. A program that looks a name up
+// itself and gives the proxy the address means that name.
 func (p *Proxy) parse(via, unsafeHost string, port int) (request, error) {
+	if addr, err := netip.ParseAddr(unsafeHost); err == nil {
+		if name, ok := p.names.at(addr); ok {
+			unsafeHost = name
+		}
+	}
 	to, err := spec.NewEndpoint(unsafeHost, port)
 	if err != nil {
 		return request{}, p.deny(request{via: via}, nil,
 			spec.Errorf(spec.EgressDenied, "%+.80q port %d cannot be allowed: %s", unsafeHost, port, spec.Classify(err, spec.Internal).Reason).
 				WithHint("use the host's full name; for a port of the user's machine, have them add it to hostPorts"))
 	}
-	return request{via, to}, nil
+	return request{via: via, to: to}, nil
 }
 
-func (p *Proxy) denyUnlisted(r request) error {
-	return p.deny(r, &spec.EgressEntry{Host: r.to.Host, Port: r.to.Port}, spec.Errorf(spec.EgressDenied, "%s is not in egressAllow", r.to))
+// admit finds the rule for r and the way to its host, and asks the user where
+// one more grant would open it. No name is looked up before a rule matches, so
+// DNS carries nothing out for a denied one. The caller records the decision.
+func (p *Proxy) admit(ctx context.Context, c *client, r *request, scheme string) (rule, *route, error) {
+	lift := spec.EgressEntry{Host: r.to.Host, Port: r.to.Port}
+	found, ok := p.grants.get().ruleFor(*r)
+	if !ok && p.ask(ctx, c, r, lift) {
+		found, ok = p.grants.get().ruleFor(*r)
+	}
+	if !ok {
+		return rule{}, nil, p.deny(*r, &lift, spec.Errorf(spec.EgressDenied, "%s is not in egressAllow", r.to))
+	}
+	way, err := p.route(ctx, r.to, scheme)
+	if err != nil || !way.private || found.entry.Private {
+		return found, way, err
+	}
+	denial := spec.Errorf(spec.EgressDenied, "%s resolves to a loopback, private or link-local address, or to the host's own, and its entry is not private", r.to)
+	if found.narrowed() {
+		// A grant of the whole host would also lift its methods and paths.
+		return rule{}, nil, p.deny(*r, nil, denial.WithHint("the user can set private on that entry in the policy, and run `realmctl reload`"))
+	}
+	if lift.Private = true; p.ask(ctx, c, r, lift) {
+		if found, ok = way.allowedBy(p.grants.get(), *r); ok {
+			return found, way, nil
+		}
+	}
+	return rule{}, nil, p.deny(*r, &lift, denial)
 }
 
-// admit finds the way to a host that entry matched, and records the decision.
-// No name is looked up before this, so DNS carries nothing out for a denied one.
-func (p *Proxy) admit(ctx context.Context, r request, entry spec.EgressEntry, scheme string, injected bool) (*route, error) {
-	upstream, err := p.config.Upstream(&url.URL{Scheme: scheme, Host: r.to.String()})
+func (p *Proxy) route(ctx context.Context, to spec.Endpoint, scheme string) (*route, error) {
+	if to.Host == HostName {
+		return &route{to: to, addrs: []netip.Addr{Address().Addr(), netip.IPv6Loopback()}, private: true}, nil
+	}
+	upstream, err := p.config.Upstream(&url.URL{Scheme: scheme, Host: to.String()})
 	if err != nil {
 		return nil, err
 	}
-	way := &route{to: r.to, upstream: upstream}
-	var unresolved error
-	if addr, literal := r.to.Addr(); literal {
+	way := &route{to: to, upstream: upstream}
+	if addr, literal := to.Addr(); literal {
 		way.addrs = []netip.Addr{addr}
-	} else if way.addrs, unresolved = p.lookup(ctx, r.to.Host); !entry.Private {
-		own, err := ownAddresses()
-		if err != nil {
-			return nil, fmt.Errorf("cannot list the host's own addresses: %w", err)
-		}
-		if slices.ContainsFunc(way.addrs, func(a netip.Addr) bool { return !public(a, own) }) {
-			return nil, p.deny(r, &spec.EgressEntry{Host: r.to.Host, Port: r.to.Port, Private: true},
-				spec.Errorf(spec.EgressDenied, "%s resolves to a loopback, private or link-local address, or to the host's own, and its entry is not private", r.to))
-		}
-	}
-	if err := p.config.Record(Decision{Via: r.via, To: r.to, Injected: injected}); err != nil {
-		return nil, err
+		return way, nil
 	}
 	// Behind a company's proxy, often only that proxy can resolve outside names.
-	if unresolved != nil && upstream == nil {
-		return nil, unresolved
+	if way.addrs, err = p.lookup(ctx, to.Host); upstream == nil {
+		way.unresolved = err
 	}
+	own, err := ownAddresses()
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the host's own addresses: %w", err)
+	}
+	way.private = slices.ContainsFunc(way.addrs, func(a netip.Addr) bool { return !public(a, own) })
 	return way, nil
 }
 

@@ -30,6 +30,9 @@ func UpstreamFrom(getenv func(string) string) func(*url.URL) (*url.URL, error) {
 
 // dial opens a byte stream to the route's end.
 func (p *Proxy) dial(ctx context.Context, way *route) (net.Conn, error) {
+	if way.unresolved != nil {
+		return nil, way.unresolved
+	}
 	ctx, cancel := context.WithTimeout(ctx, dialLimit)
 	defer cancel()
 	if way.upstream == nil {

@@ -28,9 +28,12 @@ import (
 type fixture struct {
 	*testing.T
 	*Proxy
+	*Server
 
-	mu        sync.Mutex
-	entries   []spec.EgressEntry
+	mu      sync.Mutex
+	notices []string
+	// run stands for the user's programs.
+	run       func(argv []string, stdin string) (string, error)
 	decisions []Decision
 	lookups   []string
 	env       map[string]string
@@ -40,8 +43,16 @@ type fixture struct {
 
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{T: t, roots: x509.NewCertPool()}
-	f.Proxy = Start(listen(t), Config{
-		Entries: func() []spec.EgressEntry { defer f.lock()(); return f.entries },
+	f.Proxy = New(Config{
+		Notify: func(e *spec.Error) { f.set(func() { f.notices = append(f.notices, e.Error()) }) },
+		Expose: func(netip.Addr, []int) bool { return true },
+		Caller: askedByCurl,
+		Getenv: func(name string) string { defer f.lock()(); return f.env[name] },
+		Run: func(_ context.Context, argv []string, stdin []byte, _ ...string) ([]byte, error) {
+			defer f.lock()()
+			out, err := f.run(argv, string(stdin))
+			return []byte(out), err
+		},
 		Record: func(d Decision) error {
 			defer f.lock()()
 			f.decisions = append(f.decisions, d)
@@ -60,7 +71,8 @@ func newFixture(t *testing.T) *fixture {
 		},
 		TLS: &tls.Config{RootCAs: f.roots},
 	})
-	t.Cleanup(f.Close)
+	f.Server = f.Serve(listen(t))
+	t.Cleanup(f.Proxy.Close)
 	return f
 }
 
@@ -68,8 +80,14 @@ func (f *fixture) lock() func() { f.mu.Lock(); return f.mu.Unlock }
 
 func (f *fixture) set(change func()) { defer f.lock()(); change() }
 
+func (f *fixture) change(edit func(*Grants)) {
+	g := f.grants.get().Plus(Grants{})
+	edit(&g)
+	f.SetGrants(g)
+}
+
 func (f *fixture) grant(e spec.EgressEntry) string {
-	f.set(func() { f.entries = append(f.entries, e) })
+	f.change(func(g *Grants) { g.Entries = append(g.Entries, e) })
 	return e.Endpoint().String()
 }
 
@@ -184,3 +202,5 @@ func want(t testing.TB, got string, parts ...string) {
 		}
 	}
 }
+
+func askedByCurl(net.Addr, netip.AddrPort) []string { return []string{"curl"} }

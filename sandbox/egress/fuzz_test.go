@@ -44,10 +44,11 @@ func FuzzRequest(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	p := Start(listener, Config{
-		Entries: func() []spec.EgressEntry {
-			return []spec.EgressEntry{{Host: "*.example.com", Port: 80}, {Host: "api.example.net", Port: 443, Inject: &spec.Inject{}}}
-		},
+	key := filepath.Join(f.TempDir(), "key")
+	if err := os.WriteFile(key, []byte("sesame"), 0o600); err != nil {
+		f.Fatal(err)
+	}
+	p := New(Config{
 		Record: func(d Decision) error {
 			if d.Denial == nil {
 				if to := d.To.String(); !strings.HasSuffix(to, ".example.com:80") && to != "api.example.net:443" {
@@ -68,6 +69,13 @@ func FuzzRequest(f *testing.F) {
 		Upstream: func(*url.URL) (*url.URL, error) { return nil, nil },
 	})
 	defer p.Close()
+	p.SetGrants(Grants{
+		Entries: []spec.EgressEntry{
+			{Host: "*.example.com", Port: 80, Requests: &spec.Requests{Paths: []string{"/", "/x"}}},
+			{Host: "api.example.net", Port: 443, Inject: &spec.Inject{Header: "X-Key", File: key}},
+		},
+	})
+	p.Serve(listener)
 	f.Fuzz(func(t *testing.T, input []byte) {
 		c, err := net.DialUnix("unix", nil, listener.Addr().(*net.UnixAddr))
 		if err != nil {

@@ -73,6 +73,8 @@ func (l *Ledger) Record(d Decision) error {
 	b := &l.books[0]
 	if d.Denial != nil {
 		b = &l.books[1]
+	}
+	if d.Denial != nil && !d.Quiet {
 		l.remember(d.Lift)
 		for w := range l.watchers {
 			w.hear(d.Denial)
@@ -93,8 +95,19 @@ func (l *Ledger) Record(d Decision) error {
 	return err
 }
 
+// Notify is a Config's Notify. Only the watchers hear of it.
+func (l *Ledger) Notify(failure *spec.Error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for w := range l.watchers {
+		w.hear(failure)
+	}
+}
+
 func (b *book) count(d Decision) {
-	same := func(t tally) bool { return t.Via == d.Via && t.To == d.To && t.Injected == d.Injected }
+	same := func(t tally) bool {
+		return t.Via == d.Via && t.To == d.To && t.Injected == d.Injected && slices.Equal(t.Lent, d.Lent)
+	}
 	if len(b.tallies) >= tallied && !slices.ContainsFunc(b.tallies, same) {
 		rest := Decision{}
 		if d.Denial != nil {

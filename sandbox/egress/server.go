@@ -15,11 +15,14 @@ type Server struct {
 	// ctx ends when the server does, and its cause says why.
 	ctx  context.Context
 	stop context.CancelCauseFunc
+	// slots holds one for each open connection. Servers may share it.
+	slots chan struct{}
 }
 
-func newServer(listener net.Listener) *Server {
-	s := &Server{listener: listener}
-	s.ctx, s.stop = context.WithCancelCause(context.Background())
+func newServer(ctx context.Context, listener net.Listener, slots chan struct{}) *Server {
+	s := &Server{listener: listener, slots: slots}
+	s.ctx, s.stop = context.WithCancelCause(ctx)
+	context.AfterFunc(s.ctx, func() { listener.Close() })
 	return s
 }
 
@@ -39,7 +42,6 @@ func (s *Server) Close() {
 // which must not block.
 func (s *Server) accept(serve func(*client), full func(net.Conn)) {
 	defer s.Close()
-	slots := make(chan struct{}, MaxConnections)
 	for {
 		conn, err := s.listener.Accept()
 		if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
@@ -51,11 +53,11 @@ func (s *Server) accept(serve func(*client), full func(net.Conn)) {
 			return
 		}
 		select {
-		case slots <- struct{}{}:
+		case s.slots <- struct{}{}:
 			c := &client{Conn: conn}
 			c.ctx, c.cancel = context.WithCancel(s.ctx)
 			// In this order, a client that sees the end can use the slot at once.
-			c.free = sync.OnceFunc(func() { <-slots; conn.Close() })
+			c.free = sync.OnceFunc(func() { <-s.slots; conn.Close() })
 			context.AfterFunc(c.ctx, c.free)
 			go serve(c)
 		default:
@@ -76,9 +78,9 @@ type client struct {
 	unread []byte
 	// tunnelled is set where HTTP is being served inside a tunnel.
 	tunnelled *request
+	// link is set where that tunnel's TLS ends at the proxy.
+	link *link
 }
-
-type clientKey struct{}
 
 func (c *client) Read(b []byte) (int, error) {
 	if len(c.unread) == 0 {

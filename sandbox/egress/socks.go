@@ -2,47 +2,43 @@ package egress
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
+	"net"
 	"syscall"
-
-	"github.com/armon/go-socks5"
 
 	"realm/spec"
 )
 
-const socksVersion = 5
-
-// Replies, from RFC 1928.
+// From RFC 1928.
 const (
+	socksVersion                    = 5
+	socksNoAuth, socksNoMethod      = 0, 0xff
+	socksConnect                    = 1
+	socksIPv4, socksName, socksIPv6 = 1, 3, 4
+
 	socksSucceeded       = 0
 	socksNotAllowed      = 2
 	socksHostUnreachable = 4
 	socksRefused         = 5
 	socksBadCommand      = 7
-	socksNoMethod        = 0xff
+	socksBadAddress      = 8
 )
 
-// serveSOCKS takes only the parser from the library, whose own server would
-// resolve a name before it asks whether the name is allowed.
+// serveSOCKS serves CONNECT with no authentication, which is all that a
+// sandbox needs of the protocol.
 func (p *Proxy) serveSOCKS(c *client) {
 	status := func(code byte) {
 		// The bound address is left empty: it would be the host's.
-		_, _ = c.Write([]byte{socksVersion, code, 0, 1, 0, 0, 0, 0, 0, 0})
+		_, _ = c.Write([]byte{socksVersion, code, 0, socksIPv4, 0, 0, 0, 0, 0, 0})
 	}
-	r, err := greetSOCKS(c)
-	if err != nil || r.Command != socks5.ConnectCommand {
-		if err == nil {
-			status(socksBadCommand)
-		}
+	unsafeHost, port, ok := greetSOCKS(c, status)
+	if !ok {
 		c.Close()
 		return
 	}
-	host := r.DestAddr.FQDN
-	if r.DestAddr.IP != nil {
-		host = r.DestAddr.IP.String()
-	}
-	p.tunnel(c, "socks5", host, r.DestAddr.Port, func(err error) {
+	p.tunnel(c, "socks5", unsafeHost, port, func(err error) {
 		switch {
 		case err == nil:
 			status(socksSucceeded)
@@ -56,21 +52,37 @@ func (p *Proxy) serveSOCKS(c *client) {
 	})
 }
 
-func greetSOCKS(c *client) (*socks5.Request, error) {
-	var head [2]byte
-	if _, err := io.ReadFull(c, head[:]); err != nil {
-		return nil, err
+func greetSOCKS(c *client, refuse func(code byte)) (unsafeHost string, port int, ok bool) {
+	// After a failure this reads nothing more, and returns zeros.
+	var err error
+	read := func(n byte) []byte {
+		b := make([]byte, n)
+		if err == nil {
+			_, err = io.ReadFull(c, b)
+		}
+		return b
 	}
-	methods := make([]byte, head[1])
-	if _, err := io.ReadFull(c, methods); err != nil {
-		return nil, err
-	}
-	if bytes.IndexByte(methods, socks5.NoAuth) < 0 {
+	if methods := read(read(2)[1]); err != nil || bytes.IndexByte(methods, socksNoAuth) < 0 {
 		_, _ = c.Write([]byte{socksVersion, socksNoMethod})
-		return nil, socks5.NoSupportedAuth
+		return "", 0, false
 	}
-	if _, err := (socks5.NoAuthAuthenticator{}).Authenticate(c, c); err != nil {
-		return nil, err
+	_, _ = c.Write([]byte{socksVersion, socksNoAuth})
+	head := read(4)
+	switch head[3] {
+	case socksIPv4:
+		unsafeHost = net.IP(read(net.IPv4len)).String()
+	case socksIPv6:
+		unsafeHost = net.IP(read(net.IPv6len)).String()
+	case socksName:
+		unsafeHost = string(read(read(1)[0]))
+	default:
+		refuse(socksBadAddress)
+		return "", 0, false
 	}
-	return socks5.NewRequest(c)
+	port = int(binary.BigEndian.Uint16(read(2)))
+	if err != nil || head[0] != socksVersion || head[1] != socksConnect {
+		refuse(socksBadCommand)
+		return "", 0, false
+	}
+	return unsafeHost, port, true
 }

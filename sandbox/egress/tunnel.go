@@ -1,9 +1,9 @@
 package egress
 
 import (
-	"bytes"
-	"crypto/tls"
+	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"time"
@@ -11,8 +11,8 @@ import (
 	"realm/spec"
 )
 
-// tunnel serves CONNECT and SOCKS5 alike. reply tells the client, once, whether
-// the tunnel is open.
+// tunnel serves CONNECT, SOCKS5 and direct connections alike. reply tells the
+// client, once, whether the tunnel is open.
 func (p *Proxy) tunnel(c *client, via, unsafeHost string, port int, reply func(error)) {
 	_ = c.SetDeadline(time.Time{})
 	r, err := p.parse(via, unsafeHost, port)
@@ -21,9 +21,8 @@ func (p *Proxy) tunnel(c *client, via, unsafeHost string, port int, reply func(e
 		c.Close()
 		return
 	}
-	entries := p.config.Entries()
-	if entry, ok := spec.MatchPlainEgress(entries, r.to); ok && entry.Inject != nil {
-		// Node's fetch tunnels even plain HTTP, which must get its header too.
+	if entry, ok := spec.MatchPlainEgress(p.grants.get().Entries, r.to); ok && entry.Inject != nil {
+		// Plain HTTP must get its header here too.
 		reply(nil)
 		reply = func(error) {}
 		if first, err := c.peek(); err == nil && !opensTLS(first) {
@@ -32,78 +31,81 @@ func (p *Proxy) tunnel(c *client, via, unsafeHost string, port int, reply func(e
 			return
 		}
 	}
-	far, err := p.open(c, r, entries)
+	found, way, far, err := p.open(c, &r)
 	if reply(err); err != nil {
 		c.Close()
 		return
 	}
-	relay(c, far, func() error { return p.checkServerName(c, r) })
-}
-
-func (p *Proxy) open(c *client, r request, entries []spec.EgressEntry) (net.Conn, error) {
-	entry, ok := spec.MatchEgress(entries, r.to)
-	if !ok {
-		return nil, p.denyUnlisted(r)
+	context.AfterFunc(c.ctx, func() { far.Close() })
+	if found.terminated() && p.intercept(c, r, found, way, far) {
+		return
 	}
-	way, err := p.admit(c.ctx, r, entry, "https", false)
-	if err != nil {
-		return nil, err
-	}
-	return p.dial(c.ctx, way)
-}
-
-// opensTLS knows the handshake record, and the two that some servers skip
-// while they wait for it.
-func opensTLS(first byte) bool {
-	const changeCipherSpec, alert, handshake = 20, 21, 22
-	return first == changeCipherSpec || first == alert || first == handshake
-}
-
-// checkServerName keeps a tunnel to an allowed host from reaching another site
-// at the same address.
-func (p *Proxy) checkServerName(c *client, r request) error {
-	if first, err := c.peek(); errors.Is(err, io.EOF) || err == nil && !opensTLS(first) {
-		return nil
-	} else if err != nil {
+	p.grants.lease(c.ctx, func(g Grants) bool {
+		found, ok := way.allowedBy(g, r)
+		return ok && !found.narrowed()
+	}, func() { resetOnClose(c.Conn); c.Close() })
+	relay(c, far, func() error {
+		_, err := p.checkHello(c, r)
 		return err
-	}
-	_ = c.SetReadDeadline(time.Now().Add(greetingLimit))
-	unsafeName, whole := readServerName(c)
-	_ = c.SetReadDeadline(time.Time{})
-	named, err := spec.NewEndpoint(unsafeName, r.to.Port)
-	// TLS has no way to name an address.
-	if _, literal := r.to.Addr(); whole && (err == nil && named == r.to || literal && unsafeName == "") {
-		return nil
-	}
-	denial := spec.Errorf(spec.EgressDenied, "a tunnel to %s opened TLS for another server name, %+.80q", r.to, unsafeName)
-	if unsafeName == "" {
-		denial = spec.Errorf(spec.EgressDenied, "a tunnel to %s opened TLS with no readable server name", r.to)
-	}
-	err = p.deny(r, nil, denial.WithHint("ask the proxy for the same host that TLS names"))
-	const accessDeniedAlert = "\x15\x03\x03\x00\x02\x02\x31"
-	_, _ = io.WriteString(c, accessDeniedAlert)
-	return err
+	})
 }
 
-// readServerName lets crypto/tls read a hello, however it is split into
-// records, then puts the bytes back.
-func readServerName(c *client) (name string, whole bool) {
-	var seen bytes.Buffer
-	listening := eavesdropper{c, io.TeeReader(io.LimitReader(c, MaxHeaderBytes), &seen)}
-	_ = tls.Server(listening, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-		name, whole = hello.ServerName, true
-		return nil, io.EOF
-	}}).Handshake()
-	c.putBack(seen.Bytes())
-	return name, whole
+func (p *Proxy) open(c *client, r *request) (found rule, way *route, far net.Conn, err error) {
+	if found, way, err = p.admit(c.ctx, c, r, "https"); err != nil {
+		return rule{}, nil, nil, err
+	}
+	if err := p.config.Record(Decision{Via: r.via, To: r.to}); err != nil {
+		return rule{}, nil, nil, err
+	}
+	if far, err = p.dial(c.ctx, way); err != nil {
+		return rule{}, nil, nil, fmt.Errorf("cannot reach %s: %w", r.to, err)
+	}
+	return found, way, far, nil
 }
 
-// eavesdropper is a connection that never answers.
-type eavesdropper struct {
-	net.Conn
-	heard io.Reader
+// intercept takes over a tunnel whose requests are to be read, and reports
+// false if it is to be relayed as it is. Only HTTP gets a secret or a
+// credential, so any other protocol may pass unless the host is narrowed.
+func (p *Proxy) intercept(c *client, r request, found rule, way *route, far net.Conn) bool {
+	if found.narrowed() {
+		_ = c.SetReadDeadline(time.Now().Add(greetingLimit))
+	} else if !clientSpeaksFirst(c, far) {
+		return false
+	}
+	switch hello, err := p.checkHello(c, r); {
+	case err != nil:
+		c.Close()
+	case hello != nil && hello.offersHTTP():
+		p.terminate(c, r, way, far, hello)
+	case !found.narrowed() && (hello != nil || !found.readsPlain()):
+		return false
+	case hello != nil:
+		_ = p.deny(r, nil, spec.Errorf(spec.EgressDenied, "%s is narrowed by methods or paths, and the tunnel does not speak HTTP", r.to).WithHint(widenHint))
+		_, _ = io.WriteString(c, accessDeniedAlert)
+		c.Close()
+	default:
+		far.Close()
+		c.tunnelled = &r
+		p.web.give(c)
+	}
+	return true
 }
 
-func (e eavesdropper) Read(b []byte) (int, error) { return e.heard.Read(b) }
-
-func (eavesdropper) Write([]byte) (int, error) { return 0, io.ErrClosedPipe }
+// clientSpeaksFirst waits for either side's first bytes. It passes on the
+// server's, and leaves the client's to be read.
+func clientSpeaksFirst(c *client, far net.Conn) bool {
+	past, greeting, heard := time.Unix(1, 0), make([]byte, 1024), make(chan int)
+	go func() {
+		n, _ := far.Read(greeting)
+		_ = c.SetReadDeadline(past)
+		heard <- n
+	}()
+	_, err := c.peek()
+	_ = far.SetReadDeadline(past)
+	n := <-heard
+	_ = errors.Join(far.SetReadDeadline(time.Time{}), c.SetReadDeadline(time.Time{}))
+	if n > 0 {
+		_, _ = c.Write(greeting[:n])
+	}
+	return n == 0 && err == nil
+}

@@ -176,7 +176,7 @@ func TestConnectionsAreBounded(t *testing.T) {
 	want(t, peers[0].ask("CONNECT example.com:443"), "403")
 	peers[0].rest()
 	want(t, f.peer().ask("CONNECT example.com:443"), "403")
-	f.Close()
+	f.Server.Close()
 	if _, err := peers[1].reader.ReadByte(); err != io.EOF || f.Err() == nil {
 		t.Errorf("after Close: read %v, Err %v", err, f.Err())
 	}

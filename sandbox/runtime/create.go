@@ -12,6 +12,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"realm/sandbox"
+	"realm/sandbox/egress"
 	"realm/spec"
 	"realm/spec/profile"
 )
@@ -27,9 +28,10 @@ type creation struct {
 	places spec.Reserved
 	file   *spec.PolicyFile
 	// grants are the user's bind mounts, and attached the one to get a session.
-	grants   []*grant
-	attached *grant
-	limits   spec.Limits
+	grants     []*grant
+	attached   *grant
+	limits     spec.Limits
+	networkEnv map[string]string
 }
 
 func create(in *invocation, flags *flag.FlagSet) func([]string) error {
@@ -81,7 +83,8 @@ func (c *creation) admit() (err error) {
 	c.limits = c.file.Base.Limits
 	if c.attached != nil {
 		c.limits = c.attached.policy.Limits
-		c.bundle.Process.Env = withProxy(c.bundle.Process.Env)
+		c.networkEnv = sandbox.NetworkEnvironment(egress.GrantsOf(&c.attached.policy))
+		c.bundle.Process.Env = withProxy(c.bundle.Process.Env, c.networkEnv)
 	} else if len(c.grants) > 0 {
 		c.limits = c.grants[0].policy.Limits
 	}
@@ -134,7 +137,7 @@ func (c *creation) build() (err error) {
 	}
 	record := &sandbox.Record{Process: c.bundle.Process, Limits: hardening.Cgroup, Resources: c.bundle.Linux.Resources, Expect: profile.Expectation(c.bundle)}
 	if c.attached != nil {
-		record.Workspace = c.attached.target
+		record.Workspace, record.NetworkEnv = c.attached.target, c.networkEnv
 	}
 	if err := record.Save(c.dir); err != nil {
 		return err
@@ -190,6 +193,8 @@ func (c *creation) ownBinds() ([]profile.Bind, error) {
 	if c.attached == nil {
 		return binds, nil
 	}
+	// It goes over the engine's own, which names servers that cannot be reached.
+	binds = append(binds, profile.Bind{Source: filepath.Join(sandbox.OwnFolder(c.dir), filepath.Base(egress.ResolvConfPath)), Target: egress.ResolvConfPath})
 	binary, err := os.Executable()
 	return append(binds, profile.Bind{Source: binary, Target: profile.Supervisor}), err
 }
@@ -204,5 +209,6 @@ func (c *creation) furnish(binds []profile.Bind) error {
 	return errors.Join(
 		os.Mkdir(own, 0o755), os.Chmod(own, 0o755), os.Mkdir(at(profile.MaskDir), 0), os.Mkdir(at(profile.Shadow), 0),
 		os.WriteFile(at(profile.MaskFile), nil, 0), os.WriteFile(at(profile.Supervisor), nil, 0),
+		os.WriteFile(at(egress.ResolvConfPath), []byte(egress.ResolvConf()), 0o644), os.Chmod(at(egress.ResolvConfPath), 0o644),
 	)
 }

@@ -8,9 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 
 	"github.com/opencontainers/runc/libcontainer"
@@ -20,7 +18,6 @@ import (
 
 	"realm/sandbox"
 	"realm/sandbox/egress"
-	"realm/spec/profile"
 )
 
 // launch holds the flags that create and exec share.
@@ -86,13 +83,8 @@ func (l *launch) process(p *specs.Process) (*libcontainer.Process, error) {
 
 // withProxy points a process at its session's proxy. Podman passes on the
 // host's proxy variables, which lead nowhere inside; the last value counts.
-func withProxy(env []string) []string {
-	for name, value := range egress.Environment(profile.Hostname) {
-		// An image's own options for Node and the JVM stay in force.
-		if i := slices.IndexFunc(env, func(v string) bool { return strings.HasPrefix(v, name+"=") }); i >= 0 && strings.HasSuffix(name, "_OPTIONS") {
-			env[i] += " " + value
-			continue
-		}
+func withProxy(env []string, network map[string]string) []string {
+	for name, value := range network {
 		env = append(env, name+"="+value)
 	}
 	return env
@@ -133,7 +125,11 @@ func execute(in *invocation, flags *flag.FlagSet) func([]string) error {
 		} else if err := readJSON(*file, p); err != nil {
 			return err
 		} else if record.Workspace != "" {
-			p.Env = withProxy(p.Env)
+			// An older record has none.
+			if record.NetworkEnv == nil {
+				record.NetworkEnv = sandbox.NetworkEnvironment(egress.Grants{})
+			}
+			p.Env = withProxy(p.Env, record.NetworkEnv)
 		}
 		process, err := l.process(p)
 		if err != nil {

@@ -157,9 +157,14 @@ func (s *Session) enforce(box *sandbox.Sandbox, policy *spec.Policy, keys lentKe
 	}
 	notices, err := s.remount(box, policy)
 	if err == nil {
-		env := keys.env()
-		maps.Copy(env, network.Env())
-		box.SetEnv(env, policy.Env)
+		s.setEnv(box, policy)
 	}
 	return notices, err
+}
+
+// setEnv gives new commands the variables of the grants in force. The caller holds building.
+func (s *Session) setEnv(box *sandbox.Sandbox, policy *spec.Policy) {
+	env := GuardOf[*Keys](s).current().env()
+	maps.Copy(env, GuardOf[*Network](s).Env())
+	box.SetEnv(env, policy.Env)
 }

@@ -10,11 +10,11 @@ import (
 	"slices"
 	"sync"
 
+	"realm/internal/outside"
 	"realm/sandbox"
 	"realm/sandbox/egress"
 	"realm/shim/tool"
 	"realm/spec"
-	"realm/spec/profile"
 )
 
 // Network is the guard of every way in and out: the proxy, the host's ports
@@ -22,6 +22,8 @@ import (
 // the session, through a retry.
 type Network struct {
 	*egress.Ledger
+	Proxy   *egress.Proxy
+	session *Session
 
 	// mu guards the listeners, and is held while one is opened, which waits on
 	// the supervisor. It is taken before grants.
@@ -30,20 +32,30 @@ type Network struct {
 	// inside holds the proxy and the bridges to the host, and outside the
 	// forwards, both by their port in the sandbox.
 	inside, outside map[int]*egress.Server
+	names           names
+	// trusted says that box trusts the session's CA.
+	trusted bool
+	// byPolicy and extras together are what is granted. mu guards them too.
+	byPolicy egress.Grants
+	extras   map[string]egress.Grants
 
 	grants    sync.Mutex
-	policy    []spec.EgressEntry
+	granted   egress.Grants
 	hostPorts []int
-	// always lists the host folders that the sandbox has whatever its mounts.
-	always []string
+	// user runs the user's own programs.
+	user outside.Runner
 }
 
 func (s *Session) newNetwork() *Network {
-	return &Network{
-		Ledger: egress.NewLedger(s.recordEgress),
-		inside: map[int]*egress.Server{}, outside: map[int]*egress.Server{},
-		policy: s.policy.EgressAllow, hostPorts: s.policy.HostPorts,
+	n := &Network{
+		Ledger: egress.NewLedger(s.recordEgress), inside: map[int]*egress.Server{}, outside: map[int]*egress.Server{},
+		session: s, hostPorts: s.policy.HostPorts,
 	}
+	n.Proxy = egress.New(egress.Config{
+		Record: n.Record, Notify: n.Notify, Expose: n.expose, Caller: n.caller, Run: n.runOutside,
+		Lookup: net.DefaultResolver.LookupNetIP, Upstream: egress.UpstreamFrom(os.Getenv), Getenv: os.Getenv,
+	})
+	return n
 }
 
 func (s *Session) recordEgress(d egress.Decision, count int) error {
@@ -57,23 +69,24 @@ func (s *Session) recordEgress(d egress.Decision, count int) error {
 	if d.Injected {
 		detail["injected"] = true
 	}
+	if len(d.Lent) > 0 {
+		detail["lent"] = d.Lent
+	}
 	if d.Lift != nil {
 		detail["lift"] = map[bool]string{false: tool.LiftAllow, true: tool.LiftPrivate}[d.Lift.Private]
 	}
 	if d.Denial == nil {
 		return s.Audit("egress", detail, nil)
 	}
-	s.Deny(d.Denial)
+	if !d.Quiet {
+		s.Deny(d.Denial)
+	}
 	return s.Audit("egress", detail, d.Denial)
 }
 
 // Configure points commands at the proxy.
 func (n *Network) Configure(config *sandbox.Config) error {
 	policy := &config.Policy
-	n.always = []string{config.Workspace, config.Inside, config.Home, "/usr"}
-	if policy.Rootfs != "" {
-		n.always = append(n.always, spec.Resolve(policy.Rootfs))
-	}
 	if err := n.Apply(policy); err != nil {
 		return err
 	}
@@ -81,7 +94,8 @@ func (n *Network) Configure(config *sandbox.Config) error {
 		return spec.Errorf(spec.PolicyDenied, "hostPorts holds %d, which is the proxy's port inside", spec.ProxyPort).WithHint("move that service to another port")
 	}
 	maps.Copy(config.Env, n.Env())
-	maps.Copy(config.Files, egress.Files())
+	maps.Copy(config.Files, sandbox.TrustFiles())
+	config.Files[egress.ResolvConfPath] = egress.ResolvConf()
 	n.grants.Lock()
 	defer n.grants.Unlock()
 	n.hostPorts = policy.HostPorts
@@ -92,7 +106,14 @@ func (n *Network) Configure(config *sandbox.Config) error {
 func (n *Network) Install(ctx context.Context, box *sandbox.Sandbox) error {
 	n.mu.Lock()
 	n.box = box
+	err := n.openNames(ctx)
+	if err == nil {
+		err = n.prepare(ctx, n.inForce())
+	}
 	n.mu.Unlock()
+	if err != nil {
+		return err
+	}
 	return n.Check(ctx)
 }
 
@@ -114,9 +135,7 @@ func (n *Network) Check(ctx context.Context) error {
 		case err != nil:
 			return fmt.Errorf("host port %d cannot be shown inside: %w", port, err)
 		case port == spec.ProxyPort:
-			n.inside[port] = egress.Start(listener, egress.Config{
-				Entries: n.entries, Record: n.Record, Lookup: net.DefaultResolver.LookupNetIP, Upstream: egress.UpstreamFrom(os.Getenv),
-			}).Server
+			n.inside[port] = n.Proxy.Serve(listener)
 		default:
 			n.inside[port] = egress.Bridge(listener, egress.DialHost, port, n.recorder("hostPort", port))
 		}
@@ -130,6 +149,16 @@ func (n *Network) recorder(via string, port int) func() error {
 	}
 }
 
+func (n *Network) caller(from net.Addr, to netip.AddrPort) []string {
+	n.mu.Lock()
+	box := n.box
+	n.mu.Unlock()
+	if box == nil {
+		return nil
+	}
+	return box.Caller(from, to)
+}
+
 // Uninstall ends every connection from inside.
 func (n *Network) Uninstall() {
 	n.mu.Lock()
@@ -138,7 +167,8 @@ func (n *Network) Uninstall() {
 		server.Close()
 	}
 	clear(n.inside)
-	n.box = nil
+	n.names.close()
+	n.box, n.trusted = nil, false
 }
 
 // Close frees the host's ports.
@@ -148,6 +178,7 @@ func (n *Network) Close() error {
 		server.Close()
 	}
 	n.mu.Unlock()
+	n.Proxy.Close()
 	n.Flush()
 	return nil
 }
@@ -158,38 +189,11 @@ func (n *Network) shownPorts() []int {
 	return n.hostPorts
 }
 
-func (n *Network) entries() []spec.EgressEntry {
-	n.grants.Lock()
-	defer n.grants.Unlock()
-	return n.policy
-}
-
-// Apply puts a policy's entries in force, all or nothing.
-func (n *Network) Apply(policy *spec.Policy) error {
-	shown := slices.Clone(n.always)
-	for _, m := range policy.Mounts {
-		shown = append(shown, m.Source)
-	}
-	if err := spec.CheckInjectFiles(policy.EgressAllow, shown); err != nil {
-		return err
-	}
-	n.grants.Lock()
-	defer n.grants.Unlock()
-	n.policy = policy.EgressAllow
-	return nil
-}
-
-// Env returns the variables that commands need for what Apply last took.
-func (n *Network) Env() map[string]string { return egress.Environment(profile.Hostname) }
-
 // Egress describes the host ports, and what was refused.
 func (n *Network) Egress() tool.Egress {
-	refusals := n.Refusals()
-	n.grants.Lock()
-	defer n.grants.Unlock()
-	value := tool.Egress{Denied: []tool.Denied{}, HostPorts: append([]int{}, n.hostPorts...)}
-	for _, r := range refusals {
-		if !spec.GrantsEgress(n.policy, r.Lift) {
+	value, granted := tool.Egress{Denied: []tool.Denied{}, HostPorts: append([]int{}, n.shownPorts()...)}, n.inForce()
+	for _, r := range n.Refusals() {
+		if !granted.Lifts(r.Lift) {
 			value.Denied = append(value.Denied, tool.Denied{Host: r.Lift.Host, Port: r.Lift.Port, Private: r.Lift.Private, Count: r.Count, LastAt: r.Last})
 		}
 	}

@@ -53,6 +53,9 @@ func entryOptions(e spec.EgressEntry) string {
 	if e.Private {
 		options = append(options, "private")
 	}
+	if e.Requests != nil {
+		options = append(options, "only "+e.Describe())
+	}
 	if e.Inject != nil {
 		options = append(options, "injects "+e.Inject.Header)
 	}

@@ -55,7 +55,7 @@ func checkPolicy(target client.Target) (*policyVerdict, error) {
 		return nil, err
 	}
 	v := &policyVerdict{PolicyPath: file.Path, Missing: file.Missing, WorkspaceRoot: target.Workspace, Policy: file.For(target.Workspace)}
-	v.Warnings = v.Policy.StrayRules(target.Workspace, os.Getenv("HOME"))
+	v.Warnings = append(v.Policy.StrayRules(target.Workspace, os.Getenv("HOME")), v.Policy.StrayEgress()...)
 	if left := file.Base.Granted().Minus(v.Policy.Granted()).Mounts; len(left) > 0 {
 		v.Warnings = append(v.Warnings, spec.Notice{
 			Kind: "mounts", Message: fmt.Sprintf("this workspace's own mounts replace the top-level ones, and leave out %s (%d in all)", left[0].Source, len(left)),
@@ -95,7 +95,10 @@ func (v *policyVerdict) describe() {
 		rows = append(rows, []string{"mount", m.Source + map[bool]string{true: " (writable)", false: " (read-only)"}[m.Writable]})
 	}
 	for _, e := range p.EgressAllow {
-		rows = append(rows, []string{"egress", fmt.Sprintf("%s port %d", e.Host, e.Port)})
+		rows = append(rows, []string{"egress", strings.TrimSpace(fmt.Sprintf("%s port %d %s", e.Host, e.Port, entryOptions(e)))})
+	}
+	for _, s := range p.Secrets {
+		rows = append(rows, []string{"secret", s.Env + " for " + strings.Join(s.Hosts, ", ")})
 	}
 	for _, port := range p.HostPorts {
 		rows = append(rows, []string{"host port", fmt.Sprint(port)})

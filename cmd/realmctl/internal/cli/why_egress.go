@@ -86,6 +86,17 @@ func judgeEgress(state tool.Egress, to spec.Endpoint) egressVerdict {
 	case !literal && !entry.Private:
 		v.Reason += ", while the name resolves to public addresses"
 	}
+	if entry.Requests != nil {
+		var allowed []string
+		for _, e := range slices.Concat(state.Policy, state.Session) {
+			if _, ok := spec.MatchEgress([]spec.EgressEntry{e}, spec.Endpoint{Host: to.Host, Port: entry.Port}); ok {
+				allowed = append(allowed, e.Describe())
+			}
+		}
+		if v.Reason += "; only " + strings.Join(allowed, "; "); !v.Allowed {
+			v.Hint = "set private on that entry in the policy, and run `realmctl reload`"
+		}
+	}
 	if entry.Inject != nil {
 		v.Reason += "; plain HTTP is sent on over TLS with the header " + entry.Inject.Header
 	}
