@@ -77,6 +77,9 @@ func New(s *session.Session) *Dispatcher {
 		"reload":  define(entry{userOnly: true}, checkKeyEnv, d.reload),
 		"forward": define(entry{userOnly: true}, checkForward, d.forward),
 
+		"approve":        define(entry{userOnly: true}, nil, d.approve),
+		"approve_answer": define(entry{userOnly: true}, nil, d.approveAnswer),
+
 		"why_path":           define(entry{userOnly: true}, checkWhyPath, d.whyPath),
 		"quarantine_list":    define(entry{userOnly: true}, nil, d.quarantineList),
 		"quarantine_restore": define(entry{userOnly: true}, nil, d.quarantineRestore),

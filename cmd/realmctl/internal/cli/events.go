@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"realm/shim/tool"
-	"realm/spec"
 )
 
 func (a *app) eventsCommand() *cobra.Command {
@@ -16,18 +15,12 @@ func (a *app) eventsCommand() *cobra.Command {
 		Long:    "Prints each event until the session ends. If there is no session yet, waits for one.",
 		Example: "  realmctl events\n  realmctl events --replay --json",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := a.connect()
-			if spec.CodeOf(err) == spec.RealmUnbound {
-				warn("waiting for a session", "")
-				for replay = true; spec.CodeOf(err) == spec.RealmUnbound; c, err = a.connect() {
-					time.Sleep(100 * time.Millisecond)
-				}
-			}
+			c, waited, err := a.awaitSession()
 			if err != nil {
 				return err
 			}
 			defer c.Close()
-			return c.Events(cmd.Context(), replay, a.showEvent)
+			return c.Events(cmd.Context(), replay || waited, a.showEvent)
 		},
 	}
 	command.Flags().BoolVar(&replay, "replay", false, "begin with the session's last 64 events")

@@ -102,6 +102,7 @@ func (a *app) root() *cobra.Command {
 		a.allowCommand(),
 		a.revokeCommand(),
 		a.reloadCommand(),
+		a.approveCommand(),
 		a.forwardCommand(),
 	)
 	group(groupChanges, "Changes",
