@@ -115,12 +115,15 @@ func (c *Config) binds(id profile.Identity) ([]profile.Bind, error) {
 			return nil, spec.Errorf(spec.SandboxStartFailed, "cannot mount %s: %w", b.Source, err).
 				WithHint("correct the policy's mounts; `realmctl init --toolchains` does so for a toolchain that has moved")
 		}
-		// A read-only mount that anyone may read is left unmapped, so that
-		// root-only files in it stay closed.
-		closed := st.Mode&unix.S_IROTH == 0
-		binds[i].Idmap = st.Uid == 0 && (standsInForRoot(id) && (b.Writable || closed) || b.Source == binary && closed && os.Geteuid() == 0)
+		binds[i].Idmap = needsIdmap(id, &st, b.Writable) || b.Source == binary && st.Uid == 0 && st.Mode&unix.S_IROTH == 0 && os.Geteuid() == 0
 	}
 	return binds, nil
+}
+
+// needsIdmap leaves unmapped a read-only mount that anyone may read, so that
+// root-only files in it stay closed.
+func needsIdmap(id profile.Identity, source *unix.Stat_t, writable bool) bool {
+	return source.Uid == 0 && standsInForRoot(id) && (writable || source.Mode&unix.S_IROTH == 0)
 }
 
 // searchPath keeps the starter's order for folders under /usr, so that the

@@ -37,9 +37,12 @@ func (s *Sandbox) Update(masks []spec.Mask, files map[string]string) error {
 		}
 		files = nil
 	}
+	s.grafts.mu.RLock()
+	defer s.grafts.mu.RUnlock()
 	masks = slices.Clone(masks)
 	for i := range masks {
 		masks[i].Path = s.inside(masks[i].Path)
+		masks[i] = s.grafts.redirect(masks[i])
 	}
 	return s.mount(mounter.Batch{Masks: masks, Files: files})
 }

@@ -28,6 +28,7 @@ type Sandbox struct {
 	env    []string
 	expect profile.Expect
 	limits *limiter
+	grafts grafts
 	// changedEnv, once set, takes the place of env.
 	changedEnv atomic.Pointer[[]string]
 	// Once the container has started, one of these is set.

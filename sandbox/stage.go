@@ -14,6 +14,7 @@ import (
 	_ "github.com/opencontainers/cgroups/devices"
 	_ "github.com/opencontainers/runc/libcontainer/nsenter"
 
+	"realm/sandbox/internal/graft"
 	"realm/sandbox/internal/mounter"
 	"realm/sandbox/internal/skeleton"
 	"realm/sandbox/internal/supervisor"
@@ -33,6 +34,8 @@ func Stage(name string) func() error {
 	case "supervise":
 		runtime.UnlockOSThread()
 		return supervisor.Run
+	case "graft":
+		return func() error { return graft.Run(os.Stdin) }
 	case "mask":
 		return func() error { return mounter.Serve(os.Stdin) }
 	}

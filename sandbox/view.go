@@ -49,6 +49,8 @@ func observe(proc string, withMounts bool) (profile.View, error) {
 
 // verify judges the supervisor, whose confinement every command inherits.
 func (s *Sandbox) verify() error {
+	s.grafts.mu.RLock()
+	defer s.grafts.mu.RUnlock()
 	proc := fmt.Sprintf("/proc/%d", s.pid)
 	view, err := observe(proc, true)
 	if err != nil {

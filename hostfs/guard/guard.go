@@ -75,6 +75,8 @@ type Guard struct {
 	container Container
 	// starting lasts until the first scan has been judged.
 	starting, closed bool
+	// adding is the source of the mount that AddMount is judging.
+	adding string
 	// postponed holds the paths to judge again at the next refresh.
 	postponed map[string]bool
 	ungated   ungated

@@ -113,7 +113,7 @@ func (g *Guard) judgeSocket(path string, f file) {
 	if g.isMade(path, f) {
 		return
 	}
-	if !g.gated() && !g.credentials.mayBeSecret(f.id.ino) && !g.starting && g.container != nil && g.writable(path) {
+	if !g.gated() && !g.credentials.mayBeSecret(f.id.ino) && !g.firstSight(path) && g.container != nil && g.writable(path) {
 		// The host's list decides first, since a command can put any name in its own.
 		host, err := os.ReadFile("/proc/net/unix")
 		if err == nil && !listsSocket(host, path) && (g.calls.blamed() || listsSocket(g.container.Sockets(), path)) {

@@ -185,7 +185,7 @@ func (g *Guard) judgeClosed(path string, cause error, when urgency) {
 	case !errors.Is(cause, fs.ErrPermission) || path == g.options.Root:
 		g.failure = fmt.Errorf("cannot list %q: %w", g.shown(path), cause)
 	case g.credentials.isExpected(path) || made.closed:
-	case !g.gated() && !g.starting && g.calls.blamed() && g.writable(path):
+	case !g.gated() && !g.firstSight(path) && g.calls.blamed() && g.writable(path):
 		g.ungated.closed[path] = f
 	case when == now:
 		g.hide(path, f, ruleClosed)

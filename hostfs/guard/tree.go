@@ -3,6 +3,7 @@ package guard
 import (
 	"cmp"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -33,11 +34,28 @@ type tree struct {
 	skip           func(rel string) bool
 }
 
-// AddMount guards one more mount, whose masks the next refresh applies.
+// AddMount guards one more mount, and applies all its masks. What it holds is
+// the user's, as at the start, whichever calls are running.
 func (g *Guard) AddMount(m spec.Mount) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.addMount(m)
+	if err := g.addMount(m); err != nil {
+		return err
+	}
+	// It may have been mounted before, and its masks went with it.
+	for _, path := range g.credentials.oddPaths() {
+		if rule.Within(path, m.Source) {
+			g.postponed[path] = true
+		}
+	}
+	g.adding = m.Source
+	defer func() { g.adding = "" }()
+	return g.refresh(now)
+}
+
+// firstSight reports whether path's tree is being judged for the first time. The caller holds mu.
+func (g *Guard) firstSight(path string) bool {
+	return g.starting || g.adding != "" && rule.Within(path, g.adding)
 }
 
 // RemoveMount is for one that commands can no longer reach.
@@ -53,6 +71,8 @@ func (g *Guard) RemoveMount(m spec.Mount) {
 		v.trees = slices.Delete(slices.Clone(v.trees), i, i+1)
 		g.view.Store(&v)
 		gone.close()
+		maps.DeleteFunc(g.ungated.masked, func(path string, _ mark) bool { return rule.Within(path, m.Source) && !g.writable(path) })
+		g.derive(slices.DeleteFunc(g.claims.sources(), func(source string) bool { return !rule.Within(source, m.Source) }))
 	}
 }
 

@@ -53,7 +53,7 @@ func (g *Guard) judgeUngated(changed []string) {
 	for _, source := range g.claims.sources() {
 		for part, found := range rule.Parts(g.world, source) {
 			paths[part] = paths[part] || false
-			if f, err := g.stat(part); err == nil && g.starting && spec.Dependency(part) == "" {
+			if f, err := g.stat(part); err == nil && g.firstSight(part) && spec.Dependency(part) == "" {
 				g.maskReadOnly(part, f, found)
 			}
 		}
@@ -107,9 +107,9 @@ func (g *Guard) judgeFound(path string, changed bool) {
 		return
 	}
 	switch installed := spec.Dependency(path) != "" && r.Key == ""; {
-	case installed && (g.starting || u.installed[path] == f.changed):
+	case installed && (g.firstSight(path) || u.installed[path] == f.changed):
 		u.installed[path] = f.changed
-	case g.starting || u.pardoned[path]:
+	case g.firstSight(path) || u.pardoned[path]:
 		g.maskReadOnly(path, f, r.Rule)
 	case g.calls.blamed() && f.changed >= u.began.Add(-clockTick).UnixNano():
 		g.confiscate(r)

@@ -1,6 +1,8 @@
 package session
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 
 	"realm/sandbox"
@@ -41,12 +43,78 @@ func (s *Session) admitMounts(set grant.Set, mounts []spec.Mount) ([]spec.Mount,
 	return mounts, nil
 }
 
-// checkRemount says why a live container cannot go from old's mounts to now's.
+// checkRemount says why the live container, if there is one, cannot go from
+// old's mounts to now's. The caller holds building.
 func (s *Session) checkRemount(old, now *spec.Policy) error {
-	if gone, added := grant.MountChanges(old.Mounts, now.Mounts); len(gone)+len(added) > 0 {
-		return spec.Errorf(spec.PolicyDenied, "a live session's mounts cannot change").WithHint("run `realmctl down` first, and add --save")
+	s.mu.Lock()
+	box := s.box
+	s.mu.Unlock()
+	gone, added := grant.MountChanges(old.Mounts, now.Mounts)
+	for i, m := range slices.Concat(gone, added) {
+		others, adding := old.Mounts, i >= len(gone)
+		if adding {
+			others = now.Mounts
+		}
+		// Without its read-only parts, a git folder's hooks would be writable.
+		if old.GitDir != "" && overlap(m.Inside(), spec.CommonGitDir(old.GitDir)) && !adding {
+			return spec.Errorf(spec.PolicyDenied, "the mount of %s shows the workspace's git folder", m.Source).WithHint("remove gitDir from the policy, and run `realmctl down`")
+		}
+		if box == nil {
+			continue
+		}
+		problem := s.entangled(m, others)
+		if problem == nil && adding {
+			problem = box.CheckLiveMount(m)
+		}
+		if problem != nil {
+			return spec.Errorf(spec.PolicyDenied, "the mount of %s cannot change in a live session: %w", m.Source, problem).
+				WithHint("run `realmctl down`, then repeat this with --save")
+		}
 	}
 	return nil
 }
 
-func (s *Session) remount(*sandbox.Sandbox, *spec.Policy) ([]spec.Notice, error) { return nil, nil }
+// entangled refuses a mount that would cover another's masks, or uncover what another shows.
+func (s *Session) entangled(m spec.Mount, others []spec.Mount) error {
+	if s.hosted != nil {
+		return errors.New("an engine chose this container's mounts")
+	}
+	fixed := []spec.Mount{{Source: s.Origin}, {Source: s.Dir.Home(s.Key), Target: spec.Home}}
+	for _, other := range slices.Concat(fixed, others) {
+		if other != m && (overlap(m.Inside(), other.Inside()) || overlap(m.Source, other.Source)) {
+			return fmt.Errorf("it overlaps %s", other.Inside())
+		}
+	}
+	return nil
+}
+
+func overlap(a, b string) bool { return spec.Within(a, b) || spec.Within(b, a) }
+
+// remount brings the container's mounts to the policy's. The caller holds building.
+func (s *Session) remount(box *sandbox.Sandbox, policy *spec.Policy) (notices []spec.Notice, err error) {
+	paths := GuardOf[*Paths](s)
+	gone, added := grant.MountChanges(s.mounted, policy.Mounts)
+	for _, m := range gone {
+		held, err := box.RemoveMount(s.ctx, m)
+		if err != nil {
+			return nil, spec.Errorf(spec.IOFailed, "cannot take away the mount of %s: %w", m.Source, err).WithHint("end that command and try again, or run `realmctl down`")
+		}
+		paths.RemoveMount(m)
+		s.mounted, _ = grant.MountChanges(s.mounted, []spec.Mount{m})
+		if held {
+			notices = append(notices, spec.Notice{
+				Kind: "mount", Message: "a running command that had opened part of " + m.Inside() + " can read that part until it ends",
+				Hint: "`realmctl down` ends every command",
+			})
+		}
+	}
+	for _, m := range added {
+		if err := box.AddMount(m, func() error { return paths.AddMount(m) }); err != nil {
+			paths.RemoveMount(m)
+			return nil, spec.Errorf(spec.IOFailed, "cannot mount %s: %w", m.Source, err).
+				WithHint("see `realmctl why %s`; or run `realmctl down`, then repeat this with --save", m.Source)
+		}
+		s.mounted = append(slices.Clip(s.mounted), m)
+	}
+	return notices, nil
+}

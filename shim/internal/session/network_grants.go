@@ -16,10 +16,7 @@ import (
 // Apply puts a policy's entries, secrets and git grants in force, all or
 // nothing, and ends the connections that they no longer allow.
 func (n *Network) Apply(policy *spec.Policy) error {
-	s := n.session
-	user := outside.For(s.Root, policy)
-	// What a fork's commands write may be accepted into the workspace.
-	user.Writable = append(user.Writable, s.Origin, s.Dir.Home(s.Key))
+	user := n.session.Outside(policy)
 	shown := append(slices.Clone(user.Writable), "/usr")
 	if policy.Rootfs != "" {
 		shown = append(shown, spec.Resolve(policy.Rootfs))

@@ -53,6 +53,8 @@ type Session struct {
 	// seconds. It is taken before mu.
 	building sync.Mutex
 	guards   []Guard
+	// mounted is what the container has of the policy's mounts.
+	mounted []spec.Mount
 
 	// mu guards the rest, and is held across each transition so that the state
 	// and these fields change together. Listeners must not take it.

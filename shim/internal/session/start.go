@@ -135,6 +135,7 @@ func (s *Session) build(ctx context.Context, id string, policy *spec.Policy) (*s
 			return nil, err
 		}
 	}
+	s.mounted = policy.Mounts
 	box, err := sandbox.Start(ctx, config)
 	if err != nil {
 		return nil, err
