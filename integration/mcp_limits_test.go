@@ -1,8 +1,10 @@
 package integration
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"realm/integration/internal/rig"
 	"realm/spec"
@@ -52,4 +54,33 @@ func TestMCPReadSaysWhereToGoOn(t *testing.T) {
 	w.call("read", mcpArgs{"path": "text", "startLine": 2, "maxBytes": 6}).says("within line 3: go on with startLine 3]")
 	w.call("read", mcpArgs{"path": "text", "startLine": 3, "maxBytes": 2}).
 		says("line 3 alone", "raise maxBytes", "`sed -n 3p FILE | cut -b 3-16386`; startLine 4 skips it]")
+}
+
+func TestMCPResultsFitAHostsLimit(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, rig.Ordinary())
+	whole := r.Host(`seq -f 'line "%g" €' 9000 | tee long`).OK().Stdout
+	w := startMCPWire(r, r.Command("realmctl", "mcp"))
+	call := func(name string, args mcpArgs) mcpResult {
+		got := w.call(name, args)
+		value, _ := json.Marshal(got.StructuredContent)
+		got.require(max(utf8.RuneCount(value), utf8.RuneCountInString(got.text())) <= 36_000, "at most 36,000 characters")
+		got.require(!strings.Contains(got.text(), "\ufffd"), "whole characters")
+		return got
+	}
+	call("exec", mcpArgs{"script": "cat long; cat long >&2"}).has(mcpArgs{"truncated": true}).says("9000\" €\n[stderr]")
+	for _, padding := range []string{"", "a", "aa"} {
+		r.Write("euros", padding+strings.Repeat("€", 40_000)+padding)
+		call("exec", mcpArgs{"argv": []string{"cat", "euros"}}).has(mcpArgs{"truncated": true})
+	}
+	var read string
+	for next := any(1); next != nil; {
+		part := call("read", mcpArgs{"path": "long", "startLine": next}).StructuredContent
+		content := part["content"].(string)
+		read, next = read+content[:strings.LastIndexByte(content, '\n')+1], part["nextLine"]
+	}
+	if read != whole {
+		t.Errorf("following nextLine gave %d of %d bytes", len(read), len(whole))
+	}
+	w.call("read", mcpArgs{"path": "long", "maxBytes": len(whole)}).has(mcpArgs{"truncated": false})
 }

@@ -1,12 +1,12 @@
 package dispatch
 
 import (
-	"fmt"
 	"io"
 	"os"
 	"strings"
 	"sync"
 
+	"realm/internal/excerpt"
 	"realm/shim/internal/pump"
 	"realm/shim/tool"
 )
@@ -60,9 +60,9 @@ func (e *ends) Write(p []byte) (int, error) {
 func (e *ends) omitted() int64 { return e.total - int64(len(e.head)+len(e.tail)) }
 
 func (e *ends) String() string {
-	var gap string
-	if n := e.omitted(); n > 0 {
-		gap = fmt.Sprintf("\n[… %d bytes omitted …]\n", n)
+	kept := string(e.head) + string(e.tail)
+	if e.omitted() > 0 {
+		kept = excerpt.Join(string(e.head), string(e.tail), e.total)
 	}
-	return strings.ToValidUTF8(string(e.head)+gap+string(e.tail), "\uFFFD")
+	return strings.ToValidUTF8(kept, "\uFFFD")
 }

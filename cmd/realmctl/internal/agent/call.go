@@ -135,7 +135,10 @@ func (r Result) Structured() json.RawMessage {
 	if r.Err == nil && len(r.Value) > 0 {
 		return r.Value
 	}
-	fields := map[string]any{}
+	return r.structuredWith(map[string]any{})
+}
+
+func (r Result) structuredWith(fields map[string]any) json.RawMessage {
 	var value map[string]json.RawMessage
 	_ = json.Unmarshal(r.Value, &value)
 	for key, field := range value {
@@ -157,6 +160,7 @@ func (r Result) Text() string {
 }
 
 // Render returns Text, and a value that encodes as Structured does but faster.
+// If the result was cut short, the value also says how to go on.
 func (r Result) Render() (rendered string, structured any) {
 	t := text{params: r.params}
 	t.Grow(len(r.Value) + 256)
@@ -174,6 +178,14 @@ func (r Result) Render() (rendered string, structured any) {
 	}
 	if structured == nil || r.Err != nil {
 		structured = r.Structured()
+	}
+	if t.next != "" {
+		// Some hosts show a model nothing but the structured value.
+		more := map[string]any{"next": t.next}
+		if t.nextLine > 0 {
+			more["nextLine"] = t.nextLine
+		}
+		structured = r.structuredWith(more)
 	}
 	return strings.TrimSuffix(t.String(), "\n"), structured
 }

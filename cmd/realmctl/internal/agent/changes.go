@@ -51,7 +51,7 @@ func (t *text) diff(r *tool.DiffResult) {
 	}
 	t.leftOut("not shown", r.LeftOut)
 	if r.Truncated {
-		t.line("[cut short: give paths]")
+		t.cutShort("give paths")
 	}
 	t.line("[since checkpoint %d: %s]", r.From, counts(r.ChangeCounts))
 }
@@ -60,6 +60,9 @@ func (t *text) undo(r *tool.UndoResult) {
 	t.changes(r.Changes)
 	t.leftOut("conflict", r.Conflicts)
 	t.leftOut("left as it is", r.LeftOut)
+	if r.Truncated {
+		t.cutShort("the counts cover all paths, and diff with stat lists them")
+	}
 	if r.Saved == 0 {
 		t.line("[nothing was restored; the undo would make %s]", counts(r.ChangeCounts))
 	} else {

@@ -16,6 +16,22 @@ type text struct {
 	strings.Builder
 	// params are the call's, since a value does not repeat them.
 	params []byte
+	// next says how to get what was left out, and nextLine where a read goes on.
+	next     string
+	nextLine int64
+}
+
+// cutShort says how to get what the result leaves out.
+func (t *text) cutShort(format string, args ...any) {
+	t.next = fmt.Sprintf(format, args...)
+	t.line("[cut short: %s]", t.next)
+}
+
+// omitted is cutShort for output, which marks its own gap.
+func (t *text) omitted(truncated bool) {
+	if truncated {
+		t.next = "the middle of the output is left out: send it to a file, and search or read that"
+	}
 }
 
 func (t *text) line(format string, args ...any) { fmt.Fprintf(t, format+"\n", args...) }
@@ -58,11 +74,13 @@ func (t *text) exec(r *tool.ExecResult) {
 		t.block(r.Stderr)
 	}
 	t.line("[exit code %d]", r.ExitCode)
+	t.omitted(r.Truncated)
 	t.remarks("", r.Notices)
 }
 
 func (t *text) job(r *tool.JobResult) {
 	t.block(r.Output)
+	t.omitted(r.Truncated)
 	if r.Matched != nil && !*r.Matched {
 		t.line("[the text in until has not appeared]")
 	}
@@ -113,9 +131,11 @@ func (t *text) readOn(r *tool.ReadResult) {
 	next := max(p.StartLine, 1) + whole
 	switch {
 	case strings.HasSuffix(content, "\n"):
-		t.line("[cut short: go on with startLine %d]", next)
+		t.nextLine = next
+		t.cutShort("go on with startLine %d", next)
 	case whole > 0:
-		t.line("[cut short within line %d: go on with startLine %[1]d]", next)
+		t.nextLine, t.next = next, fmt.Sprintf("go on with startLine %d", next)
+		t.line("[cut short within line %d: %s]", next, t.next)
 	default:
 		var raise, skip string
 		if p.MaxBytes < tool.MaxReadBytes {
@@ -124,7 +144,7 @@ func (t *text) readOn(r *tool.ReadResult) {
 		if next < r.Lines {
 			skip = fmt.Sprintf("; startLine %d skips it", next+1)
 		}
-		t.line("[cut short: line %d alone is over the limit; %sget more of it with a command such as `sed -n %[1]dp FILE | cut -b %[3]d-%d`%s]",
+		t.cutShort("line %d alone is over the limit; %sget more of it with a command such as `sed -n %[1]dp FILE | cut -b %[3]d-%d`%s",
 			next, raise, len(content)+1, len(content)+tool.MaxOutputBytes/2, skip)
 	}
 }
@@ -146,7 +166,7 @@ func (t *text) list(r *tool.ListResult) {
 		t.line("[empty]")
 	}
 	if r.Truncated {
-		t.line("[cut short: list a smaller folder or depth]")
+		t.cutShort("list a smaller folder or depth")
 	}
 }
 
@@ -165,7 +185,7 @@ func (t *text) search(r *tool.SearchResult) {
 		t.line("[%d not searched: credentials, binary, too large or unreadable]", r.Skipped)
 	}
 	if r.Truncated {
-		t.line("[cut short: narrow the search, or raise maxResults]")
+		t.cutShort("narrow the search, or raise maxResults")
 	}
 }
 

@@ -42,6 +42,12 @@ var catalogue = sync.OnceValue(func() []Tool {
 func define[P, V any](t Tool, parameters help, render func(*text, *V)) Tool {
 	t.Input, t.Output = schemaOf(reflect.TypeFor[P](), parameters), schemaOf(reflect.TypeFor[V](), nil)
 	t.Output.Properties["error"] = schemaOf(reflect.TypeFor[spec.Error](), nil)
+	if t.Output.Properties["truncated"] != nil {
+		t.Output.Properties["next"] = &Schema{Type: "string", Description: "How to get what was left out."}
+	}
+	if t.Name == "read" {
+		t.Output.Properties["nextLine"] = &Schema{Type: "integer", Description: "The startLine to go on from."}
+	}
 	t.render = func(out *text, encoded []byte) any {
 		value := new(V)
 		if json.Unmarshal(encoded, value) != nil {
@@ -68,10 +74,10 @@ func commandTools() []Tool {
 	return []Tool{
 		define[tool.ExecParams](Tool{
 			Name: "exec", Title: "Run a command", Destructive: true, OpenWorld: true,
-			Description: fmt.Sprintf("Run a command in the sandbox and wait for it. Returns its exit code, stdout and stderr; a non-zero exit code is a result, not a refusal. "+
-				"Each call starts afresh: cd and exported variables do not carry over, but files do. There is no terminal. "+
-				"Of each stream over %d KiB only the start and the end are kept, so redirect long output to a file and search that. "+
-				"For a server, a watcher or anything else that does not end by itself, use job_start.", tool.MaxOutputBytes>>10),
+			Description: "Run a command in the sandbox and wait for it. Returns its exit code, stdout and stderr; a non-zero exit code is a result, not a refusal. " +
+				"Each call starts afresh: cd and exported variables do not carry over, but files do. There is no terminal. " +
+				"Of long output only the start and the end are kept, so redirect it to a file and search that. " +
+				"For a server, a watcher or anything else that does not end by itself, use job_start.",
 		}, help{
 			"argv": argvHelp, "script": scriptHelp, "cwd": cwdHelp,
 			"stdin":     "Text for the command's standard input. Default: none.",
@@ -114,7 +120,7 @@ func fileTools() []Tool {
 			"path":      pathHelp,
 			"startLine": "The first line to return, counting from 1.",
 			"endLine":   "The last line to return, inclusive.",
-			"maxBytes":  fmt.Sprintf("Return at most this much content, up to %d. Default: %d.", tool.MaxReadBytes, tool.DefaultReadBytes),
+			"maxBytes":  fmt.Sprintf("Return at most this much content, up to %d. Without it, a long file comes in parts.", tool.MaxReadBytes),
 		}, (*text).read),
 		define[tool.ListParams](Tool{
 			Name: "list", Title: "List a folder", ReadOnly: true, Idempotent: true,

@@ -106,7 +106,10 @@ func gemini() Host {
 
 Otherwise those tools stay unguarded: they act on the host as you, outside Realm's
 rules and audit log. Hooks, extensions and other MCP servers run on the host either way.
-Gemini CLI starts MCP servers only in folders that you have told it to trust.`
+Gemini CLI starts MCP servers only in folders that you have told it to trust.
+
+Gemini CLI also loads the project's .env into its own environment, outside Realm's rules.
+To stop that, set "advanced": {"ignoreLocalEnv": true} in ` + file + `.`
 		},
 	}
 }

@@ -102,7 +102,12 @@ func tomlArgs(entry map[string]any) (args []string) {
 	return args
 }
 
-// installTOML sets only command and args in an entry that is there already.
+// proxyVariables reach a server only if its entry names them, and the shim
+// needs them to find the user's own proxy.
+const proxyVariables = `env_vars = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy"]` + "\n"
+
+// installTOML sets only command and args in an entry that is there already, and
+// env_vars if it has none.
 func installTOML(old []byte, p Paths) ([]byte, error) {
 	// editTOML reports a file that cannot be understood.
 	entry, _, _ := splitTOML(old)
@@ -111,9 +116,12 @@ func installTOML(old []byte, p Paths) ([]byte, error) {
 	path, _ := json.Marshal(command[0])
 	args, _ := json.Marshal(command[1:])
 	table := fmt.Appendf(nil, "[%s.%s]\ncommand = %s\nargs = %s\n", tomlServers, serverName, path, args)
+	if entry["env_vars"] == nil {
+		table = append(table, proxyVariables...)
+	}
 	done := func(entry map[string]any) bool {
 		have, _ := json.Marshal(entry["args"])
-		return entry["command"] == command[0] && bytes.Equal(have, args)
+		return entry["command"] == command[0] && bytes.Equal(have, args) && entry["env_vars"] != nil
 	}
 	return editTOML(old, done, func(exists bool) []byte {
 		edited := slices.Clone(old)

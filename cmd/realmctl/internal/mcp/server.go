@@ -68,7 +68,7 @@ type textContent struct {
 func call(ctx context.Context, session *agent.Session, r *sdk.CallToolRequest) *callResult {
 	progress, stop := reportProgress(ctx, r)
 	defer stop()
-	outcome := session.Call(ctx, r.Params.Name, r.Params.Arguments, progress)
+	outcome := session.CallToFit(ctx, r.Params.Name, r.Params.Arguments, progress)
 	text, structured := outcome.Render()
 	result := &callResult{Content: [1]textContent{{"text", text}}, StructuredContent: structured, IsError: outcome.Err != nil}
 	if r.ProtocolVersion() >= statelessRevision {
