@@ -49,7 +49,9 @@ type Process struct {
 // Exit is how a command ended.
 type Exit struct {
 	// Code is the status, or 128 plus the signal.
-	Code    int
+	Code int
+	// Signal is 0 unless one ended the command.
+	Signal  unix.Signal
 	Notices []spec.Notice
 }
 
@@ -155,7 +157,8 @@ func (p *Process) Wait(ctx context.Context) (Exit, error) {
 	status := unix.WaitStatus(r.Value)
 	exit := Exit{Code: status.ExitStatus()}
 	if !status.Exited() {
-		exit.Code = 128 + int(status&0x7f)
+		exit.Signal = unix.Signal(status & 0x7f)
+		exit.Code = 128 + int(exit.Signal)
 	}
 	if exit.Code != 0 {
 		exit.Notices = p.sandbox.limits.notices()

@@ -31,6 +31,8 @@ type ExecResult struct {
 	Stderr    string        `json:"stderr"`
 	Truncated bool          `json:"truncated"`
 	Notices   []spec.Notice `json:"notices"`
+	// Signal names the signal that ended the command, such as SIGSEGV.
+	Signal string `json:"signal,omitempty"`
 }
 
 // Terminal asks that a streamed command run on a pseudo-terminal.

@@ -85,6 +85,11 @@ assert.equal((await run({ command: "cat", args: ["../outside.txt"] }))[0], 1);
 assert.equal((await refusal("terminal/create", { command: "true", cwd: "/etc" })).data.code, "PATH_ESCAPE");
 assert.equal((await refusal("terminal/create", { command: "true", env: [{ name: "a;b", value: "" }] })).data.code, "SCHEMA_INVALID");
 
+const crashed = await ask("terminal/create", { command: "kill -SEGV $$" });
+assert.deepEqual(await ask("terminal/wait_for_exit", crashed), { exitCode: null, signal: "SIGSEGV" });
+const exited = await ask("terminal/create", { command: "exit 139" });
+assert.deepEqual(await ask("terminal/wait_for_exit", exited), { exitCode: 139, signal: null });
+
 const server = await ask("terminal/create", { command: "echo listening; sleep 300" });
 await eventually(async () => (await ask("terminal/output", server)).output);
 const update = { sessionUpdate: "tool_call", toolCallId: "serve", title: "Serve", content: [{ type: "terminal", ...server }] };

@@ -1,11 +1,15 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"realm/sandbox"
 	"realm/shim/internal/audit"
@@ -172,9 +176,12 @@ func (d *Dispatcher) execute(ctx context.Context, c *Call, command sandbox.Comma
 		dying, cancel := context.WithTimeout(context.WithoutCancel(ctx), killLimit)
 		defer cancel()
 		_, _ = process.Wait(dying)
-		exit.Code = 128 + 9
+		exit.Code, exit.Signal = 128+int(unix.SIGKILL), unix.SIGKILL
 	}
 	result.ExitCode, c.Notices = exit.Code, append(c.Notices, exit.Notices...)
+	if exit.Signal != 0 {
+		result.Signal = cmp.Or(unix.SignalName(exit.Signal), fmt.Sprintf("SIG%d", exit.Signal))
+	}
 	return result, timedOut(err, p)
 }
 

@@ -108,6 +108,9 @@ func (t *terminal) end(result tool.ExecResult, err error) {
 	defer close(t.done)
 	defer t.kill()
 	exit := &exitStatus{ExitCode: &result.ExitCode}
+	if result.Signal != "" {
+		exit = &exitStatus{Signal: &result.Signal}
+	}
 	if err != nil {
 		exit = &exitStatus{Signal: new("SIGKILL")}
 		if spec.CodeOf(err) != spec.Cancelled {
