@@ -137,7 +137,15 @@ func (c *connection) Status(context.Context, *api.SessionRequest) (*api.SessionR
 
 func (c *connection) Probe(ctx context.Context, _ *api.SessionRequest) (*api.SessionResponse, error) {
 	c.session.Probe(ctx)
-	return respond(c.session.Status(), nil)
+	a := c.session.Activity()
+	r := &api.SessionResponse{Snapshot: api.NewSnapshot(a.Status)}
+	for _, command := range a.Commands {
+		r.Commands = append(r.Commands, &api.Running{Pid: int32(command.Pid), Command: command.Command})
+	}
+	for _, f := range a.Forwards {
+		r.Forwards = append(r.Forwards, &api.Forward{Port: int32(f.Port), HostPort: int32(f.HostPort)})
+	}
+	return r, nil
 }
 
 func (c *connection) Attach(context.Context, *api.SessionRequest) (*api.SessionResponse, error) {

@@ -12,7 +12,10 @@ import (
 var (
 	credentialFolders = []string{".ssh", ".gnupg", ".azure", ".config/gcloud"}
 	credentialFiles   = []string{".aws/credentials", ".aws/config", ".kube/config", ".docker/config.json", ".netrc", ".git-credentials", ".pypirc",
-		".cargo/credentials.toml", ".cargo/credentials", ".gem/credentials"}
+		".cargo/credentials.toml", ".cargo/credentials", ".gem/credentials",
+		// The logins of coding agents.
+		".credentials.json", ".claude.json", ".codex/auth.json", ".gemini/oauth_creds.json", ".gemini/gemini-credentials.json",
+		".gemini/mcp-oauth-tokens.json", "opencode/auth.json", "opencode/mcp-auth.json"}
 	sshKeys      = []string{"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"}
 	envTemplates = []string{".example", ".sample", ".template", ".dist"}
 	npmSecret    = sync.OnceValue(func() *regexp.Regexp {
@@ -52,6 +55,11 @@ func credentialRule(rel string, isDir bool, head func() []byte) string {
 		return ".npmrc that holds a token or password"
 	case name == "pip.conf" && urlSecret().Match(head()):
 		return "pip.conf that holds a password"
+	case name == "auth.json" && bytes.Contains(head(), []byte(`"OPENAI_API_KEY"`)):
+		// CODEX_HOME can have any name. Codex writes this key for every kind of login.
+		return "auth.json that holds a login of Codex"
+	case strings.HasPrefix(name, ".claude.json.backup"):
+		return ".claude.json.backup*"
 	case ext == ".pub":
 		return ""
 	}
@@ -89,5 +97,5 @@ func plainName(name string) bool {
 	case ".pem", ".key", ".p12", ".pfx":
 		return false
 	}
-	return name[0] != '.' && name != "npmrc" && name != "pip.conf" && !strings.HasPrefix(name, "id_")
+	return name[0] != '.' && name != "npmrc" && name != "pip.conf" && !strings.HasSuffix(name, "auth.json") && !strings.HasPrefix(name, "id_")
 }

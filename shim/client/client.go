@@ -98,6 +98,20 @@ func (c *Client) Probe(ctx context.Context) (tool.Status, error) {
 	return snapshot(c.api.Probe(ctx, &api.SessionRequest{}))
 }
 
+// Activity is Probe, and also lists the running commands and the forwards.
+func (c *Client) Activity(ctx context.Context) (tool.Activity, error) {
+	r, err := c.api.Probe(ctx, &api.SessionRequest{})
+	a := tool.Activity{Commands: []tool.Running{}, Forwards: []tool.Forward{}}
+	for _, command := range r.GetCommands() {
+		a.Commands = append(a.Commands, tool.Running{Pid: int(command.Pid), Command: command.Command})
+	}
+	for _, f := range r.GetForwards() {
+		a.Forwards = append(a.Forwards, tool.Forward{Port: int(f.Port), HostPort: int(f.HostPort)})
+	}
+	a.Status, err = snapshot(r, err)
+	return a, err
+}
+
 // Attach keeps the session from ending. Open has done it already.
 func (c *Client) Attach(ctx context.Context) (tool.Status, error) {
 	return snapshot(c.api.Attach(ctx, &api.SessionRequest{}))

@@ -66,3 +66,18 @@ type Event struct {
 	Hint      string    `json:"hint,omitempty"`
 	At        time.Time `json:"at"`
 }
+
+// Running is a command that Realm started, or that one left behind.
+type Running struct {
+	// Pid is as the host numbers it.
+	Pid int `json:"pid"`
+	// Command is the process's own word, with secret-shaped values redacted.
+	Command string `json:"command"`
+}
+
+// Activity is a session's status, with what goes on in it.
+type Activity struct {
+	Status
+	Commands []Running `json:"commands"`
+	Forwards []Forward `json:"forwards"`
+}

@@ -150,9 +150,12 @@ func (x *CreateRequest) GetAttach() bool {
 }
 
 type SessionResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Snapshot      *Snapshot              `protobuf:"bytes,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
-	Error         *Error                 `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Snapshot *Snapshot              `protobuf:"bytes,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	Error    *Error                 `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
+	// Only Probe fills these in.
+	Commands      []*Running `protobuf:"bytes,3,rep,name=commands,proto3" json:"commands,omitempty"`
+	Forwards      []*Forward `protobuf:"bytes,4,rep,name=forwards,proto3" json:"forwards,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -201,6 +204,127 @@ func (x *SessionResponse) GetError() *Error {
 	return nil
 }
 
+func (x *SessionResponse) GetCommands() []*Running {
+	if x != nil {
+		return x.Commands
+	}
+	return nil
+}
+
+func (x *SessionResponse) GetForwards() []*Forward {
+	if x != nil {
+		return x.Forwards
+	}
+	return nil
+}
+
+// A command that Realm started, or that one left behind.
+type Running struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As the host numbers it.
+	Pid int32 `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
+	// The process's own word, with secret-shaped values redacted.
+	Command       string `protobuf:"bytes,2,opt,name=command,proto3" json:"command,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Running) Reset() {
+	*x = Running{}
+	mi := &file_shim_api_v1_realm_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Running) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Running) ProtoMessage() {}
+
+func (x *Running) ProtoReflect() protoreflect.Message {
+	mi := &file_shim_api_v1_realm_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Running.ProtoReflect.Descriptor instead.
+func (*Running) Descriptor() ([]byte, []int) {
+	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Running) GetPid() int32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *Running) GetCommand() string {
+	if x != nil {
+		return x.Command
+	}
+	return ""
+}
+
+type Forward struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Port          int32                  `protobuf:"varint,1,opt,name=port,proto3" json:"port,omitempty"`
+	HostPort      int32                  `protobuf:"varint,2,opt,name=host_port,json=hostPort,proto3" json:"host_port,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Forward) Reset() {
+	*x = Forward{}
+	mi := &file_shim_api_v1_realm_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Forward) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Forward) ProtoMessage() {}
+
+func (x *Forward) ProtoReflect() protoreflect.Message {
+	mi := &file_shim_api_v1_realm_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Forward.ProtoReflect.Descriptor instead.
+func (*Forward) Descriptor() ([]byte, []int) {
+	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Forward) GetPort() int32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
+func (x *Forward) GetHostPort() int32 {
+	if x != nil {
+		return x.HostPort
+	}
+	return 0
+}
+
 type Error struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Code          string                 `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`
@@ -213,7 +337,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_shim_api_v1_realm_proto_msgTypes[3]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -225,7 +349,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_shim_api_v1_realm_proto_msgTypes[3]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -238,7 +362,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{3}
+	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Error) GetCode() string {
@@ -300,7 +424,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_shim_api_v1_realm_proto_msgTypes[4]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -312,7 +436,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_shim_api_v1_realm_proto_msgTypes[4]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -325,7 +449,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{4}
+	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Snapshot) GetState() string {
@@ -480,7 +604,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_shim_api_v1_realm_proto_msgTypes[5]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -492,7 +616,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_shim_api_v1_realm_proto_msgTypes[5]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -505,7 +629,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{5}
+	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Limit) GetValue() float64 {
@@ -546,7 +670,7 @@ type EventsRequest struct {
 
 func (x *EventsRequest) Reset() {
 	*x = EventsRequest{}
-	mi := &file_shim_api_v1_realm_proto_msgTypes[6]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -558,7 +682,7 @@ func (x *EventsRequest) String() string {
 func (*EventsRequest) ProtoMessage() {}
 
 func (x *EventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_shim_api_v1_realm_proto_msgTypes[6]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -571,7 +695,7 @@ func (x *EventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsRequest.ProtoReflect.Descriptor instead.
 func (*EventsRequest) Descriptor() ([]byte, []int) {
-	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{6}
+	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *EventsRequest) GetReplay() bool {
@@ -599,7 +723,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_shim_api_v1_realm_proto_msgTypes[7]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -611,7 +735,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_shim_api_v1_realm_proto_msgTypes[7]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -624,7 +748,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{7}
+	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Event) GetType() string {
@@ -698,7 +822,7 @@ type CallRequest struct {
 
 func (x *CallRequest) Reset() {
 	*x = CallRequest{}
-	mi := &file_shim_api_v1_realm_proto_msgTypes[8]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -710,7 +834,7 @@ func (x *CallRequest) String() string {
 func (*CallRequest) ProtoMessage() {}
 
 func (x *CallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_shim_api_v1_realm_proto_msgTypes[8]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -723,7 +847,7 @@ func (x *CallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallRequest.ProtoReflect.Descriptor instead.
 func (*CallRequest) Descriptor() ([]byte, []int) {
-	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{8}
+	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CallRequest) GetTool() string {
@@ -765,7 +889,7 @@ type CallResponse struct {
 
 func (x *CallResponse) Reset() {
 	*x = CallResponse{}
-	mi := &file_shim_api_v1_realm_proto_msgTypes[9]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -777,7 +901,7 @@ func (x *CallResponse) String() string {
 func (*CallResponse) ProtoMessage() {}
 
 func (x *CallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_shim_api_v1_realm_proto_msgTypes[9]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -790,7 +914,7 @@ func (x *CallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallResponse.ProtoReflect.Descriptor instead.
 func (*CallResponse) Descriptor() ([]byte, []int) {
-	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{9}
+	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CallResponse) GetValue() []byte {
@@ -823,7 +947,7 @@ type StreamInput struct {
 
 func (x *StreamInput) Reset() {
 	*x = StreamInput{}
-	mi := &file_shim_api_v1_realm_proto_msgTypes[10]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -835,7 +959,7 @@ func (x *StreamInput) String() string {
 func (*StreamInput) ProtoMessage() {}
 
 func (x *StreamInput) ProtoReflect() protoreflect.Message {
-	mi := &file_shim_api_v1_realm_proto_msgTypes[10]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -848,7 +972,7 @@ func (x *StreamInput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamInput.ProtoReflect.Descriptor instead.
 func (*StreamInput) Descriptor() ([]byte, []int) {
-	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{10}
+	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *StreamInput) GetInput() isStreamInput_Input {
@@ -951,7 +1075,7 @@ type StreamStart struct {
 
 func (x *StreamStart) Reset() {
 	*x = StreamStart{}
-	mi := &file_shim_api_v1_realm_proto_msgTypes[11]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -963,7 +1087,7 @@ func (x *StreamStart) String() string {
 func (*StreamStart) ProtoMessage() {}
 
 func (x *StreamStart) ProtoReflect() protoreflect.Message {
-	mi := &file_shim_api_v1_realm_proto_msgTypes[11]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -976,7 +1100,7 @@ func (x *StreamStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamStart.ProtoReflect.Descriptor instead.
 func (*StreamStart) Descriptor() ([]byte, []int) {
-	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{11}
+	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *StreamStart) GetCall() *CallRequest {
@@ -1011,7 +1135,7 @@ type Stdio struct {
 
 func (x *Stdio) Reset() {
 	*x = Stdio{}
-	mi := &file_shim_api_v1_realm_proto_msgTypes[12]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1023,7 +1147,7 @@ func (x *Stdio) String() string {
 func (*Stdio) ProtoMessage() {}
 
 func (x *Stdio) ProtoReflect() protoreflect.Message {
-	mi := &file_shim_api_v1_realm_proto_msgTypes[12]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1036,7 +1160,7 @@ func (x *Stdio) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stdio.ProtoReflect.Descriptor instead.
 func (*Stdio) Descriptor() ([]byte, []int) {
-	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{12}
+	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Stdio) GetTerminal() *Terminal {
@@ -1085,7 +1209,7 @@ type Terminal struct {
 
 func (x *Terminal) Reset() {
 	*x = Terminal{}
-	mi := &file_shim_api_v1_realm_proto_msgTypes[13]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1097,7 +1221,7 @@ func (x *Terminal) String() string {
 func (*Terminal) ProtoMessage() {}
 
 func (x *Terminal) ProtoReflect() protoreflect.Message {
-	mi := &file_shim_api_v1_realm_proto_msgTypes[13]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1110,7 +1234,7 @@ func (x *Terminal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Terminal.ProtoReflect.Descriptor instead.
 func (*Terminal) Descriptor() ([]byte, []int) {
-	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{13}
+	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Terminal) GetRows() uint32 {
@@ -1148,7 +1272,7 @@ type StreamOutput struct {
 
 func (x *StreamOutput) Reset() {
 	*x = StreamOutput{}
-	mi := &file_shim_api_v1_realm_proto_msgTypes[14]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1160,7 +1284,7 @@ func (x *StreamOutput) String() string {
 func (*StreamOutput) ProtoMessage() {}
 
 func (x *StreamOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_shim_api_v1_realm_proto_msgTypes[14]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1173,7 +1297,7 @@ func (x *StreamOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamOutput.ProtoReflect.Descriptor instead.
 func (*StreamOutput) Descriptor() ([]byte, []int) {
-	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{14}
+	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *StreamOutput) GetOutput() isStreamOutput_Output {
@@ -1245,7 +1369,7 @@ type Descriptors struct {
 
 func (x *Descriptors) Reset() {
 	*x = Descriptors{}
-	mi := &file_shim_api_v1_realm_proto_msgTypes[15]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1257,7 +1381,7 @@ func (x *Descriptors) String() string {
 func (*Descriptors) ProtoMessage() {}
 
 func (x *Descriptors) ProtoReflect() protoreflect.Message {
-	mi := &file_shim_api_v1_realm_proto_msgTypes[15]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1270,7 +1394,7 @@ func (x *Descriptors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Descriptors.ProtoReflect.Descriptor instead.
 func (*Descriptors) Descriptor() ([]byte, []int) {
-	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{15}
+	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Descriptors) GetFirst() uint64 {
@@ -1302,10 +1426,18 @@ const file_shim_api_v1_realm_proto_rawDesc = "" +
 	"persistent\x18\x04 \x01(\bR\n" +
 	"persistent\x12#\n" +
 	"\rclient_binary\x18\x05 \x01(\tR\fclientBinary\x12\x16\n" +
-	"\x06attach\x18\x06 \x01(\bR\x06attach\"h\n" +
+	"\x06attach\x18\x06 \x01(\bR\x06attach\"\xc6\x01\n" +
 	"\x0fSessionResponse\x12.\n" +
 	"\bsnapshot\x18\x01 \x01(\v2\x12.realm.v1.SnapshotR\bsnapshot\x12%\n" +
-	"\x05error\x18\x02 \x01(\v2\x0f.realm.v1.ErrorR\x05error\"e\n" +
+	"\x05error\x18\x02 \x01(\v2\x0f.realm.v1.ErrorR\x05error\x12-\n" +
+	"\bcommands\x18\x03 \x03(\v2\x11.realm.v1.RunningR\bcommands\x12-\n" +
+	"\bforwards\x18\x04 \x03(\v2\x11.realm.v1.ForwardR\bforwards\"5\n" +
+	"\aRunning\x12\x10\n" +
+	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x18\n" +
+	"\acommand\x18\x02 \x01(\tR\acommand\":\n" +
+	"\aForward\x12\x12\n" +
+	"\x04port\x18\x01 \x01(\x05R\x04port\x12\x1b\n" +
+	"\thost_port\x18\x02 \x01(\x05R\bhostPort\"e\n" +
 	"\x05Error\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x1c\n" +
@@ -1419,67 +1551,71 @@ func file_shim_api_v1_realm_proto_rawDescGZIP() []byte {
 	return file_shim_api_v1_realm_proto_rawDescData
 }
 
-var file_shim_api_v1_realm_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_shim_api_v1_realm_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_shim_api_v1_realm_proto_goTypes = []any{
 	(*SessionRequest)(nil),  // 0: realm.v1.SessionRequest
 	(*CreateRequest)(nil),   // 1: realm.v1.CreateRequest
 	(*SessionResponse)(nil), // 2: realm.v1.SessionResponse
-	(*Error)(nil),           // 3: realm.v1.Error
-	(*Snapshot)(nil),        // 4: realm.v1.Snapshot
-	(*Limit)(nil),           // 5: realm.v1.Limit
-	(*EventsRequest)(nil),   // 6: realm.v1.EventsRequest
-	(*Event)(nil),           // 7: realm.v1.Event
-	(*CallRequest)(nil),     // 8: realm.v1.CallRequest
-	(*CallResponse)(nil),    // 9: realm.v1.CallResponse
-	(*StreamInput)(nil),     // 10: realm.v1.StreamInput
-	(*StreamStart)(nil),     // 11: realm.v1.StreamStart
-	(*Stdio)(nil),           // 12: realm.v1.Stdio
-	(*Terminal)(nil),        // 13: realm.v1.Terminal
-	(*StreamOutput)(nil),    // 14: realm.v1.StreamOutput
-	(*Descriptors)(nil),     // 15: realm.v1.Descriptors
+	(*Running)(nil),         // 3: realm.v1.Running
+	(*Forward)(nil),         // 4: realm.v1.Forward
+	(*Error)(nil),           // 5: realm.v1.Error
+	(*Snapshot)(nil),        // 6: realm.v1.Snapshot
+	(*Limit)(nil),           // 7: realm.v1.Limit
+	(*EventsRequest)(nil),   // 8: realm.v1.EventsRequest
+	(*Event)(nil),           // 9: realm.v1.Event
+	(*CallRequest)(nil),     // 10: realm.v1.CallRequest
+	(*CallResponse)(nil),    // 11: realm.v1.CallResponse
+	(*StreamInput)(nil),     // 12: realm.v1.StreamInput
+	(*StreamStart)(nil),     // 13: realm.v1.StreamStart
+	(*Stdio)(nil),           // 14: realm.v1.Stdio
+	(*Terminal)(nil),        // 15: realm.v1.Terminal
+	(*StreamOutput)(nil),    // 16: realm.v1.StreamOutput
+	(*Descriptors)(nil),     // 17: realm.v1.Descriptors
 }
 var file_shim_api_v1_realm_proto_depIdxs = []int32{
-	4,  // 0: realm.v1.SessionResponse.snapshot:type_name -> realm.v1.Snapshot
-	3,  // 1: realm.v1.SessionResponse.error:type_name -> realm.v1.Error
-	5,  // 2: realm.v1.Snapshot.pids:type_name -> realm.v1.Limit
-	5,  // 3: realm.v1.Snapshot.memory_bytes:type_name -> realm.v1.Limit
-	5,  // 4: realm.v1.Snapshot.cpus:type_name -> realm.v1.Limit
-	3,  // 5: realm.v1.CallResponse.error:type_name -> realm.v1.Error
-	11, // 6: realm.v1.StreamInput.start:type_name -> realm.v1.StreamStart
-	8,  // 7: realm.v1.StreamStart.call:type_name -> realm.v1.CallRequest
-	12, // 8: realm.v1.StreamStart.stdio:type_name -> realm.v1.Stdio
-	13, // 9: realm.v1.Stdio.terminal:type_name -> realm.v1.Terminal
-	15, // 10: realm.v1.StreamOutput.opened:type_name -> realm.v1.Descriptors
-	9,  // 11: realm.v1.StreamOutput.result:type_name -> realm.v1.CallResponse
-	1,  // 12: realm.v1.Realm.Create:input_type -> realm.v1.CreateRequest
-	0,  // 13: realm.v1.Realm.Start:input_type -> realm.v1.SessionRequest
-	0,  // 14: realm.v1.Realm.Status:input_type -> realm.v1.SessionRequest
-	0,  // 15: realm.v1.Realm.Probe:input_type -> realm.v1.SessionRequest
-	0,  // 16: realm.v1.Realm.Attach:input_type -> realm.v1.SessionRequest
-	0,  // 17: realm.v1.Realm.Detach:input_type -> realm.v1.SessionRequest
-	0,  // 18: realm.v1.Realm.Stop:input_type -> realm.v1.SessionRequest
-	0,  // 19: realm.v1.Realm.Destroy:input_type -> realm.v1.SessionRequest
-	0,  // 20: realm.v1.Realm.Retry:input_type -> realm.v1.SessionRequest
-	6,  // 21: realm.v1.Realm.Events:input_type -> realm.v1.EventsRequest
-	8,  // 22: realm.v1.Realm.Call:input_type -> realm.v1.CallRequest
-	10, // 23: realm.v1.Realm.Stream:input_type -> realm.v1.StreamInput
-	2,  // 24: realm.v1.Realm.Create:output_type -> realm.v1.SessionResponse
-	2,  // 25: realm.v1.Realm.Start:output_type -> realm.v1.SessionResponse
-	2,  // 26: realm.v1.Realm.Status:output_type -> realm.v1.SessionResponse
-	2,  // 27: realm.v1.Realm.Probe:output_type -> realm.v1.SessionResponse
-	2,  // 28: realm.v1.Realm.Attach:output_type -> realm.v1.SessionResponse
-	2,  // 29: realm.v1.Realm.Detach:output_type -> realm.v1.SessionResponse
-	2,  // 30: realm.v1.Realm.Stop:output_type -> realm.v1.SessionResponse
-	2,  // 31: realm.v1.Realm.Destroy:output_type -> realm.v1.SessionResponse
-	2,  // 32: realm.v1.Realm.Retry:output_type -> realm.v1.SessionResponse
-	7,  // 33: realm.v1.Realm.Events:output_type -> realm.v1.Event
-	9,  // 34: realm.v1.Realm.Call:output_type -> realm.v1.CallResponse
-	14, // 35: realm.v1.Realm.Stream:output_type -> realm.v1.StreamOutput
-	24, // [24:36] is the sub-list for method output_type
-	12, // [12:24] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	6,  // 0: realm.v1.SessionResponse.snapshot:type_name -> realm.v1.Snapshot
+	5,  // 1: realm.v1.SessionResponse.error:type_name -> realm.v1.Error
+	3,  // 2: realm.v1.SessionResponse.commands:type_name -> realm.v1.Running
+	4,  // 3: realm.v1.SessionResponse.forwards:type_name -> realm.v1.Forward
+	7,  // 4: realm.v1.Snapshot.pids:type_name -> realm.v1.Limit
+	7,  // 5: realm.v1.Snapshot.memory_bytes:type_name -> realm.v1.Limit
+	7,  // 6: realm.v1.Snapshot.cpus:type_name -> realm.v1.Limit
+	5,  // 7: realm.v1.CallResponse.error:type_name -> realm.v1.Error
+	13, // 8: realm.v1.StreamInput.start:type_name -> realm.v1.StreamStart
+	10, // 9: realm.v1.StreamStart.call:type_name -> realm.v1.CallRequest
+	14, // 10: realm.v1.StreamStart.stdio:type_name -> realm.v1.Stdio
+	15, // 11: realm.v1.Stdio.terminal:type_name -> realm.v1.Terminal
+	17, // 12: realm.v1.StreamOutput.opened:type_name -> realm.v1.Descriptors
+	11, // 13: realm.v1.StreamOutput.result:type_name -> realm.v1.CallResponse
+	1,  // 14: realm.v1.Realm.Create:input_type -> realm.v1.CreateRequest
+	0,  // 15: realm.v1.Realm.Start:input_type -> realm.v1.SessionRequest
+	0,  // 16: realm.v1.Realm.Status:input_type -> realm.v1.SessionRequest
+	0,  // 17: realm.v1.Realm.Probe:input_type -> realm.v1.SessionRequest
+	0,  // 18: realm.v1.Realm.Attach:input_type -> realm.v1.SessionRequest
+	0,  // 19: realm.v1.Realm.Detach:input_type -> realm.v1.SessionRequest
+	0,  // 20: realm.v1.Realm.Stop:input_type -> realm.v1.SessionRequest
+	0,  // 21: realm.v1.Realm.Destroy:input_type -> realm.v1.SessionRequest
+	0,  // 22: realm.v1.Realm.Retry:input_type -> realm.v1.SessionRequest
+	8,  // 23: realm.v1.Realm.Events:input_type -> realm.v1.EventsRequest
+	10, // 24: realm.v1.Realm.Call:input_type -> realm.v1.CallRequest
+	12, // 25: realm.v1.Realm.Stream:input_type -> realm.v1.StreamInput
+	2,  // 26: realm.v1.Realm.Create:output_type -> realm.v1.SessionResponse
+	2,  // 27: realm.v1.Realm.Start:output_type -> realm.v1.SessionResponse
+	2,  // 28: realm.v1.Realm.Status:output_type -> realm.v1.SessionResponse
+	2,  // 29: realm.v1.Realm.Probe:output_type -> realm.v1.SessionResponse
+	2,  // 30: realm.v1.Realm.Attach:output_type -> realm.v1.SessionResponse
+	2,  // 31: realm.v1.Realm.Detach:output_type -> realm.v1.SessionResponse
+	2,  // 32: realm.v1.Realm.Stop:output_type -> realm.v1.SessionResponse
+	2,  // 33: realm.v1.Realm.Destroy:output_type -> realm.v1.SessionResponse
+	2,  // 34: realm.v1.Realm.Retry:output_type -> realm.v1.SessionResponse
+	9,  // 35: realm.v1.Realm.Events:output_type -> realm.v1.Event
+	11, // 36: realm.v1.Realm.Call:output_type -> realm.v1.CallResponse
+	16, // 37: realm.v1.Realm.Stream:output_type -> realm.v1.StreamOutput
+	26, // [26:38] is the sub-list for method output_type
+	14, // [14:26] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_shim_api_v1_realm_proto_init() }
@@ -1487,14 +1623,14 @@ func file_shim_api_v1_realm_proto_init() {
 	if File_shim_api_v1_realm_proto != nil {
 		return
 	}
-	file_shim_api_v1_realm_proto_msgTypes[10].OneofWrappers = []any{
+	file_shim_api_v1_realm_proto_msgTypes[12].OneofWrappers = []any{
 		(*StreamInput_Start)(nil),
 		(*StreamInput_Signal)(nil),
 		(*StreamInput_CloseOutput)(nil),
 		(*StreamInput_Commit)(nil),
 		(*StreamInput_Cancel)(nil),
 	}
-	file_shim_api_v1_realm_proto_msgTypes[14].OneofWrappers = []any{
+	file_shim_api_v1_realm_proto_msgTypes[16].OneofWrappers = []any{
 		(*StreamOutput_Opened)(nil),
 		(*StreamOutput_Progress)(nil),
 		(*StreamOutput_Result)(nil),
@@ -1505,7 +1641,7 @@ func file_shim_api_v1_realm_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_shim_api_v1_realm_proto_rawDesc), len(file_shim_api_v1_realm_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

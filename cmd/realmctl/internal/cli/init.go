@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"realm/cmd/realmctl/internal/policyfile"
+	"realm/cmd/realmctl/internal/text"
 	"realm/shim/client"
 	"realm/spec"
 )
@@ -22,6 +23,8 @@ type grant struct {
 	// one that a .git file names was not granted.
 	GitDir        string `json:"gitDir,omitempty"`
 	GitDirRefused string `json:"gitDirRefused,omitempty"`
+	// Limits is nil unless the policy is new.
+	Limits *spec.Limits `json:"limits,omitempty"`
 	// Tools is nil unless PATH was searched.
 	Tools *toolchainGrant `json:"tools,omitempty"`
 }
@@ -31,7 +34,7 @@ func (a *app) initCommand() *cobra.Command {
 	c := &cobra.Command{
 		Use: "init", Short: "Grant this folder in the policy", Args: cobra.NoArgs,
 		Long: "Adds the folder to the policy's workspaceRoots and prints what it granted. For a linked worktree or a submodule, that includes its git folder.\n" +
-			"A new policy is fail-closed, allows scripts, and mounts the toolchains on your PATH read-only.",
+			"A new policy is fail-closed, allows scripts, has limits that suit this machine, and mounts the toolchains on your PATH read-only.",
 		Example: "  cd ~/src/app && realmctl init\n  realmctl init --toolchains    after installing or removing one",
 		RunE: func(c *cobra.Command, _ []string) error {
 			target, err := a.options.Resolve()
@@ -66,7 +69,8 @@ func grantWorkspace(target client.Target, toolchains bool) (*grant, error) {
 	}
 	return g, policyfile.Edit(target.Policy, func(doc *policyfile.Object, file *spec.PolicyFile) (err error) {
 		if g.Created = file.Missing; g.Created {
-			err = errors.Join(doc.Set("mode", spec.FailClosed), doc.Set("shellEnabled", true))
+			g.Limits = new(limitsFor(thisMachine()))
+			err = errors.Join(doc.Set("mode", spec.FailClosed), doc.Set("shellEnabled", true), doc.Set("limits", g.Limits))
 		}
 		policy := file.For(target.Workspace)
 		if g.Added = !policy.Grants(target.Workspace); g.Added {
@@ -84,6 +88,7 @@ func grantWorkspace(target client.Target, toolchains bool) (*grant, error) {
 func (g *grant) describe() {
 	if g.Created {
 		say("created %s: fail-closed, scripts allowed, no network", g.PolicyPath)
+		say("limits: %s of memory, %v CPUs, %d processes", text.Bytes(g.Limits.MemoryBytes), g.Limits.CPUs, g.Limits.Pids)
 	}
 	if g.Added {
 		say("granted %s: read and write", g.WorkspaceRoot)

@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"context"
+	"time"
+
 	"github.com/spf13/cobra"
 
 	"realm/shim/client"
@@ -51,11 +54,19 @@ func (a *app) downCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			// A shim that does not answer must not hold up its own end.
+			asking, cancel := context.WithTimeout(cmd.Context(), time.Second)
+			defer cancel()
+			before, _ := probe(asking, target)
+			commands := append([]tool.Running{}, before.Commands...)
 			ended, err := target.Down(cmd.Context())
 			if err != nil {
 				return err
 			}
-			return a.report(map[string]any{"workspaceRoot": target.Workspace, "state": tool.Unbound, "ended": ended}, func() {
+			return a.report(map[string]any{"workspaceRoot": target.Workspace, "state": tool.Unbound, "ended": ended, "commands": commands}, func() {
+				for _, c := range commands {
+					say("ended %s", describeRunning(c))
+				}
 				if ended {
 					say("%s is down", target)
 				} else {

@@ -20,7 +20,7 @@ const statusWait = 10 * time.Second
 
 func (a *app) statusCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "status", Short: "Show the session's state and what is enforced", Args: cobra.NoArgs,
+		Use: "status", Short: "Show the session's state, what is enforced and what runs", Args: cobra.NoArgs,
 		Example: "  realmctl status\n  realmctl status --json | jq .limits",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			target, err := a.options.Resolve()
@@ -36,21 +36,22 @@ func (a *app) statusCommand() *cobra.Command {
 	}
 }
 
-func probe(ctx context.Context, target client.Target) (tool.Status, error) {
+func probe(ctx context.Context, target client.Target) (tool.Activity, error) {
 	c, err := target.Connect()
 	if spec.CodeOf(err) == spec.RealmUnbound {
 		policy := spec.DefaultPolicy()
 		if file, err := spec.LoadPolicy(target.Policy); err == nil {
 			policy = file.For(target.Workspace)
 		}
-		return tool.Status{State: tool.Unbound, Reason: "no workspace", WorkspaceRoot: target.Workspace, Fork: target.Fork, Limits: policy.Limits.Unenforced()}, nil
+		status := tool.Status{State: tool.Unbound, Reason: "no workspace", WorkspaceRoot: target.Workspace, Fork: target.Fork, Limits: policy.Limits.Unenforced()}
+		return tool.Activity{Status: status, Commands: []tool.Running{}, Forwards: []tool.Forward{}}, nil
 	} else if err != nil {
-		return tool.Status{}, err
+		return tool.Activity{}, err
 	}
 	defer c.Close()
 	ctx, cancel := context.WithTimeout(ctx, statusWait)
 	defer cancel()
-	status, err := c.Probe(ctx)
+	status, err := c.Activity(ctx)
 	if ctx.Err() != nil {
 		err = spec.Errorf(spec.ShimUnreachable, "the shim did not answer within %v", statusWait)
 	}
@@ -62,13 +63,13 @@ func placeOf(s tool.Status) string {
 	return client.Target{Workspace: s.WorkspaceRoot, Fork: s.Fork}.String()
 }
 
-func describeStatus(s tool.Status) {
+func describeStatus(s tool.Activity) {
 	if s.ShimPid == 0 {
-		say("%s has no session (unbound)", placeOf(s))
+		say("%s has no session (unbound)", placeOf(s.Status))
 		return
 	}
 	rows := [][]string{
-		{"workspace", placeOf(s)},
+		{"workspace", placeOf(s.Status)},
 		{"state", fmt.Sprintf("%s (%s) since %s", s.State, s.Reason, s.LastTransitionAt.Local().Format(time.DateTime))},
 		{"policy", fmt.Sprintf("%s (%s)", s.PolicyPath, s.Mode)},
 		{"shim", fmt.Sprintf("pid %d, version %s", s.ShimPid, s.ShimVersion)},
@@ -84,7 +85,14 @@ func describeStatus(s tool.Status) {
 			rows = append(rows, []string{name, value + ", NOT enforced: " + limit.Detail})
 		}
 	}
-	table(append(rows, writeGateRows(s)...))
+	rows = append(rows, writeGateRows(s.Status)...)
+	for _, c := range s.Commands {
+		rows = append(rows, []string{"running", describeRunning(c)})
+	}
+	for _, f := range s.Forwards {
+		rows = append(rows, []string{"forward", fmt.Sprintf("port %d at 127.0.0.1:%d", f.Port, f.HostPort)})
+	}
+	table(rows)
 	if s.PolicyChanged {
 		warn("notice: the policy has changed since this session read it", "run `realmctl reload` to apply it")
 	}
@@ -92,6 +100,8 @@ func describeStatus(s tool.Status) {
 		warn("notice: the session runs another version than this realmctl, "+spec.Version(), "run `realmctl down` to change over")
 	}
 }
+
+func describeRunning(c tool.Running) string { return fmt.Sprintf("%s (pid %d)", c.Command, c.Pid) }
 
 func writeGateRows(s tool.Status) [][]string {
 	switch {

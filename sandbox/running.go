@@ -1,0 +1,47 @@
+package sandbox
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// maxListed bounds the work that a command can make of a listing.
+const maxListed = 200
+
+// Running is a child of the supervisor: a command, or what one left behind.
+type Running struct {
+	// Pid is the host's.
+	Pid int
+	// UnsafeArgv is whatever the process has made of it.
+	UnsafeArgv []string
+}
+
+// Running lists the supervisor's children. It asks the kernel, not the supervisor.
+func (s *Sandbox) Running() (all []Running) {
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", s.pid))
+	for _, list := range lists {
+		children, _ := os.ReadFile(list)
+		for child := range strings.FieldsSeq(string(children)) {
+			f, err := os.Open("/proc/" + child + "/cmdline")
+			if err != nil {
+				continue
+			}
+			line, _ := io.ReadAll(io.LimitReader(f, 4096))
+			f.Close()
+			// A zombie has none.
+			if pid, _ := strconv.Atoi(child); len(line) > 0 {
+				all = append(all, Running{pid, strings.Split(strings.TrimRight(string(line), "\x00"), "\x00")})
+			}
+			if len(all) == maxListed {
+				return all
+			}
+		}
+	}
+	slices.SortFunc(all, func(a, b Running) int { return a.Pid - b.Pid })
+	return all
+}
