@@ -49,3 +49,23 @@ func TestSessionsTogetherTakeHalfTheWatchesAtMost(t *testing.T) {
 	limited(rigs[0], "doctor").Says("warn  watches", "121 folders", "listed again before each command", "fs.inotify.max_user_watches=")
 	rigs[0].Ctl("doctor").Says("ok    watches")
 }
+
+func TestDependencyFoldersTakeNoWatches(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		const folders = 200
+		watches := func() int {
+			r.Inside("true").OK()
+			return inotifyWatches(r.Status().ShimPid)
+		}
+		r.Host(`mkdir -p $(seq -f node_modules/%g $1) $(seq -f .venv/lib/site-packages/%g $1)`, fmt.Sprint(folders)).OK()
+		before := watches()
+		r.Inside(`mkdir -p $(seq -f web/node_modules/%g $1)`, fmt.Sprint(folders)).OK()
+		if after := watches(); before >= folders || after >= folders {
+			t.Errorf("the session held %d watches, and %d after an install", before, after)
+		}
+		r.Host(`mkdir -p $(seq -f src/%g $1)`, fmt.Sprint(folders)).OK()
+		if n := watches(); n < folders {
+			t.Errorf("%d source folders have %d watches", folders, n)
+		}
+	})
+}
