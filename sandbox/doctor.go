@@ -131,6 +131,7 @@ func checkGate(status spec.WriteGateStatus) spec.Check {
 type noRules struct{}
 
 func (noRules) Locate(string) string              { return "" }
+func (noRules) Holds(string) bool                 { return false }
 func (noRules) Rule(*change.Change) change.Ruling { return change.Ruling{} }
 
 // idmapFailure is how libcontainer's error for an idmap is known.

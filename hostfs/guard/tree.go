@@ -175,11 +175,7 @@ func (g *Guard) treeOf(path string) (found *tree) {
 func (g *Guard) Locate(inside string) string {
 	var source, target string
 	for _, t := range g.trees() {
-		at := t.target
-		if t.Workspace {
-			at = cmp.Or(g.options.Inside, at)
-		}
-		if rule.Within(inside, at) && len(at) >= len(target) {
+		if at := g.targetOf(t); rule.Within(inside, at) && len(at) >= len(target) {
 			source, target = t.source, at
 		}
 	}
@@ -189,6 +185,22 @@ func (g *Guard) Locate(inside string) string {
 		return ""
 	}
 	return source + inside[len(target):]
+}
+
+// Holds reports whether a tree lies below a path inside.
+func (g *Guard) Holds(inside string) bool {
+	return slices.ContainsFunc(g.trees(), func(t *tree) bool {
+		at := g.targetOf(t)
+		return at != inside && rule.Within(at, inside)
+	})
+}
+
+// targetOf returns where commands see a tree.
+func (g *Guard) targetOf(t *tree) string {
+	if t.Workspace {
+		return cmp.Or(g.options.Inside, t.target)
+	}
+	return t.target
 }
 
 // writable reports whether commands can change path.

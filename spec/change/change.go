@@ -111,6 +111,8 @@ type Arbiter interface {
 	// Locate returns the host's path for one inside, or "" if that lies in
 	// neither the workspace nor a mount.
 	Locate(inside string) string
+	// Holds reports whether the workspace or a mount lies below a path inside.
+	Holds(inside string) bool
 	Rule(*Change) Ruling
 }
 

@@ -41,6 +41,9 @@ type name struct {
 	follow     bool
 	// opened is for the forms such as fchmod, which refuse an O_PATH descriptor.
 	opened bool
+	// errno is set for a second name that could not be read. The kernel reports
+	// that only once it has resolved the first.
+	errno unix.Errno
 }
 
 // request is a call's arguments, copied out of the caller's reach.
@@ -117,6 +120,13 @@ func (d *decoder) path(dir, address uint64) name {
 	return n
 }
 
+func (d *decoder) secondPath(dir, address uint64) name {
+	apart := *d
+	n := apart.path(dir, address)
+	n.errno = apart.errno
+	return n
+}
+
 // object is for the calls that take AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH.
 func (d *decoder) object(dir, address, flags uint64) name {
 	d.require(uint32(flags)&^(unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH) == 0, unix.EINVAL)
@@ -168,7 +178,7 @@ func (d *decoder) symlink(target, dir, path uint64) request {
 
 func (d *decoder) link(fromDir, from, dir, path, flags uint64) request {
 	d.require(uint32(flags)&^(unix.AT_SYMLINK_FOLLOW|unix.AT_EMPTY_PATH) == 0, unix.EINVAL)
-	r := request{verb: doLink, from: d.object(fromDir, from, flags&unix.AT_EMPTY_PATH), at: d.path(dir, path)}
+	r := request{verb: doLink, from: d.object(fromDir, from, flags&unix.AT_EMPTY_PATH), at: d.secondPath(dir, path)}
 	r.from.follow = flags&unix.AT_SYMLINK_FOLLOW != 0
 	return r
 }
@@ -182,7 +192,7 @@ func (d *decoder) rename(fromDir, from, dir, path, flags uint64) request {
 	how := int(uint32(flags))
 	// RENAME_WHITEOUT would leave a device behind.
 	d.require(how == 0 || how == unix.RENAME_NOREPLACE || how == unix.RENAME_EXCHANGE, unix.EINVAL)
-	return request{verb: doRename, from: d.path(fromDir, from), at: d.path(dir, path), flags: how}
+	return request{verb: doRename, from: d.path(fromDir, from), at: d.secondPath(dir, path), flags: how}
 }
 
 // bind leaves to the kernel all but a unix socket's address that is a path.

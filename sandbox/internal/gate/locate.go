@@ -19,6 +19,9 @@ func (w *worker) locate(s *spot) unix.Errno {
 		return errno
 	case s.entry != "" && s.stat.Mode&unix.S_IFMT != unix.S_IFDIR:
 		return unix.ENOTDIR
+	case !there && s.stat.Nlink > 0 && strings.HasPrefix(path, "/") && !w.claim.alone:
+		// A rename may have come between reading the path and checking it.
+		return alone
 	case s.entry != "" && !there:
 		return unix.ENOENT
 	case s.entry != "":
@@ -83,23 +86,25 @@ func (w *worker) longPathOf(fd int, st *unix.Stat_t) (string, bool, unix.Errno) 
 // returns proceed if leave is set and Landlock grants them all.
 func (w *worker) lock(leave bool, spots ...*spot) unix.Errno {
 	moves := w.locks.moves.Load()
-	w.claim.paths = [2]string{}
+	var paths [2]string
 	for i, s := range spots {
 		if errno := w.locate(s); errno != 0 {
 			return errno
 		}
 		leave = leave && (w.granted(s.inside) || !strings.HasPrefix(s.inside, "/"))
-		w.claim.paths[i] = cmp.Or(s.host, s.inside)
+		paths[i] = cmp.Or(s.host, s.inside)
 	}
 	if leave {
 		return proceed
+	} else if !w.claim.alone {
+		w.claim.paths = paths
+		w.locks.acquire(&w.claim)
 	}
-	w.locks.acquire(&w.claim)
 	for _, s := range spots {
 		if before := *s; w.locks.moves.Load() != moves {
 			if errno := w.locate(s); errno != 0 {
 				return errno
-			} else if s.inside != before.inside || s.nameless != before.nameless {
+			} else if s.inside != before.inside || s.host != before.host || s.nameless != before.nameless {
 				// Another rename could come each time, unless none may run.
 				return alone
 			}

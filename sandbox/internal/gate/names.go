@@ -84,12 +84,7 @@ func (w *worker) bind(r *request, s *spot, c *change.Change) unix.Errno {
 	}
 	dir, name := s.fd, s.entry
 	if s.plain {
-		if dir, errno = w.keep(w.caller.descriptor(unix.AT_FDCWD)); errno != 0 {
-			return errno
-		}
-		if name = r.at.unsafePath; name[0] == '/' {
-			dir = w.root
-		}
+		dir, name = s.from, r.at.unsafePath
 	}
 	c.Mode = unix.S_IFSOCK | 0o777
 	return w.permitted(s.guarded(), c, func(*change.Stage) unix.Errno {
@@ -116,10 +111,10 @@ func (w *worker) link(r *request) unix.Errno {
 		return errno
 	case from.guarded() != to.guarded():
 		return unix.EXDEV
-	case from.is(unix.S_IFDIR) && from.guarded():
-		return unix.EPERM
 	}
-	return w.permitted(to.guarded(), &change.Change{Op: change.Link, At: to.place(), From: from.place()}, func(*change.Stage) unix.Errno {
+	// The kernel links no folder.
+	c := &change.Change{Op: change.Link, At: to.place(), From: from.place()}
+	return w.permitted(to.guarded() && !from.is(unix.S_IFDIR), c, func(*change.Stage) unix.Errno {
 		return errnoOf(unix.Linkat(w.own, itoa(from.fd), to.fd, to.entry, unix.AT_SYMLINK_FOLLOW))
 	})
 }
@@ -160,35 +155,62 @@ func hasEntries(s *spot) bool {
 }
 
 func (w *worker) rename(r *request) unix.Errno {
-	from, errno := w.entry(r.from)
-	if errno != 0 {
-		return errno
+	var from, to spot
+	for _, end := range []struct {
+		*spot
+		name
+	}{{&from, r.from}, {&to, r.at}} {
+		var errno unix.Errno
+		if *end.spot, errno = w.entry(end.name); errno == 0 {
+			errno = end.searchable()
+		}
+		if errno != 0 {
+			return errno
+		}
 	}
-	to, errno := w.entry(r.at)
-	if errno != 0 {
-		return errno
-	} else if from.entry == "" || to.entry == "" || from.dots() || to.dots() {
+	if from.entry == "" || to.entry == "" || from.dots() || to.dots() {
 		return proceed
 	}
 	c := &change.Change{Op: change.Rename}
 	switch errno := w.lock(true, &from, &to); {
+	case errno == unix.ENAMETOOLONG && len(from.entry) <= unix.NAME_MAX && !from.exists:
+		return unix.ENOENT
 	case errno != 0:
 		return errno
 	case from.guarded() != to.guarded():
 		return unix.EXDEV
-	case !from.guarded():
 	case !from.exists, r.flags == unix.RENAME_EXCHANGE && !to.exists:
 		return unix.ENOENT
 	case r.flags == unix.RENAME_NOREPLACE && to.exists:
 		return unix.EEXIST
+	case w.holdsMount(&from), w.holdsMount(&to):
+		return unix.EBUSY
 	case r.flags == unix.RENAME_EXCHANGE:
 		c.Op = change.Exchange
 	}
 	c.From, c.At = from.place(), to.place()
-	// Between two names of one file, the kernel changes nothing.
-	same := to.exists && inodeOf(&to.stat) == inodeOf(&from.stat)
-	return w.permitted(to.guarded() && !same, c, func(*change.Stage) unix.Errno {
+	return w.permitted(to.guarded() && !movesNothing(c, &from, &to), c, func(*change.Stage) unix.Errno {
 		defer w.locks.moves.Add(1)
 		return errnoOf(unix.Renameat2(from.fd, from.spelled(), to.fd, to.spelled(), uint(r.flags)))
 	})
+}
+
+// holdsMount reports whether the workspace or a mount lies below a spot. The
+// kernel would move it along, to a path where the arbiter does not know it.
+func (w *worker) holdsMount(s *spot) bool {
+	return s.is(unix.S_IFDIR) && w.Arbiter.Holds(s.inside)
+}
+
+// movesNothing reports whether the kernel will refuse a rename whose paths are
+// locked, or leave two names of one file as they are.
+func movesNothing(c *change.Change, from, to *spot) bool {
+	switch {
+	case within(from.inside, to.inside), within(to.inside, from.inside):
+		return true
+	case !to.exists:
+		return false
+	case inodeOf(&to.stat) == inodeOf(&from.stat):
+		return true
+	}
+	return c.Op == change.Rename && (from.is(unix.S_IFDIR) != to.is(unix.S_IFDIR) || to.is(unix.S_IFDIR) && hasEntries(to))
 }

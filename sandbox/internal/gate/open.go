@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,8 +22,9 @@ func (w *worker) open(r *request) unix.Errno {
 	}
 	k := &walk{worker: w}
 	s, errno := k.start(r.at)
-	if errno == 0 && s.slash && r.flags&unix.O_CREAT != 0 {
-		return unix.EISDIR
+	creates := r.flags&unix.O_CREAT != 0
+	if errno == 0 && s.slash && creates && !s.dots() {
+		return cmp.Or(s.searchable(), unix.EISDIR)
 	}
 	if errno == 0 && (r.at.follow || s.slash) {
 		s, errno = k.follow(s)
@@ -32,8 +34,10 @@ func (w *worker) open(r *request) unix.Errno {
 	}
 	if errno == 0 && (s.slash || s.dots()) {
 		// It asks for a folder, and none can be opened for writing.
-		if _, errno = k.step(s); errno == 0 || s.slash && r.flags&unix.O_CREAT != 0 {
-			errno = proceedOr(leave, unix.EISDIR)
+		if _, errno = k.step(s); errno == 0 && creates && r.flags&unix.O_EXCL != 0 {
+			return unix.EEXIST
+		} else if errno == 0 || s.slash && creates && !s.dots() {
+			return cmp.Or(s.searchable(), proceedOr(leave, unix.EISDIR))
 		}
 	}
 	if errno == 0 {
@@ -76,7 +80,7 @@ func (w *worker) openLocked(r *request, s *spot, leave bool) unix.Errno {
 	case leave && r.flags&unix.O_ACCMODE == unix.O_RDONLY:
 		// O_CREAT found its file, and only reading is left.
 		return proceed
-	case s.is(unix.S_IFIFO):
+	case s.is(unix.S_IFIFO), s.is(unix.S_IFSOCK):
 		guarded = false
 	case !s.is(unix.S_IFREG), within(s.inside, "/proc"):
 		// What a device or a file of /proc does depends on who opens it.
@@ -132,6 +136,8 @@ func (w *worker) openSpot(s *spot, flags int, mode uint32) (fd int, errno unix.E
 		var st unix.Stat_t
 		if unix.Fstat(fd, &st) != nil || inodeOf(&st) != inodeOf(&s.stat) {
 			return -1, again
+		} else if flags&unix.O_NOFOLLOW != 0 {
+			return openExisting(s.fd, s.entry, flags)
 		}
 	default:
 		fd = s.fd
@@ -141,7 +147,11 @@ func (w *worker) openSpot(s *spot, flags int, mode uint32) (fd int, errno unix.E
 
 // reopen opens a file anew from a descriptor of any kind.
 func (g *Gate) reopen(held, flags int) (int, unix.Errno) {
-	fd, err := unix.Openat(g.own, itoa(held), flags&^(unix.O_CREAT|unix.O_EXCL|unix.O_NOFOLLOW)|unix.O_CLOEXEC|unix.O_NOCTTY|unix.O_NONBLOCK, 0)
+	return openExisting(g.own, itoa(held), flags&^unix.O_NOFOLLOW)
+}
+
+func openExisting(dir int, entry string, flags int) (int, unix.Errno) {
+	fd, err := unix.Openat(dir, entry, flags&^(unix.O_CREAT|unix.O_EXCL)|unix.O_CLOEXEC|unix.O_NOCTTY|unix.O_NONBLOCK, 0)
 	if err == nil && flags&unix.O_NONBLOCK == 0 {
 		if _, err = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags); err != nil {
 			unix.Close(fd)

@@ -18,8 +18,10 @@ type spot struct {
 	entry string
 	// slash says that the name ended in one, and so asks for a folder.
 	slash bool
-	// plain says that the name passed through no link and no "..".
+	// plain says that the name passed through no link and no "..", on its way
+	// from the folder from.
 	plain bool
+	from  int
 
 	// The rest is set by lock. inside is the path that commands see, and host is
 	// empty outside the workspace and the mounts.
@@ -72,14 +74,26 @@ func (w *worker) file(n name) (spot, unix.Errno) {
 }
 
 func (k *walk) start(n name) (spot, unix.Errno) {
-	from := k.root
-	if n.unsafePath[0] != '/' {
-		var errno unix.Errno
-		if from, errno = k.keep(k.caller.descriptor(n.dir)); errno != 0 {
-			return spot{}, errno
-		}
+	from, errno := k.root, n.errno
+	if errno == 0 && n.unsafePath[0] != '/' {
+		from, errno = k.keep(k.caller.descriptor(n.dir))
 	}
-	return k.split(from, n.unsafePath)
+	if errno != 0 {
+		return spot{}, errno
+	}
+	s, errno := k.split(from, n.unsafePath)
+	s.from = from
+	return s, errno
+}
+
+// searchable returns the error that the kernel meets just before an entry. Most
+// calls need not ask, since they meet it when they look at the entry.
+func (s *spot) searchable() unix.Errno {
+	if s.entry == "" {
+		return 0
+	}
+	var st unix.Stat_t
+	return errnoOf(unix.Fstatat(s.fd, ".", &st, 0))
 }
 
 // split resolves the folders of a path, from the folder from unless it is absolute.

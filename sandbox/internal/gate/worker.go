@@ -62,6 +62,10 @@ func (w *worker) serve() unix.Errno {
 	w.flushStages()
 	w.claim.alone, w.waits, w.pending = false, 0, 0
 	for attempt := 0; attempt < maxAttempts+w.waits; attempt++ {
+		if w.claim.alone {
+			// Before the names are resolved, so that each folder on their way stays put.
+			w.locks.acquire(&w.claim)
+		}
 		w.rights.asCaller()
 		errno = w.attempt(&r)
 		w.rights.asShim()
