@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"realm/spec"
+	"realm/spec/change"
 )
 
 // Mkdir makes a folder and its missing parents, with the user's default mode.
@@ -17,7 +18,7 @@ func (p *Place) Mkdir() error {
 	if err := p.makeParents(); err != nil {
 		return err
 	}
-	fd, err := p.w.makeFolder(p.dir, p.name())
+	fd, err := p.makeFolder(p.name())
 	if err != nil {
 		return failure(p.Path, err)
 	}
@@ -58,7 +59,7 @@ func (p *Place) Chmod(perm fs.FileMode) error {
 	} else if err := p.Require(unix.S_IFREG); err != nil {
 		return err
 	}
-	return failure(p.Path, unix.Chmod(byDescriptor(p.fd), mode))
+	return failure(p.Path, p.observed(change.Chmod, p.Path, "", func() error { return unix.Chmod(byDescriptor(p.fd), mode) }))
 }
 
 // Unlink removes the name of anything but a folder that has entries, for which
@@ -71,7 +72,7 @@ func (p *Place) Unlink() error {
 	if p.Is(unix.S_IFDIR) {
 		flags = unix.AT_REMOVEDIR
 	}
-	if err := unix.Unlinkat(p.dir, p.name(), flags); !errors.Is(err, unix.ENOENT) {
+	if err := p.observed(change.Remove, p.Path, "", func() error { return unix.Unlinkat(p.dir, p.name(), flags) }); !errors.Is(err, unix.ENOENT) {
 		return failure(p.Path, err)
 	}
 	return nil
@@ -88,7 +89,7 @@ func (p *Place) folder() string {
 
 func (p *Place) makeParents() error {
 	for len(p.missing) > 0 {
-		fd, err := p.w.makeFolder(p.dir, p.missing[0])
+		fd, err := p.makeFolder(p.missing[0])
 		if errors.Is(err, unix.ENOTDIR) {
 			return spec.Errorf(spec.WrongFileType, "%q is not a folder", path.Join(p.folder(), p.missing[0]))
 		} else if err != nil {
@@ -100,9 +101,10 @@ func (p *Place) makeParents() error {
 	return nil
 }
 
-// makeFolder returns a descriptor of the folder, whoever made it.
-func (w *Workspace) makeFolder(dir int, name string) (int, error) {
-	err := unix.Mkdirat(dir, name, 0o777)
+// makeFolder returns a descriptor of the folder name in p.dir, whoever made it.
+func (p *Place) makeFolder(name string) (int, error) {
+	w, dir := p.w, p.dir
+	err := p.observed(change.Mkdir, path.Join(p.folder(), name), "", func() error { return unix.Mkdirat(dir, name, 0o777) })
 	made := err == nil
 	if !made && !errors.Is(err, unix.EEXIST) {
 		return -1, err

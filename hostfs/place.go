@@ -34,6 +34,7 @@ type Place struct {
 	missing []string
 	// borrowed says that dir belongs to the Place that this is a Child of.
 	borrowed bool
+	observer Observer
 }
 
 // At opens a clean relative path as it stands: a link among its parents is
@@ -73,7 +74,7 @@ func (p *Place) Child(name string) (*Place, error) {
 	if name == "" || name == "." || name == ".." || strings.Contains(name, "/") {
 		return nil, spec.Errorf(spec.PathEscape, "%.256q is not a name in a folder", name)
 	}
-	return (&Place{Path: path.Join(p.Path, name), w: p.w, dir: p.fd, borrowed: true}).take()
+	return (&Place{Path: path.Join(p.Path, name), w: p.w, dir: p.fd, borrowed: true, observer: p.observer}).take()
 }
 
 func (p *Place) take() (_ *Place, err error) {

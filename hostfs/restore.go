@@ -1,9 +1,13 @@
 package hostfs
 
 import (
+	"cmp"
+	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"realm/spec/change"
 )
 
 // Attributes are what a checkpoint keeps of a file besides its content.
@@ -59,7 +63,7 @@ func (p *Place) RestoreAttributes(a Attributes) error {
 			return err
 		}
 	}
-	return failure(p.Path, setAttributes(p.fd, a, p.Is(unix.S_IFDIR)))
+	return failure(p.Path, p.observed(change.Chmod, p.Path, "", func() error { return setAttributes(p.fd, a, p.Is(unix.S_IFDIR)) }))
 }
 
 // setAttributes changes the owner if it may. If not, a program must not become
@@ -91,10 +95,42 @@ func (w *Workspace) OpenRoot() (*os.File, error) {
 	return os.NewFile(uintptr(fd), w.root), nil
 }
 
-// RestoreFolder makes a folder that stays private until RestoreAttributes.
-func (p *Place) RestoreFolder() error {
+// RestoreFolder makes a folder that its owner may write in, until RestoreAttributes.
+func (p *Place) RestoreFolder(a Attributes) error {
 	if err := p.makeParents(); err != nil {
 		return err
 	}
-	return failure(p.Path, unix.Mkdirat(p.dir, p.name(), 0o700))
+	return failure(p.Path, p.observed(change.Mkdir, p.Path, "", func() error {
+		if err := unix.Mkdirat(p.dir, p.name(), 0o700); err != nil {
+			return err
+		}
+		fd, err := openBeneath(p.dir, p.name(), unix.O_PATH|unix.O_DIRECTORY, 0)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(fd)
+		a.Mode |= 0o700
+		return setAttributes(fd, a, true)
+	}))
+}
+
+// MoveHere renames what is at from to p, where nothing may be, and makes
+// missing parents.
+func (p *Place) MoveHere(from *Place) error {
+	if err := cmp.Or(p.makeParents(), from.stillThere()); err != nil {
+		return err
+	}
+	return failure(p.Path, p.observed(change.Rename, p.Path, from.Path, func() error {
+		err := unix.Renameat2(from.dir, from.name(), p.dir, p.name(), unix.RENAME_NOREPLACE)
+		// NFS knows no flags.
+		if errors.Is(err, unix.EINVAL) && p.Stat == nil {
+			return unix.Renameat(from.dir, from.name(), p.dir, p.name())
+		}
+		return err
+	}))
+}
+
+// LinkAt gives what has p's name a second one, outside the workspace.
+func (p *Place) LinkAt(outside string) error {
+	return unix.Linkat(p.dir, p.name(), unix.AT_FDCWD, outside, 0)
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"realm/spec"
+	"realm/spec/change"
 )
 
 const (
@@ -73,7 +74,7 @@ func (t *temp) moveTo(p *Place) error {
 	if err := p.makeParents(); err != nil {
 		return err
 	}
-	return unix.Renameat(t.dir, t.name, p.dir, p.name())
+	return p.observed(change.Link, p.Path, "", func() error { return unix.Renameat(t.dir, t.name, p.dir, p.name()) })
 }
 
 // discard removes what was not moved. The note stays for as long as that does.

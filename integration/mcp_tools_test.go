@@ -11,7 +11,6 @@ import (
 	"syscall"
 	"testing"
 
-	"realm/hostfs/checkpoint"
 	"realm/integration/internal/rig"
 	"realm/shim/tool"
 	"realm/spec"
@@ -111,7 +110,8 @@ func TestMCPClientsMeetEveryRefusalOfACall(t *testing.T) {
 		r.Write("shared", "the user's")
 		h.call("undo", nil).refused(spec.UndoConflict).says("conflict: shared")
 		h.call("undo", mcpArgs{"force": true}).refused(spec.SchemaInvalid)
-		h.call("history", nil).refused(spec.SchemaInvalid)
+		h.call("checkpoint", nil).refused(spec.SchemaInvalid)
+		h.call("history", mcpArgs{"paths": []string{"shared"}}).has(nil).says(`call "write shared"`)
 		if got := r.Read("shared"); got != "the user's" {
 			t.Errorf("the user's edit became %q", got)
 		}
@@ -148,10 +148,11 @@ func TestMCPClientsMeetEveryRefusalOfACall(t *testing.T) {
 	})
 }
 
-func TestMCPClientsCannotUndoALongCall(t *testing.T) {
+func TestMCPClientsCannotUndoACallThatTheGateDidNotSee(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, rig.Ordinary())
-	startMCPHost(r, "sdk").sh(fmt.Sprint("touch built; sleep ", checkpoint.LongCall.Seconds())).has(mcpArgs{"exitCode": 0})
+	r.SetPolicy(mcpArgs{"writeGate": "off"})
+	startMCPHost(r, "sdk").sh("touch built").has(mcpArgs{"exitCode": 0})
 	for _, client := range mcpClients {
 		startMCPHost(r, client).call("undo", nil).refused(spec.ConfirmationRequired).says("have the user")
 	}

@@ -77,16 +77,21 @@ func TestCheckpointsAreTiedToTheAuditLog(t *testing.T) {
 				t.Errorf("no audit line names %+v", c)
 			}
 		}
-		if want := []string{"start::0", "call:exec cp a b:100", "host::10", "call:write b:10", "mark::0", "call:remove a:1"}; !slices.Equal(got, want) {
+		if want := []string{"start::0", "call:exec cp a b:100", "call:write b:10", "mark::0", "call:remove a:1"}; !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 		r.Ctl("history").OK().Says("exec cp a b", "marked good")
 		r.Ctl("undo", "--dry-run").OK().Says("create  a")
 		r.Host("ls").Prints("b")
-		r.Ctl("undo", "--to", "1").Exits(1).Refused(spec.UndoConflict).Says("conflict: a")
-		r.Ctl("undo", "--to", "1", "--force").OK()
-		r.Host("cat *").Prints("one")
-		r.Ctl("undo", "--to", "good").OK()
+		r.Ctl("undo", "--to", "1").OK()
+		r.Host("cat *").Prints("mine")
+		r.Write("a", "mine again\n")
+		r.Ctl("undo", "--to", "good").Exits(1).Refused(spec.UndoConflict).Says("conflict: a")
+		var forced tool.UndoResult
+		r.Ctl("undo", "--to", "good", "--force", "--json").OK().JSON(&forced)
+		r.Ctl("undo", "--to", strconv.Itoa(forced.Saved)).OK()
+		r.Host("cat *").Prints("mine again")
+		r.Ctl("undo").OK()
 		r.Host("cat *").Prints("mine\nwritten")
 		r.Ctl("undo", "../outside").Refused(spec.PathEscape)
 		r.Denied(`ls "$1"/checkpoints`, r.State)
@@ -107,8 +112,8 @@ func TestDiffAppliesWithGit(t *testing.T) {
 		r.Ctl("diff", "--stat").OK().Says("deleted  notes", "1 added, 4 changed, 1 deleted")
 		r.Ctl("diff", "1", "2", "--", "src").OK().Says("+three").Omits("notes")
 		r.Ctl("diff", "--color", "always").OK().Says("\x1b[32m+three", `a\x1b[2J`, "Binary files differ").Omits("\x1b[2J")
+		r.Ctl("checkpoint").OK().Says("left out: .env (a credential)")
 		r.Host(`grep -r hunter2 "$1"/checkpoints`, r.State).Exits(1)
-		r.Ctl("history").OK().Says("left out: .env (a credential)")
 	})
 }
 
@@ -128,10 +133,11 @@ func TestRunTakesCheckpointsOnRequest(t *testing.T) {
 	})
 }
 
-func TestUndoAsksAfterAnInteractiveCall(t *testing.T) {
+func TestUndoAsksWithoutTheGate(t *testing.T) {
 	rig.Each(t, func(_ *testing.T, r *rig.Rig) {
+		r.SetPolicy(map[string]any{"writeGate": "off"})
 		r.Write("a", "one")
-		r.Host(`script -qec 'realmctl exec -- rm a' /dev/null`).OK()
+		r.Inside("rm a").OK()
 		r.Ctl("undo").Refused(spec.ConfirmationRequired).Says("create  a")
 		r.Host(`echo n | script -qec 'realmctl undo' /dev/null`).Fails().Says("create  a", "[y/N]")
 		r.Host("ls").Prints("")
@@ -158,11 +164,12 @@ func TestUndoByTheUserNeedsNoSandboxAndMayRestoreProtectedPaths(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		r.Write("a", "one")
 		r.Write(".envrc", "one")
+		r.Ctl("checkpoint", "good").OK()
 		r.Inside("rm a").OK()
 		r.Write(".envrc", "two")
 		rig.Must(t, syscall.Kill(rig.FirstChild(r.Status().ShimPid), syscall.SIGKILL))
 		rig.Eventually(t, "the session is in error", func() bool { return r.Status().State == "error" })
-		r.Ctl("undo", "--to", "1", "--force").OK()
+		r.Ctl("undo", "--to", "good", "--force").OK()
 		r.Host("cat a .envrc").Prints("oneone")
 		r.Ctl("retry").OK()
 		r.Denied("echo three > .envrc")

@@ -1,26 +1,25 @@
 package checkpoint
 
-// Change is a path whose entry differs between two trees.
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"realm/hostfs/checkpoint/internal/journal"
+)
+
+// Change is what differs at a path, as it is reported.
 type Change struct {
 	Path     string
-	Old, New Entry
-}
-
-// Real reports whether the workspace changed, as opposed to what is covered.
-// Nothing can be said of a path that was left out before.
-func (c Change) Real() bool {
-	if c.Old.Kind.Covered() {
-		return !c.New.Kind.leftOut() || c.New.Kind.unsaved() || c.New.Kind == Special
-	}
-	return c.Old.Kind == Absent && c.New.Kind.Covered()
+	Old, New Kind
 }
 
 // Word returns added, changed or deleted.
 func (c Change) Word() string {
 	switch Absent {
-	case c.Old.Kind:
+	case c.Old:
 		return "added"
-	case c.New.Kind:
+	case c.New:
 		return "deleted"
 	}
 	return "changed"
@@ -33,59 +32,108 @@ type Counts struct {
 	Deleted int `json:"deleted"`
 }
 
-func (n *Counts) add(c Change) {
+func (n *Counts) add(from, to Kind) {
 	switch Absent {
-	case c.Old.Kind:
+	case from:
 		n.Added++
-	case c.New.Kind:
+	case to:
 		n.Deleted++
 	default:
 		n.Changed++
 	}
 }
 
-func countReal(changes []Change) (n Counts) {
-	for _, c := range changes {
-		if c.Real() {
-			n.add(c)
-		}
-	}
-	return n
-}
-
 // Note says why a path was left out or left alone.
 type Note struct{ Path, Reason string }
 
-// compare lists what differs, each folder before what it holds. It does not
-// look below a folder that either side left out.
-func (f *forest) compare(from, to Hash) (changes []Change, err error) {
-	err = f.descend("", top(from), top(to), &changes)
-	return changes, err
+// changesOf returns what a record changed, oldest first, however it is kept.
+func (h *History) changesOf(r *Record) ([]journal.Change, error) {
+	switch {
+	case r.step != nil:
+		return r.step.Changes(), nil
+	case r.Changes != Hash{}:
+		data, err := h.store.Read(r.Changes)
+		if err != nil {
+			return nil, err
+		}
+		return journal.Decode(data)
+	case r.Base == r.Tree:
+		return nil, nil
+	}
+	return h.forest().changes(r.Base, r.Tree, r.At.UnixNano())
 }
 
-func (f *forest) descend(path string, from, to Entry, changes *[]Change) error {
-	if !from.same(to) {
-		*changes = append(*changes, Change{path, from, to})
-	}
-	if from.Kind == to.Kind && from.Hash == to.Hash || from.Kind.leftOut() && from.Kind != Special || to.Kind.leftOut() && to.Kind != Special {
-		return nil
-	}
-	left, err := f.entries(from)
-	if err != nil {
-		return err
-	}
-	right, err := f.entries(to)
-	for err == nil && len(left)+len(right) > 0 {
-		var a, b Entry
-		if len(right) == 0 || len(left) > 0 && left[0].Name <= right[0].Name {
-			a, left = left[0], left[1:]
+func (h *History) changesOfAll(records []Record) (all []journal.Change, err error) {
+	for i := range records {
+		changes, err := h.changesOf(&records[i])
+		if err != nil {
+			return nil, err
 		}
-		if len(right) > 0 && (a.Kind == Absent || a.Name == right[0].Name) {
-			b, right = right[0], right[1:]
-		}
-		if a != b {
-			err = f.descend(join(path, max(a.Name, b.Name)), a, b, changes)
+		all = append(all, changes...)
+	}
+	journal.Sort(all)
+	return all, nil
+}
+
+// byPath sorts changes by path, with a move as a removal and a creation. Each
+// path's changes stay in order. Refs are left out.
+func byPath(changes []journal.Change) [][]*journal.Change {
+	paths := map[string][]*journal.Change{}
+	add := func(c *journal.Change) {
+		if !c.Has(journal.OfRef) && !journal.IsAside(c.Path) {
+			paths[c.Path] = append(paths[c.Path], c)
 		}
 	}
-	return err
+	for i := range changes {
+		c := &changes[i]
+		if add(c); c.From != "" {
+			add(&journal.Change{Path: c.From, Order: c.Order, Old: c.New, Flags: c.Flags})
+		}
+	}
+	return slices.SortedFunc(maps.Values(paths), func(a, b []*journal.Change) int { return cmp.Compare(a[0].Path, b[0].Path) })
+}
+
+// describeChanges fills in what history shows of a step's changes.
+func (r *Record) describeChanges(changes []journal.Change) {
+	r.Counts, r.Paths, r.Cache = Counts{}, nil, len(changes) > 0
+	var files, refs, others []string
+	for _, list := range byPath(changes) {
+		first, last := list[0], list[len(list)-1]
+		if first.Old.Kind == Absent && last.New.Kind == Absent {
+			continue
+		}
+		r.add(first.Old.Kind, last.New.Kind)
+		// A folder is a cache's if it holds only such files.
+		isDir := first.Old.Kind == Dir || last.New.Kind == Dir
+		r.Cache = r.Cache && (first.Has(journal.InCache) || isDir)
+		if isDir || first.Has(journal.InCache) || inDotGit(first.Path) {
+			others = append(others, first.Path)
+		} else {
+			files = append(files, first.Path)
+		}
+	}
+	for i := range changes {
+		if c := &changes[i]; c.Has(journal.OfRef) && !slices.Contains(refs, c.Path) && len(refs) < maxNamedPaths {
+			refs = append(refs, c.Path)
+		}
+	}
+	r.Cache = r.Cache && slices.ContainsFunc(changes, func(c journal.Change) bool { return c.Has(journal.InCache) })
+	if files = append(files, refs...); len(files) == 0 {
+		files = others
+	}
+	for _, path := range files[:min(len(files), maxNamedPaths)] {
+		r.Paths = append(r.Paths, shorten(path))
+	}
+}
+
+func shorten(path string) string {
+	if len(path) > maxNamedBytes {
+		return "…" + path[len(path)-maxNamedBytes:]
+	}
+	return path
+}
+
+// touches reports whether a change is at or below one of paths, or there are none.
+func touches(c *journal.Change, paths []string) bool {
+	return selected(c.Path, paths) || c.From != "" && selected(c.From, paths)
 }

@@ -3,130 +3,118 @@ package checkpoint
 import (
 	"fmt"
 	"slices"
+	"strconv"
+
+	"realm/hostfs/checkpoint/internal/journal"
+	"realm/hostfs/checkpoint/internal/store"
+	"realm/spec"
 )
 
-// choose keeps the changes that were asked for, and those that they cannot do without.
-func (p *planner) choose(changes []Change) []Change {
-	chosen, needed, inTheWay := map[string]bool{}, map[string]bool{}, map[string]bool{}
-	for _, c := range changes {
-		dir, _ := split(c.Path)
-		// What a left-out folder hides may be what was asked for.
-		hides := c.Old.Kind.leftOut() && c.New.Kind == Dir && slices.ContainsFunc(p.request.Paths, func(path string) bool { return within(path, c.Path) })
-		if !inTheWay[dir] && !p.inReopened(c.Path) && (!hides && !selected(c.Path, p.request.Paths) || p.wanted != nil && !p.wantedAt(c)) {
-			continue
-		}
-		chosen[c.Path] = true
-		inTheWay[c.Path] = c.Old.Kind == Dir && (inTheWay[dir] || c.New.Kind.Covered() && c.New.Kind != Dir)
-		if c.New.Kind.Covered() {
-			addWithFolders(needed, dir)
-		}
-	}
-	return slices.DeleteFunc(changes, func(c Change) bool { return !chosen[c.Path] && (!needed[c.Path] || c.Old.Kind == Dir) })
+// key tells a request when it comes again. Without Step or To it means another
+// step each time that it has been carried out.
+func (r *Request) key() string {
+	return fmt.Sprintf("%.16s", store.Sum(fmt.Appendf(nil, "%d %q %q", r.Step, r.To, r.Paths)))
 }
 
-func (p *planner) wantedAt(c Change) bool {
-	if p.wanted[c.Path] || !c.Old.Kind.leftOut() || c.New.Kind != Dir {
-		return p.wanted[c.Path]
+// choose returns the records to revert, and sets the plan's Reverted or Target.
+func (p *planner) choose() (chosen []Record, err error) {
+	r, at := &p.request, 0
+	switch {
+	case r.To != "":
+		if at, err = find(p.records, r.To); err != nil {
+			return nil, err
+		}
+		p.Target = new(p.records[at])
+		if p.Target.Gap {
+			p.Conflicts = append(p.Conflicts, Note{self, "some of the steps since were dropped for room"})
+		}
+		p.records = p.records[at+1:]
+		return slices.DeleteFunc(slices.Clone(p.records), func(r Record) bool { return !r.byCall() }), nil
+	case r.Step != 0:
+		at, err = findStep(p.records, r.Step)
+	default:
+		at, err = p.last()
 	}
-	for path := range p.wanted {
-		if within(path, c.Path) {
-			return true
+	if err != nil {
+		return nil, err
+	}
+	p.Reverted = new(p.records[at])
+	chosen = stepsOf(p.records, at)
+	// What an attempt that was cut short has done is taken back too, and then done again.
+	chosen = append(chosen, attempts(p.records[at+1:], r.key())...)
+	p.records = p.records[at:]
+	return chosen, nil
+}
+
+// stepsOf returns the step at an index, or all of a turn's or of an undo's.
+func stepsOf(records []Record, at int) []Record {
+	switch r := records[at]; r.Cause {
+	case AtPrompt:
+		return slices.DeleteFunc(slices.Clone(records[at:]), func(later Record) bool { return later.Turn != r.ID })
+	case ByUndo:
+		return append(attempts(records[:at], r.Undoes), r)
+	}
+	return []Record{records[at]}
+}
+
+// attempts returns the undos with a key that were cut short since one last finished.
+func attempts(records []Record, key string) (found []Record) {
+	for _, r := range records {
+		if r.Cause != ByUndo || r.Undoes != key {
+			continue
+		} else if r.Unfinished {
+			found = append(found, r)
+		} else {
+			found = nil
+		}
+	}
+	return found
+}
+
+// last returns the index of the step that last changed something in the paths.
+func (p *planner) last() (int, error) {
+	var steps []int
+	for i, r := range p.records {
+		if r.byCall() && (!r.Unfinished || r.Undoes != p.request.key()) {
+			steps = append(steps, i)
+		}
+	}
+	slices.SortStableFunc(steps, func(a, b int) int { return p.records[a].At.Compare(p.records[b].At) })
+	for _, i := range slices.Backward(steps) {
+		changes, err := p.changesOf(&p.records[i])
+		if err != nil || slices.ContainsFunc(changes, func(c journal.Change) bool { return touches(&c, p.request.Paths) }) {
+			return i, err
+		}
+	}
+	err := spec.Errorf(spec.NotFound, "no step that is on record has changed anything there")
+	if paths := p.request.Paths; len(paths) == 1 {
+		if id, notNumber := strconv.Atoi(paths[0]); notNumber == nil && id > 0 {
+			return 0, spec.Errorf(spec.NotFound, "no step has changed a path named %q", paths[0]).
+				WithHint("revert step %d alone with `realmctl undo --step %[1]d`, or all after it with `realmctl undo --to %[1]d`", id)
+		}
+	}
+	return 0, err.WithHint("see the steps with `realmctl history`, and return to a checkpoint with --to")
+}
+
+// Undone reports whether the last step of a call stands reverted as a whole.
+func (h *History) Undone(callID string) bool {
+	defer h.lock()()
+	records := h.all()
+	var undone func(at int) bool
+	undone = func(at int) bool {
+		id := records[at].ID
+		for i := len(records) - 1; i > at; i-- {
+			r := &records[i]
+			if (r.Reverts == id || r.ReturnsTo != 0 && r.ReturnsTo < id) && !r.Unfinished && !undone(i) {
+				return true
+			}
+		}
+		return false
+	}
+	for i, r := range slices.Backward(records) {
+		if r.Cause == ByCall && r.CallID == callID {
+			return undone(i)
 		}
 	}
 	return false
-}
-
-// inReopened is for what lay in an unreadable folder, where no change could be seen.
-func (p *planner) inReopened(path string) bool {
-	return len(p.request.reopened) > 0 && selected(path, p.request.reopened) && selected(path, p.request.Paths)
-}
-
-// decide sorts the changes into steps, conflicts and what stays as it is.
-func (p *planner) decide(changes []Change) error {
-	said := map[Note]bool{}
-	var steps []Change
-	for _, c := range changes {
-		stays, err := p.stays(c)
-		if err != nil {
-			return err
-		}
-		if stays == nil {
-			steps = append(steps, c)
-			continue
-		}
-		if stays.Reason != "" && !said[*stays] {
-			said[*stays], p.LeftAlone = true, append(p.LeftAlone, *stays)
-		}
-	}
-	going := map[string]bool{}
-	for _, c := range slices.Backward(steps) {
-		if c.Old.Kind == Dir && c.New.Kind != Dir {
-			entries, err := p.entries(c.Old)
-			if err != nil {
-				return err
-			}
-			if slices.ContainsFunc(entries, func(e Entry) bool { return !going[join(c.Path, e.Name)] }) {
-				if _, part := inGit(c.Path); part == notGit {
-					p.LeftAlone = append(p.LeftAlone, Note{c.Path, "the folder holds something that stays"})
-				}
-				continue
-			}
-		}
-		going[c.Path] = true
-		p.Steps = append(p.Steps, c)
-	}
-	slices.Reverse(p.Steps)
-	for _, c := range p.Steps {
-		switch _, part := inGit(c.Path); {
-		case part == gitObject && c.Old.Kind == Absent:
-			// The host's git gc packed it, and a second copy overwrites nothing.
-		case p.unseen[c.Path]:
-			p.Conflicts = append(p.Conflicts, Note{c.Path, "changed while checkpoints left it out"})
-		case p.edited[c.Path]:
-			p.Conflicts = append(p.Conflicts, Note{c.Path, "changed on the host since"})
-		case c.Old.Kind.unsaved():
-			p.Conflicts = append(p.Conflicts, Note{c.Path, fmt.Sprint("cannot be saved first: ", c.Old.Kind)})
-		}
-	}
-	return nil
-}
-
-// stays returns nil if c is to be carried out. A Note with no reason is not worth telling.
-func (p *planner) stays(c Change) (*Note, error) {
-	from, to := c.Old.Kind, c.New.Kind
-	switch {
-	case c.Path == self && from != to, from.leftOut() && to.leftOut(), from == Ignored && to == Absent, to == Special && from == Absent:
-		return &Note{}, nil
-	case to.leftOut():
-		return &Note{c.Path, fmt.Sprint("not in the checkpoint: ", to)}, nil
-	case from == Ignored:
-		p.hidden = append(p.hidden, c)
-		return &Note{c.Path, from.String()}, nil
-	case from == Excluded, from == Credential, from.leftOut() && to == Absent:
-		return &Note{c.Path, fmt.Sprint("cannot be saved first: ", from)}, nil
-	case from == Unreadable && to != Symlink && !slices.Contains(p.request.reopened, c.Path):
-		p.closed = append(p.closed, c)
-	}
-	dir, part := inGit(c.Path)
-	if part == notGit {
-		return nil, nil
-	}
-	was, err := p.lookup(p.goal, dir)
-	// Only by naming it can the user have a git folder rewound regardless.
-	insists := p.request.Force && slices.ContainsFunc(p.request.Paths, func(path string) bool { return within(path, dir) })
-	switch {
-	case was.Kind != Dir && (c.Path != dir || from == Dir) && p.hasObjects(dir):
-		return &Note{dir, "a repository is never deleted"}, err
-	case part == gitObject && (to == Absent || from == Dir && to != Dir):
-		return &Note{}, err
-	case p.moved[dir] && !insists && (part == gitRef || part == gitState) && to != Dir:
-		return &Note{dir, "its refs and index stay, since a ref was moved on the host"}, err
-	}
-	return nil, err
-}
-
-// hasObjects reports whether a folder with a git folder's name is one.
-func (p *planner) hasObjects(dir string) bool {
-	objects, _ := p.lookup(p.records[len(p.records)-1].Tree, join(dir, "objects"))
-	return objects.Kind == Dir
 }

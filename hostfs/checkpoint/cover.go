@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -9,6 +10,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/git-pkgs/gitignore"
 
+	"realm/hostfs/gitdir"
 	"realm/spec"
 )
 
@@ -26,8 +28,7 @@ type cover struct {
 	// ignores has the text of each folder's .gitignore. repos has the top of
 	// each repository, with the text of its info/exclude.
 	ignores, repos map[string]string
-	// kept paths are covered although a rule matches them: those that git
-	// tracks, and those that an undo has to replace.
+	// kept paths are covered although a rule matches them, since git tracks them.
 	kept    map[string]bool
 	folders map[string]*folder
 }
@@ -105,9 +106,11 @@ func (c *cover) enter(dir string) *folder {
 	case isRepo:
 		f.scope = &scope{matcher: matcher(dir, exclude, c.ignores[dir]), tracked: sync.OnceValue(func() map[string]bool {
 			paths := map[string]bool{}
-			for _, e := range readIndex(read(join(dir, ".git/index"))) {
-				addWithFolders(paths, join(dir, e.Name))
-			}
+			own := readFolder{read, gitDirOf(dir, read)}
+			// What a damaged index names before the damage still counts.
+			_ = gitdir.Entries(read(join(own.dir, "index")), own, func(e gitdir.Entry) {
+				addWithFolders(paths, join(dir, strings.TrimSuffix(string(e.Name), "/")))
+			})
 			return paths
 		})}
 	case c.ignores[dir] != "":
@@ -117,13 +120,31 @@ func (c *cover) enter(dir string) *folder {
 }
 
 func (c *cover) learn(dir string) {
-	text := func(name string) string { return strings.ReplaceAll(string(c.read(join(dir, name))), "\x00", "?") }
-	if ignore := text(".gitignore"); ignore != "" {
+	text := func(path string) string { return strings.ReplaceAll(string(c.read(path)), "\x00", "?") }
+	if ignore := text(join(dir, ".gitignore")); ignore != "" {
 		c.ignores[dir] = ignore
 	}
-	if text(".git/HEAD") != "" {
-		c.repos[dir] = text(".git/info/exclude")
+	if own := gitDirOf(dir, c.read); text(join(own, "HEAD")) != "" {
+		if common := strings.TrimSpace(text(join(own, "commondir"))); common != "" {
+			own = follow(own, common)
+		}
+		c.repos[dir] = text(join(own, "info/exclude"))
 	}
+}
+
+// gitDirOf follows the .git file of a submodule or a linked worktree.
+func gitDirOf(dir string, read func(string) []byte) string {
+	if to, ok := strings.CutPrefix(string(read(join(dir, ".git"))), "gitdir: "); ok {
+		return follow(dir, strings.TrimSpace(to))
+	}
+	return join(dir, ".git")
+}
+
+func follow(dir, to string) string {
+	if path.IsAbs(to) {
+		return path.Clean(to)
+	}
+	return path.Join(dir, to)
 }
 
 func (f *folder) ignores(path string, isDir bool) bool {
@@ -168,11 +189,27 @@ func (c *cover) skips(dir string) bool {
 	return c.leavesOut(c.folder(above), dir, true) != Absent
 }
 
-// keep covers path from now on.
-func (c *cover) keep(path string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	addWithFolders(c.kept, path)
+// topLeftOut returns the outermost path at or above name that is left out, and why.
+func (c *cover) topLeftOut(name string, isDir bool) (string, Kind) {
+	for end := 0; end < len(name); {
+		dir := name[:max(0, end-1)]
+		segment, _, more := strings.Cut(name[end:], "/")
+		end += len(segment) + 1
+		if why := c.leavesOut(c.folder(dir), name[:end-1], more || isDir); why != Absent {
+			return name[:end-1], why
+		}
+	}
+	return "", Absent
+}
+
+// tracks reports whether git's index has path. It needs rules that are not fixed.
+func (c *cover) tracks(path string) bool {
+	for s := c.folder(parent(path)).scope; s != nil; s = s.outer {
+		if s.tracked != nil && s.tracked()[path] {
+			return true
+		}
+	}
+	return false
 }
 
 // fix ends the reading of rules, and lets go of the indexes.

@@ -13,7 +13,7 @@ import (
 
 func (w *world) leavesOut(want string) {
 	w.t.Helper()
-	notes, err := w.LeftOut(*w.last())
+	notes, err := w.leftOut(w.last())
 	must(w.t, err)
 	var paths []string
 	for _, n := range notes {
@@ -88,9 +88,10 @@ func TestPolicyAdjustsCover(t *testing.T) {
 	w.refused(Request{}, spec.UndoConflict)
 	w.undo(Request{Force: true})
 	w.call("rm -r out large")
-	if got := fmt.Sprint(w.undo(Request{}).LeftAlone); !strings.Contains(got, "large not in the checkpoint") || !strings.Contains(got, "out/x") {
-		t.Errorf("left alone: %s", got)
+	if got := fmt.Sprint(w.refused(Request{}, spec.UndoConflict).Conflicts); !strings.Contains(got, "large no copy is kept") || !strings.Contains(got, "out/x") {
+		t.Errorf("conflicts: %s", got)
 	}
+	w.undo(Request{Force: true})
 	w.prints("cat grows; find out -type f", "1\nout/keep/y")
 }
 
@@ -119,14 +120,14 @@ func TestWritesWithoutTheirOwnEvent(t *testing.T) {
 func TestLaterSessionStoresOnlyWhatChanged(t *testing.T) {
 	w := newWorld(t, "head -c 1000000 /dev/urandom > big; for i in $(seq 200); do seq $i 999 > f$i; done; sleep 0.1")
 	w.call("true")
-	_, before := w.Records()
+	before := w.bytes()
 	w.reopen()
 	w.call("true")
 	if w.causes() != "start" || w.uncached != 0 {
 		t.Errorf("an idle session left %q and read %d files", w.causes(), w.uncached)
 	}
 	w.call("echo > f1; touch big")
-	if _, after := w.Records(); after-before > 20000 || w.causes() != "start start call" {
+	if after := w.bytes(); after-before > 20000 || w.causes() != "start start call" {
 		t.Errorf("stored %d bytes in %q", after-before, w.causes())
 	}
 }
@@ -136,7 +137,7 @@ func TestRetentionAndTheCap(t *testing.T) {
 	w.policy.Checkpoints.Keep, w.policy.Checkpoints.MaxBytes = 5, 2<<20
 	w.reopen()
 	w.call("echo named > a")
-	_, err := w.Mark(t.Context(), "good", Call{}, nil)
+	_, _, err := w.Mark(t.Context(), "good", Call{}, nil)
 	must(t, err)
 	for i := range 30 {
 		if got := w.call(fmt.Sprintf("head -c %d /dev/urandom > a", 100000+i%2*170000)); len(got.Notices) > 0 {
@@ -147,7 +148,7 @@ func TestRetentionAndTheCap(t *testing.T) {
 		t.Errorf("notices: %v", got)
 	}
 	w.reopen()
-	if records, _ := w.Records(); len(records) > 7 {
+	if records := w.listed(); len(records) > 7 {
 		t.Errorf("%d are kept", len(records))
 	}
 	w.host("test $(du -sb ../store | cut -f1) -lt 2200000")

@@ -23,26 +23,27 @@ const (
 func (w *world) interruptible(what string, n int64, interrupt func() error) (err error) {
 	var span *Span
 	if what == "checkpoint" {
-		span, _, err = w.Begin(w.t.Context(), Call{}, nil)
+		span, _, err = w.BeginUngated(w.t.Context(), Origin{}, nil)
 		must(w.t, err)
 		w.host(crashChange)
 	}
 	var steps atomic.Int64
-	w.beforeWrite = func() error {
+	w.beforeWrite(func() error {
 		if steps.Add(1) >= n {
 			return interrupt()
 		}
 		return nil
-	}
-	defer func() { w.beforeWrite = nil }()
+	})
+	defer w.beforeWrite(nil)
 	switch what {
 	case "first":
-		_, err = w.Mark(w.t.Context(), "", Call{}, nil)
+		_, _, err = w.Mark(w.t.Context(), "", Call{}, nil)
 	case "checkpoint":
 		_, err = span.End(nil)
 	case "rewrite":
-		w.compacted, w.Policy.MaxBytes = 0, 1<<20
-		w.tidy()
+		unlock := w.lock()
+		w.shrink(100000, 0)
+		unlock()
 	case "undo":
 		_, err = w.Undo(w.t.Context(), Request{})
 	}
@@ -86,7 +87,6 @@ func fillDisk(w *world, what string, n int64) (interrupted bool) {
 	if err != nil && !errors.Is(err, unix.ENOSPC) && spec.CodeOf(err) != spec.CheckpointFailed {
 		w.t.Fatalf("step %d: %v", n, err)
 	}
-	w.Policy = w.policy.Checkpoints
 	return err != nil
 }
 
@@ -113,7 +113,7 @@ func survives(t *testing.T, what string, n int64, interrupt func(*world, string,
 	before := w.state()
 	switch what {
 	case "rewrite":
-		w.call("truncate -s 300000 garbage")
+		w.call("head -c 300000 /dev/urandom > garbage")
 		w.call("rm garbage")
 		w.call("echo > garbage")
 		w.call("rm garbage")
@@ -126,14 +126,14 @@ func survives(t *testing.T, what string, n int64, interrupt func(*world, string,
 		w.call(crashChange)
 	}
 	// An undo that got as far as its last checkpoint is complete.
-	if w.last().Cause != ByUndo {
+	if last := w.last(); last.Cause != ByUndo || last.Unfinished {
 		plan, err := w.Undo(t.Context(), Request{DryRun: true})
 		must(t, err)
 		w.undo(Request{Confirm: plan.Token})
 	}
 	w.is(before)
 	w.reopen()
-	for _, r := range w.records {
+	for _, r := range w.listed() {
 		w.diff(DiffRequest{From: strconv.Itoa(r.ID)})
 	}
 	return interrupted
@@ -148,7 +148,7 @@ func TestDamageIsReportedAndNotRestored(t *testing.T) {
 
 	w.end()
 	w.host("cp ../store/pack ../good; printf X | dd of=../store/pack bs=1 seek=33 conv=notrunc")
-	for _, next := range []string{"sed '1s/ 1/ 2/' ../good > ../store/pack", ""} {
+	for _, next := range []string{"sed '1s/ 2/ 3/' ../good > ../store/pack", ""} {
 		size := w.host("wc -c < ../store/pack")
 		if _, err := Open(nil, Options{Dir: w.base + "/store"}); spec.CodeOf(err) != spec.CheckpointFailed {
 			t.Fatalf("got %v", err)

@@ -1,73 +1,33 @@
-// Package checkpoint keeps past states of a workspace outside it, shows how
-// they differ, and brings them back. It trusts its store, and nothing in the
-// workspace: it follows no link there, runs no git, and restores only through
-// hostfs.
+// Package checkpoint keeps the history of a workspace outside it, shows what
+// changed, and takes changes back. With the write gate, a call is recorded as
+// a step that holds exactly its own changes. Without it, and for a mark, the
+// whole tree is saved as a snapshot.
+//
+// It trusts its store, and nothing in the workspace: it follows no link there,
+// runs no git, and restores only through hostfs.
 package checkpoint
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
+	"strings"
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"realm/hostfs"
+	"realm/hostfs/checkpoint/internal/journal"
 	"realm/hostfs/checkpoint/internal/store"
 	"realm/hostfs/watch"
 	"realm/spec"
+	"realm/spec/change"
 )
-
-// Cause is why a checkpoint was taken. The values are stored.
-type Cause string
-
-// The causes. What changed at any but ByCall and ByUndo is the user's work.
-const (
-	AtStart    Cause = "start"
-	ByCall     Cause = "call"
-	ByHost     Cause = "host"
-	Marked     Cause = "mark"
-	BeforeUndo Cause = "before-undo"
-	ByUndo     Cause = "undo"
-)
-
-// Call names what changed the workspace.
-type Call struct {
-	Session string `json:"sessionId"`
-	// CallID is that of the call's audit lines.
-	CallID string `json:"callId,omitempty"`
-	// Summary holds no secret and no content.
-	Summary string `json:"summary,omitempty"`
-	// Uncertain says that the user had time to edit on the host meanwhile.
-	Uncertain bool `json:"uncertain,omitempty"`
-}
-
-// Record is a checkpoint, as it is stored.
-type Record struct {
-	ID    int       `json:"id"`
-	Cause Cause     `json:"kind"`
-	Name  string    `json:"name,omitempty"`
-	At    time.Time `json:"at"`
-	Call
-	Counts
-	// Base is the tree from which the changes led to Tree. It differs from the
-	// previous Tree by what is no change, such as a refreshed index.
-	Base  Hash `json:"base"`
-	Tree  Hash `json:"tree"`
-	Cover Hash `json:"cover"`
-	// Goal is the tree that the undo which follows is to restore from.
-	Goal Hash `json:"goal,omitzero"`
-}
-
-func (r *Record) byCall() bool { return r.Cause == ByCall || r.Cause == ByUndo }
-
-// note is what one commit adds to the journal.
-type note struct {
-	Add  []Record `json:"add,omitempty"`
-	Drop []int    `json:"drop,omitempty"`
-}
 
 // Options say whose history it is.
 type Options struct {
@@ -76,30 +36,39 @@ type Options struct {
 	Session string
 	Policy  spec.Checkpoints
 	Rules   *spec.Rules
+	// GitDir is the policy's, for a git folder outside the workspace.
+	GitDir string
+	// Secret knows the credentials that Rules cannot, such as the file behind a
+	// link. st may be nil.
+	Secret func(hostPath string, st *unix.Stat_t) bool
 
 	// step runs before each change to a disk. Tests fail or die in it.
 	step func() error
 }
 
-// History is a workspace's checkpoints. It is safe for concurrent use.
+// History is a workspace's steps and snapshots. It is safe for concurrent use.
 type History struct {
 	Options
-	workspace *hostfs.Workspace
-	root      *os.File
+	roots   journal.Roots
+	root    *os.File
+	journal *journal.Journal
+	packer  packer
 
-	// mu guards the rest, and is held for the length of a scan or a restore.
+	// mu guards the rest, and is held for the length of a scan, a diff or an
+	// undo. It is taken by lock, and before the journal's own.
 	mu      sync.Mutex
 	store   *store.Store
 	records []Record
-	// base is the tree up to which changes have been accounted for.
-	base Hash
 	// compacted is the store's size when it last held no garbage.
 	compacted int64
 	// indexed is its number of objects then, or when it was opened.
 	indexed int
 
-	// begun says that this session has its own cover, and started that it has
-	// its first record.
+	// The rest is for snapshots. base is the tree up to which changes have been
+	// accounted for, and storedBase what it was at the last commit.
+	base, storedBase Hash
+	// begun says that this session's calls take snapshots, and started that it
+	// has its first.
 	begun, started bool
 	running        []*Span
 	marker         *os.File
@@ -119,15 +88,17 @@ type History struct {
 	uncached int64
 }
 
-// Open reads a workspace's history. It does not look at the workspace yet.
+// Open reads a workspace's history. It looks at the workspace only if the last
+// shim was killed in a step.
 func Open(w *hostfs.Workspace, o Options) (_ *History, err error) {
 	if o.step == nil {
 		o.step = func() error { return nil }
 	}
-	h := &History{Options: o, workspace: w, linked: map[string]bool{}}
-	var loading sync.WaitGroup
-	defer loading.Wait()
-	loading.Go(func() { h.seen = loadCache(h.path("stamps")) })
+	if o.Secret == nil {
+		o.Secret = func(string, *unix.Stat_t) bool { return false }
+	}
+	h := &History{Options: o, roots: journal.Roots{Work: w}, linked: map[string]bool{}}
+	h.packer.wake, h.packer.quit = make(chan struct{}, 1), make(chan struct{})
 	var notes [][]byte
 	if h.store, notes, err = store.Open(o.Dir, o.step); err == nil {
 		if err = h.load(notes); err != nil {
@@ -138,6 +109,7 @@ func Open(w *hostfs.Workspace, o Options) (_ *History, err error) {
 		return nil, spec.Errorf(spec.CheckpointFailed, "cannot open the checkpoints: %w", err).
 			WithHint("check the free space; or run `realmctl down` and move %s away to start a new history", o.Dir)
 	}
+	h.packer.done.Go(h.packWhenIdle)
 	return h, nil
 }
 
@@ -147,126 +119,163 @@ func (h *History) load(notes [][]byte) (err error) {
 		if err := json.Unmarshal(data, &n); err != nil {
 			return err
 		}
-		h.records = n.applyTo(h.records)
+		h.apply(n)
 	}
-	if len(h.records) > 0 {
-		h.base = h.last().Tree
-	}
-	h.compacted, h.indexed = h.store.FirstBytes(), h.store.Len()
-	if h.root, err = h.workspace.OpenRoot(); err != nil {
+	h.base, h.compacted, h.indexed = h.storedBase, h.store.FirstBytes(), h.store.Len()
+	if h.root, err = h.roots.Work.OpenRoot(); err != nil {
 		return err
 	}
-	return h.openMarker()
+	if common := spec.CommonGitDir(h.GitDir); h.GitDir != "" && !spec.Within(common, h.roots.Work.Root()) {
+		if h.roots.Git, err = hostfs.Bind(common); err != nil {
+			return err
+		}
+	}
+	h.readMarker()
+	o := journal.Options{
+		Dir: h.path("steps"), Session: h.Session, Roots: h.roots, Rules: h.journalRules(), Store: h.store,
+		Committed: map[string]journal.Usage{}, MakeRoom: h.makeRoom, Completed: h.packer.poke, Step: h.step,
+	}
+	for _, r := range h.records {
+		maps.Copy(o.Committed, r.Folders)
+		if o.LastID = r.ID; r.At.After(o.LastAt) {
+			o.LastAt = r.At
+		}
+	}
+	h.journal, err = journal.Open(o)
+	return err
 }
 
-func (n note) applyTo(records []Record) []Record {
-	return slices.DeleteFunc(slices.Concat(records, n.Add), func(r Record) bool { return slices.Contains(n.Drop, r.ID) })
+func (h *History) journalRules() journal.Rules {
+	rules, exclude, excludes := h.Rules, matcher("", h.Policy.Exclude...), len(h.Policy.Exclude) > 0
+	return journal.Rules{
+		MaxBytes: h.Policy.MaxBytes,
+		Excluded: func(path string, isDir bool) bool {
+			return excludes && path != "" && path != self && path[0] != '/' && exclude.MatchPath(path, isDir)
+		},
+		Secret: func(path string, st *unix.Stat_t, head func() []byte) bool { return h.secret(rules, path, st, head) },
+	}
+}
+
+// secret reports whether a file must be neither stored nor shown.
+func (h *History) secret(rules *spec.Rules, path string, st *unix.Stat_t, head func() []byte) bool {
+	v := rules.Credential(strings.TrimPrefix(path, "/"), false, head)
+	return v.Denied && !v.Installed(path) || h.Secret(h.roots.HostPath(path), st)
+}
+
+// Before implements change.Journal.
+func (h *History) Before(c *change.Change) (first func(), done func(made bool)) {
+	return h.journal.Before(c)
 }
 
 func (h *History) path(name string) string { return filepath.Join(h.Dir, name) }
 
-func (h *History) last() *Record { return &h.records[len(h.records)-1] }
+// bytes is the room that the whole history takes.
+func (h *History) bytes() int64 { return h.store.Bytes() + h.journal.Bytes() }
 
 // Reconfigure applies a policy that was read again. Git's ignore rules stay as they were.
 func (h *History) Reconfigure(policy spec.Checkpoints, rules *spec.Rules) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	defer h.lock()()
 	if h.Policy, h.Rules = policy, rules; h.cover != nil {
 		h.setCover(decodeCover(policy, h.cover.encode()))
 	}
+	h.journal.SetRules(h.journalRules())
 }
 
 // Close must come last.
 func (h *History) Close() error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	var err error
-	if h.current && h.uncached > 0 {
-		err = saveCache(h.path("stamps"), h.seen)
-	}
-	return errors.Join(err, h.release())
+	h.journal.Close()
+	close(h.packer.quit)
+	unlock := h.lock()
+	// What there is no time for stays as it is, and a step that cannot be
+	// committed stays in its log.
+	ctx, cancel := context.WithTimeout(context.Background(), closingTime)
+	defer cancel()
+	_ = h.pack(ctx, packWhatFits)
+	unlock()
+	h.packer.done.Wait()
+	return errors.Join(h.saveSeen(), h.release())
 }
 
 func (h *History) release() error {
 	h.unwatch()
 	h.root.Close()
 	h.marker.Close()
+	if h.roots.Git != nil {
+		_ = h.roots.Git.Close()
+	}
 	return h.store.Close()
 }
 
-// commit stores records, which it numbers, and drops those past retention.
-func (h *History) commit(records ...Record) (Record, error) {
-	cover, err := h.store.Put(h.cover.encode())
-	if err != nil {
-		return Record{}, err
-	}
-	id := 0
-	if len(h.records) > 0 {
-		id = h.last().ID
-	}
-	for i := range records {
-		r := &records[i]
-		r.ID, r.At, r.Cover = id+1+i, time.Now().UTC(), cover
-	}
-	n := note{Add: records}
-	n.Drop = expired(n.applyTo(h.records), h.Policy.Keep)
-	data, err := json.Marshal(n)
-	if err != nil {
-		return Record{}, err
-	}
-	if err := h.store.Commit(data); err != nil {
-		return Record{}, err
-	}
-	h.records = n.applyTo(h.records)
-	if h.base = h.last().Tree; id == 0 {
-		h.compacted, h.indexed = h.store.Bytes(), h.store.Len()
-	}
-	return *h.last(), nil
+// note is what one commit adds to the store's journal.
+type note struct {
+	// Add also replaces a record that has the same id.
+	Add  []Record `json:"add,omitempty"`
+	Drop []int    `json:"drop,omitempty"`
+	// Base is the newest snapshot, if no record has it.
+	Base Hash `json:"base,omitzero"`
 }
 
-// failed goes back to the last commit, so that a full disk gets its room back,
-// and classes err.
+func (h *History) apply(n note) {
+	h.records = n.applyTo(h.records)
+	for _, r := range n.Add {
+		h.storedBase = cmp.Or(r.Tree, h.storedBase)
+	}
+	h.storedBase = cmp.Or(n.Base, h.storedBase)
+}
+
+// commit stores a note, and drops what is past retention.
+func (h *History) commit(n note) error {
+	all := n.applyTo(h.records)
+	if err := h.expire(all, &n); err != nil {
+		return err
+	}
+	data, err := json.Marshal(n)
+	if err != nil {
+		return err
+	}
+	if err := h.store.Commit(data); err != nil {
+		return err
+	}
+	if len(h.records) == 0 {
+		h.compacted, h.indexed = h.store.Bytes(), h.store.Len()
+	}
+	h.apply(n)
+	h.removeFolders(all)
+	h.reserve()
+	return nil
+}
+
+// removeFolders deletes what only dropped records kept in the journal's folder.
+func (h *History) removeFolders(before []Record) {
+	kept := map[string]journal.Usage{}
+	for _, r := range h.records {
+		maps.Copy(kept, r.Folders)
+	}
+	for _, r := range before {
+		for key, usage := range r.Folders {
+			if _, ok := kept[key]; !ok && usage != (journal.Usage{}) {
+				h.journal.Remove(key)
+			}
+		}
+	}
+}
+
+// abandon goes back to the last commit, so that a full disk gets its room back.
+func (h *History) abandon() {
+	h.store.Abandon()
+	h.current, h.base = false, h.storedBase
+}
+
 func (h *History) failed(err error) error {
 	if err == nil {
 		return nil
 	}
-	h.store.Abandon()
-	h.current, h.base = false, Hash{}
-	if len(h.records) > 0 {
-		h.base = h.last().Tree
-	}
+	h.abandon()
 	return spec.Errorf(spec.CheckpointFailed, "cannot take a checkpoint: %w", err)
 }
 
-// find returns the index of the checkpoint with this id, or the newest with this name.
-func (h *History) find(ref string) (int, error) {
-	for i, r := range slices.Backward(h.records) {
-		if ref == r.Name || ref == strconv.Itoa(r.ID) {
-			return i, nil
-		}
-	}
-	return 0, spec.Errorf(spec.NotFound, "there is no checkpoint %.64q", ref).WithHint("see those that are kept with `realmctl history`")
-}
-
-// Records returns the checkpoints, oldest first, and the size of their content.
-func (h *History) Records() ([]Record, int64) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return slices.Clone(h.records), h.store.Bytes()
-}
-
-// LeftOut lists what a checkpoint does not hold, with what git ignores last.
-func (h *History) LeftOut(r Record) ([]Note, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	var notes, ignored []Note
-	err := h.forest().walk("", top(r.Tree), func(path string, e Entry) bool {
-		if e.Kind == Ignored {
-			ignored = append(ignored, Note{path, e.Kind.String()})
-		} else if e.Kind.leftOut() {
-			notes = append(notes, Note{path, e.Kind.String()})
-		}
-		return true
-	})
-	return append(notes, ignored...), err
+// stamped numbers a record that is no step.
+func (h *History) stamped(r Record) Record {
+	r.ID, r.At = h.journal.NextID(), time.Now().UTC()
+	return r
 }

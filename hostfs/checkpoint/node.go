@@ -42,6 +42,14 @@ func (n *node) index(name string) (int, bool) {
 	return slices.BinarySearchFunc(n.kids, name, func(kid *node, name string) int { return strings.Compare(kid.Name, name) })
 }
 
+// hash may be called on nil.
+func (n *node) hash() (h Hash) {
+	if n != nil {
+		h = n.Hash
+	}
+	return h
+}
+
 // kid may be called on nil.
 func (n *node) kid(name string) *node {
 	if n != nil {

@@ -1,29 +1,51 @@
 package checkpoint
 
 import (
-	"io"
-
-	"golang.org/x/sys/unix"
+	"bytes"
+	"errors"
+	"io/fs"
 
 	"realm/hostfs/patch"
 )
 
-func (h *History) side(e Entry) (s patch.Side, err error) {
-	if s.Mode = patch.Mode(map[Kind]uint32{File: unix.S_IFREG, Symlink: unix.S_IFLNK}[e.Kind] | e.Mode); s.Mode != 0 {
-		s.Data, err = h.store.Read(e.Hash)
+// sniffBytes is how far git looks for a NUL.
+const sniffBytes = 8000
+
+func (d *differ) writePatch(path string, a, b *item) error {
+	file := FileDiff{Change: Change{path, a.Kind, b.Kind}}
+	if d.request.Patch == nil && (d.looksBinary(a) || d.looksBinary(b)) {
+		// It has no lines to count, so the rest need not be read.
+		file.Binary = !d.same(*a, *b)
+	} else {
+		var sides [2]patch.Side
+		for i, it := range []*item{a, b} {
+			sides[i] = patch.Side{Mode: patch.Mode(it.stat().Mode), Data: []byte(it.Text)}
+			if it.Kind != File {
+				continue
+			}
+			var err error
+			if sides[i].Data, err = d.read(it, maxReadBytes); it.at != "" && (errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist)) {
+				d.leaveOut(path, Unreadable.String())
+				return nil
+			} else if err != nil {
+				return err
+			}
+		}
+		stat, err := patch.Write(d.request.Patch, path, sides[0], sides[1])
+		if err != nil {
+			return err
+		}
+		file.Insertions, file.Deletions, file.Binary = stat.Insertions, stat.Deletions, stat.Binary
 	}
-	return s, err
+	d.Files = append(d.Files, file)
+	d.add(a.Kind, b.Kind)
+	return nil
 }
 
-func (h *History) writePatch(to io.Writer, c Change) (FileDiff, error) {
-	a, err := h.side(c.Old)
-	if err != nil {
-		return FileDiff{}, err
+func (d *differ) looksBinary(it *item) bool {
+	if it.Kind != File || it.Size <= sniffBytes {
+		return false
 	}
-	b, err := h.side(c.New)
-	if err != nil {
-		return FileDiff{}, err
-	}
-	stat, err := patch.Write(to, c.Path, a, b)
-	return FileDiff{c, stat.Insertions, stat.Deletions, stat.Binary}, err
+	head, _ := d.read(it, sniffBytes)
+	return bytes.IndexByte(head, 0) >= 0
 }

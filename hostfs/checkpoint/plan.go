@@ -1,210 +1,287 @@
 package checkpoint
 
 import (
+	"cmp"
+	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
-	"realm/spec"
+	"golang.org/x/sys/unix"
+
+	"realm/hostfs/checkpoint/internal/journal"
 )
 
 // Plan is what an undo does, or would do.
 type Plan struct {
-	// Reverted is the call's checkpoint, or Target the one to return to.
+	// Reverted is the step or the turn, or Target the checkpoint to return to.
 	Reverted, Target *Record
-	// Steps lead from the workspace as it is, each folder before what it holds.
-	Steps []Change
-	// Conflicts are the steps that need force.
+	// Changes lead from the workspace as it is, each folder before what it holds.
+	Changes []Change
+	// Conflicts keep the undo from running, unless force settles them.
 	Conflicts []Note
-	// LeftAlone differs from the goal and will go on doing so.
+	// LeftAlone is not reverted, with force or without.
 	LeftAlone []Note
-	// Token is set if the user has to confirm, and names exactly these steps.
+	// Token is set if the user has to confirm, and names exactly these changes.
 	Token string
-	// Saved is the checkpoint that was taken before the first step.
-	Saved int
+	// Step is the undo's own, and Saved the checkpoint just before it.
+	Step, Saved int
 
-	goal Hash
-	// hidden are the paths of the goal that the cover has since come to leave
-	// out, and closed those that have become unreadable.
-	hidden, closed []Change
+	// firm has the conflicts that force does not settle.
+	firm []Note
 }
 
-// Counts counts the steps.
+// Counts counts the changes.
 func (p *Plan) Counts() (n Counts) {
-	for _, c := range p.Steps {
-		n.add(c)
+	for _, c := range p.Changes {
+		n.add(c.Old, c.New)
 	}
 	return n
 }
 
-// planner works out one plan.
+// planner works out one plan. It changes nothing.
 type planner struct {
-	*forest
+	*view
 	Plan
-	records []Record
-	request Request
-	// since is the index of the checkpoint after which host edits count.
-	since int
-	// edited has what the host changed since, and moved the git folders in which it moved a ref.
-	edited, moved map[string]bool
-	// unseen has what changed while it was left out, by whoever's hand.
-	unseen map[string]bool
-	// unsure has what long and interactive calls changed.
-	unsure map[string]bool
-	// wanted limits the plan to what one call changed. It is nil for a return.
-	wanted map[string]bool
+	ctx      context.Context
+	request  Request
+	classify *journal.Classifier
+	// folders has how folders were, for those that have to be made again.
+	folders map[string]journal.Version
+	// inGit has the changes within each git folder.
+	inGit        map[string][]*journal.Change
+	repositories map[string]*repository
+	// stuck has the refs that could not be reverted.
+	stuck []Note
+	said  map[Note]bool
+
+	// work has the slots that change, each folder before what it holds, and
+	// leaving the paths whose file is wanted elsewhere.
+	work    []*slot
+	leaving map[string]bool
 }
 
-func (h *History) plan(r Request) (*Plan, error) {
-	p := &planner{forest: h.forest(), records: h.records, request: r, edited: map[string]bool{}, moved: map[string]bool{}, unseen: map[string]bool{}, unsure: map[string]bool{}}
-	var err error
-	if r.To == "" {
-		err = p.chooseCall()
-	} else if p.since, err = h.find(r.To); err == nil {
-		p.Target, p.goal = new(h.records[p.since]), h.records[p.since].Tree
+func (h *History) plan(ctx context.Context, r Request) (*planner, error) {
+	p := &planner{
+		view: &view{&contents{History: h, records: h.all()}, map[string]*slot{}}, ctx: ctx, request: r, classify: h.roots.Classifier(),
+		folders: map[string]journal.Version{}, inGit: map[string][]*journal.Change{}, repositories: map[string]*repository{},
+		said: map[Note]bool{}, leaving: map[string]bool{},
 	}
+	if len(p.records) == 0 {
+		return nil, errNoHistory()
+	}
+	chosen, err := p.choose()
 	if err != nil {
 		return nil, err
 	}
-	if err := p.review(); err != nil {
-		return nil, err
-	}
-	changes, err := p.compare(h.base, p.goal)
+	changes, err := h.toRevert(chosen)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.decide(p.choose(changes)); err != nil {
+	if p.revertAll(changes); p.Target != nil && p.Target.hasTree() {
+		err = p.returnTo(p.Target)
+	}
+	if err = cmp.Or(ctx.Err(), err); err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(p.Steps, func(c Change) bool { return p.unsure[c.Path] }) {
+	if p.settle(); len(p.work) > 0 && slices.ContainsFunc(chosen, func(r Record) bool { return r.Uncertain }) {
 		sum := sha256.New()
-		for _, c := range p.Steps {
-			fmt.Fprintf(sum, "%s\x00%s%s", c.Path, c.Old.encode(nil), c.New.encode(nil))
+		for _, s := range p.work {
+			fmt.Fprintf(sum, "%q %v %v %q %d %s\n", s.path, s.disk.Version, s.want.Kind, s.want.at, s.want.Mode, s.want.data)
 		}
 		p.Token = fmt.Sprintf("%x", sum.Sum(nil)[:8])
 	}
-	return &p.Plan, nil
+	return p, nil
 }
 
-// chooseCall finds the last call that changed something in the paths.
-func (p *planner) chooseCall() error {
-	for i, r := range slices.Backward(p.records) {
-		if !r.byCall() {
-			continue
-		}
-		changes, err := p.compare(r.Base, r.Tree)
+// toRevert leaves out what an unfinished undo replaced on a full disk. It cannot
+// come back, and the repeat finds that path done.
+func (h *History) toRevert(records []Record) (all []journal.Change, err error) {
+	for i := range records {
+		changes, err := h.changesOf(&records[i])
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if !slices.ContainsFunc(changes, func(c Change) bool { return c.Real() && selected(c.Path, p.request.Paths) }) {
-			continue
-		}
-		p.Reverted, p.goal, p.since, p.wanted = &r, r.Base, i, map[string]bool{}
 		for _, c := range changes {
-			p.wanted[c.Path], p.unsure[c.Path] = true, r.Uncertain
-		}
-		return nil
-	}
-	return spec.Errorf(spec.NotFound, "no call that is on record has changed anything there").WithHint("see the checkpoints with `realmctl history`, and return to one with --to")
-}
-
-// review goes through what has happened since.
-func (p *planner) review() error {
-	for i := p.since + 1; i < len(p.records); i++ {
-		before, r := p.records[i-1], p.records[i]
-		if err := p.reviewUnseen(i); err != nil {
-			return err
-		}
-		if r.ID != before.ID+1 {
-			// Who changed what in the checkpoints that were dropped is no longer known.
-			if err := p.each(before.Tree, r.Base, func(c Change) error { p.noteEdit(c); return nil }); err != nil {
-				return err
-			}
-		}
-		if r.byCall() && !r.Uncertain {
-			continue
-		}
-		err := p.each(r.Base, r.Tree, func(c Change) error {
-			if r.byCall() {
-				p.unsure[c.Path] = true
-				return nil
-			}
-			ours, err := p.halfRestored(p.records[:i], c)
-			if !ours {
-				p.noteEdit(c)
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// reviewUnseen compares what checkpoint i covers again with how it was last seen.
-func (p *planner) reviewUnseen(i int) error {
-	r := p.records[i]
-	changes, err := p.compare(r.Base, r.Tree)
-	if err != nil {
-		return err
-	}
-	for _, c := range changes {
-		// An undo itself makes readable what it has to save, and a call answers for what it shrinks.
-		if !gainsCover(c) || c.Old.Kind == Unreadable || r.byCall() && c.Old.Kind != Ignored && c.Old.Kind != Excluded {
-			continue
-		}
-		was := c.Old
-		for j := i - 1; j >= p.since && was.Kind.leftOut(); j-- {
-			if was, err = p.lookup(p.records[j].Tree, c.Path); err != nil {
-				return err
-			}
-		}
-		if was.Kind.leftOut() {
-			was = Entry{}
-		}
-		var missed []Change
-		if err := p.descend(c.Path, was, c.New, &missed); err != nil {
-			return err
-		}
-		for _, m := range missed {
-			if ours, err := p.halfRestored(p.records[:i], m); err != nil {
-				return err
-			} else if !ours {
-				p.unseen[m.Path] = true
-				p.noteEdit(m)
+			if !records[i].Unfinished || c.Old.Lost == Absent || c.From != "" {
+				all = append(all, c)
 			}
 		}
 	}
-	return nil
+	journal.Sort(all)
+	return all, nil
 }
 
-func (p *planner) each(from, to Hash, do func(Change) error) error {
-	changes, err := p.compare(from, to)
-	for _, c := range changes {
-		if err == nil && c.Real() {
-			err = do(c)
+func (p *planner) leave(path, why string) {
+	if note := (Note{path, why}); !p.said[note] {
+		p.said[note], p.LeftAlone = true, append(p.LeftAlone, note)
+	}
+}
+
+func (p *planner) sorted() []*slot {
+	return slices.SortedFunc(maps.Values(p.slots), func(a, b *slot) int {
+		// The workspace's own name does not sort first by itself.
+		if a.path == self {
+			return -1
+		} else if b.path == self {
+			return 1
+		}
+		return cmp.Compare(a.path, b.path)
+	})
+}
+
+// settle turns what the view wants into what can be done.
+func (p *planner) settle() {
+	for _, s := range p.slots {
+		if s.movedHere() {
+			p.leaving[s.want.at] = true
 		}
 	}
-	return err
-}
-
-func (p *planner) noteEdit(c Change) {
-	p.edited[c.Path] = true
-	if dir, part := inGit(c.Path); part == gitRef && c.Old.Kind != Dir && c.New.Kind != Dir {
-		p.moved[dir] = true
+	lostCaches := false
+	for _, s := range p.sorted() {
+		if p.check(s); s.cache && s.conflict != "" && !s.firm {
+			p.leave(p.classify.CacheTop(s.path), "a cache, of which a part has changed since or was not kept")
+			p.keep(s)
+			s.conflict, lostCaches = "", true
+		}
+	}
+	for _, s := range p.sorted() {
+		if s.want.Kind != Absent && !s.stays() {
+			p.needFolder(parent(s.path), s)
+		}
+	}
+	all, isHeld := p.sorted(), p.roots.Writers()
+	for _, s := range slices.Backward(all) {
+		if s.disk.Kind == Dir && !s.stays() && !p.leaving[s.path] {
+			p.checkEmptied(s)
+		} else if s.disk.Kind == File && !s.stays() && isHeld(s.path) {
+			s.refuse("a running process has it open for writing")
+		}
+	}
+	for _, s := range all {
+		if s.changes() {
+			p.work, p.Changes = append(p.work, s), append(p.Changes, Change{s.path, s.disk.Kind, s.want.Kind})
+		}
+		if note := (Note{s.path, s.conflict}); s.firm {
+			p.Conflicts, p.firm = append(p.Conflicts, note), append(p.firm, note)
+		} else if s.conflict != "" {
+			p.Conflicts = append(p.Conflicts, note)
+		}
+	}
+	// With nothing else to revert, leaving these would pass for an undo that worked.
+	if len(p.work) == 0 {
+		p.Conflicts = append(p.Conflicts, p.stuck...)
+	}
+	if lostCaches && p.Reverted != nil && p.Reverted.Cache {
+		p.Conflicts, p.LeftAlone = append(p.Conflicts, p.LeftAlone...), nil
 	}
 }
 
-// halfRestored reports whether c, found after the earlier checkpoints, is the
-// work of an undo that was cut short. Then it holds nothing of the user's.
-func (p *planner) halfRestored(earlier []Record, c Change) (bool, error) {
-	last := earlier[len(earlier)-1]
-	if last.Cause != BeforeUndo {
-		return false, nil
+// keep leaves a path with what it has, unless that is wanted elsewhere.
+func (p *planner) keep(s *slot) {
+	if s.want = s.disk; p.leaving[s.path] {
+		s.want = item{}
 	}
-	want, err := p.lookup(last.Goal, c.Path)
-	between := c.New.Kind == Dir && (want.Kind == Dir || c.Old.Kind == Dir) ||
-		c.New.Kind == Absent && (want.Kind == Dir) != (c.Old.Kind == Dir)
-	return want.same(c.New) || between, err
+}
+
+// check sees that what is wanted can be had, and that what goes can be kept.
+func (p *planner) check(s *slot) {
+	goes := s.disk.Kind != Absent && !p.leaving[s.path]
+	switch {
+	case s.stays():
+		return
+	case s.movedHere():
+		if goes && p.isSecret(s.path, &s.disk) {
+			s.refuse(Credential.String())
+		}
+		return
+	case goes && p.same(s.disk, s.want):
+		attributes := s.want.Attributes
+		s.want = s.disk
+		if s.want.Attributes = attributes; attributes.Mode == s.disk.Mode && !s.firm {
+			s.conflict = ""
+		}
+		return
+	case s.want.Kind == Special:
+		s.want = item{}
+		p.leave(s.path, Special.String())
+	}
+	ok := p.readable(&s.want)
+	if !ok {
+		s.want, ok = p.kept(s.want.Version)
+	}
+	switch {
+	case !ok:
+		s.conflict = "no copy is kept: " + cmp.Or(s.want.Lost, OverCap).String()
+		p.keep(s)
+	case goes && p.isSecret(s.path, &s.disk), p.isSecret(s.path, &s.want):
+		p.leave(s.path, Credential.String())
+		p.keep(s)
+		s.conflict = ""
+	case goes && s.conflict != "" && s.disk.Kind == File && !s.cache && !journal.HasRoom(p.Dir, s.disk.Size+reserveBytes/2):
+		s.refuse(s.conflict + ", and the state folder has no room to save it first")
+	}
+}
+
+// needFolder sees that dir will be a folder, for the sake of s.
+func (p *planner) needFolder(dir string, s *slot) {
+	if dir == "" || dir == self {
+		return
+	}
+	switch above := p.at(dir); {
+	case above.want.Kind == Dir:
+	case above.want.Kind != Absent:
+		s.refuse(fmt.Sprintf("%q is no longer a folder", dir))
+	case above.disk.Kind == Dir && !p.leaving[dir]:
+		above.want = above.disk
+		p.needFolder(parent(dir), s)
+	default:
+		p.needFolder(parent(dir), s)
+		like, known := p.folders[dir]
+		if !known {
+			like = p.at(cmp.Or(parent(dir), self)).want.Version
+		}
+		above.want = item{Version: like}
+	}
+}
+
+// checkEmptied keeps a folder in which something stays.
+func (p *planner) checkEmptied(s *slot) {
+	names, err := p.roots.List(s.path)
+	s.closed = s.closed || errors.Is(err, unix.EACCES)
+	if err == nil && !slices.ContainsFunc(names, func(name string) bool {
+		kid := p.slots[s.path+"/"+name]
+		return kid == nil || kid.want.Kind != Absent
+	}) {
+		return
+	}
+	if s.want.Kind != Absent {
+		s.refuse("the folder in its place holds something that stays")
+		return
+	}
+	if _, part := p.classify.Git(s.path); part == journal.NotGit && !s.cache {
+		p.leave(s.path, "the folder holds something that stays")
+	}
+	s.want = s.disk
+}
+
+// closed lists what has to get its mode back before the plan can see all that it needs.
+func (p *planner) closed() (modes map[string]journal.Version) {
+	modes = map[string]journal.Version{}
+	for _, s := range p.slots {
+		for path := s.path; s.closed && path != ""; path = parent(path) {
+			switch above := p.slots[path]; {
+			case above == nil || above.disk.Kind == Absent || above.disk.Mode&0o500 == 0o500:
+			case above.want.Kind == above.disk.Kind && above.want.Mode != above.disk.Mode:
+				modes[path] = above.want.Version
+			case above.disk.Kind == Dir && (!above.stays() || above.closed):
+				open := above.disk.Version
+				open.Mode |= 0o700
+				modes[path] = open
+			}
+		}
+	}
+	return modes
 }

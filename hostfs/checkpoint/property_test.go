@@ -136,7 +136,7 @@ func TestGitAppliesEveryPatch(t *testing.T) {
 			random, w := rand.New(rand.NewPCG(seed, 9)), newWorld(t, "echo first > a")
 			for range 15 {
 				w.host("mkdir -p ../copy; chmod -R u+w ../copy; rm -rf ../copy; cp -R . ../copy; chmod -R u+w ../copy; find ../copy -mindepth 1 -type d -empty -delete")
-				from, err := w.Mark(t.Context(), "", Call{}, nil)
+				from, _, err := w.Mark(t.Context(), "", Call{}, nil)
 				must(t, err)
 				w.during(Call{}, func() { mutate(random, w.dir); mutate(random, w.dir) })
 				_, patch := w.diff(DiffRequest{From: strconv.Itoa(from.ID)})

@@ -1,7 +1,8 @@
 package checkpoint
 
 import (
-	"context"
+	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,25 +13,29 @@ import (
 	"golang.org/x/sys/unix"
 
 	"realm/hostfs"
-	"realm/hostfs/checkpoint/internal/store"
+	"realm/hostfs/checkpoint/internal/journal"
 	"realm/spec"
 )
 
 // maxSingleSyncs is where syncing the whole file system becomes the quicker way.
 const maxSingleSyncs = 64
 
-func (e Entry) attributes() hostfs.Attributes {
-	return hostfs.Attributes{Mode: e.Mode, UID: e.UID, GID: e.GID}
+// restoration carries a plan out. The journal hears of each change, and so
+// keeps whatever the undo replaces.
+type restoration struct {
+	*planner
+	observer hostfs.Observer
+	// modes has what each folder is to end with. Until then it is writable.
+	modes map[string]hostfs.Attributes
+	// opened has the folders that are known to be writable.
+	opened map[string]bool
 }
 
-func (h *History) at(path string, do func(*hostfs.Place) error) error {
-	if err := h.step(); err != nil {
+func (r *restoration) on(path string, do func(*hostfs.Place) error) error {
+	if err := r.step(); err != nil {
 		return err
 	}
-	if path == "" {
-		path = "."
-	}
-	p, err := h.workspace.At(path)
+	p, err := r.roots.Observed(path, r.observer)
 	if err != nil {
 		return err
 	}
@@ -38,75 +43,133 @@ func (h *History) at(path string, do func(*hostfs.Place) error) error {
 	return do(p)
 }
 
-// restoration is one pass over a plan's steps.
-type restoration struct {
-	*History
-	// modes has what each folder is to end with. Until then it is writable.
-	modes map[string]hostfs.Attributes
-	// opened has the folders that are known to be writable.
-	opened map[string]bool
+// change is on, for a path whose folder has to be writable.
+func (r *restoration) change(path string, do func(*hostfs.Place) error) error {
+	if err := cmp.Or(r.ctx.Err(), r.openFolder(cmp.Or(parent(path), self))); err != nil {
+		return err
+	}
+	return r.on(path, do)
 }
 
-// restore removes from the leaves up, then makes from the top down. Objects
-// come before the refs and the index that name them.
-func (h *History) restore(ctx context.Context, steps []Change, progress Progress) (err error) {
-	var done atomic.Int64
-	defer progress.every(func() string { return fmt.Sprintf("restoring: %d of %d paths", done.Load(), len(steps)) })()
-	r := restoration{h, map[string]hostfs.Attributes{}, map[string]bool{}}
-	defer func() {
-		if err = errors.Join(err, r.closeFolders()); err == nil {
-			err = r.sync(steps)
-		}
-	}()
-	run := func(c Change, do func(*hostfs.Place, Change) error) error {
-		dir, _ := split(c.Path)
-		if err := errors.Join(ctx.Err(), r.openFolder(dir)); err != nil {
-			return err
-		}
-		return r.at(c.Path, func(p *hostfs.Place) error { return do(p, c) })
+// reopen sets modes. What fails shows in the next plan.
+func (r *restoration) reopen(modes map[string]journal.Version) {
+	for path, v := range modes {
+		_ = r.on(path, func(p *hostfs.Place) error { return p.RestoreAttributes(v.Attributes) })
 	}
-	for _, c := range slices.Backward(steps) {
-		if c.Old.Kind != Absent && (c.New.Kind == Absent || (c.Old.Kind == Dir) != (c.New.Kind == Dir)) {
-			if err := run(c, r.remove); err != nil {
+}
+
+// run clears the way from the leaves up, then makes from the top down. Objects
+// come before the refs and the index that name them.
+func (r *restoration) run() (err error) {
+	var done atomic.Int64
+	defer r.request.Progress.every(func() string { return fmt.Sprintf("restoring: %d of %d paths", done.Load(), len(r.work)) })()
+	defer func() { err = cmp.Or(err, r.closeFolders()) }()
+	var ahead, after []*slot
+	for _, s := range r.work {
+		if _, part := r.classify.Git(s.path); s.want.Kind != Dir && (part == journal.GitRef || part == journal.GitIndex || part == journal.GitState) {
+			after = append(after, s)
+		} else {
+			ahead = append(ahead, s)
+		}
+	}
+	if err := r.parkBlocked(); err != nil {
+		return err
+	}
+	// What is in the way goes first. A folder that only has to be gone waits for
+	// the files that are moved out of it.
+	for _, s := range slices.Backward(r.work) {
+		if r.goes(s) && (s.disk.Kind != Dir && (s.want.Kind == Absent || s.want.Kind == Dir || s.movedHere()) || s.disk.Kind == Dir && r.inTheWay(s.path)) {
+			if err := r.remove(s); err != nil {
 				return err
 			}
 		}
 	}
-	for _, refs := range []bool{false, true} {
-		for _, c := range steps {
-			if _, part := inGit(c.Path); refs != ((part == gitRef || part == gitState) && c.New.Kind != Dir) {
-				continue
+	for _, s := range slices.Concat(ahead, after) {
+		if done.Add(1); s.want.Kind != Absent {
+			// What was made before may change the verdict, as on the last part of a git folder.
+			if err := r.judge(s); err != nil {
+				return err
 			}
-			if done.Add(1); c.New.Kind != Absent {
-				if err := run(c, r.make); err != nil {
-					return err
-				}
+			if err := r.change(s.path, func(p *hostfs.Place) error { return r.make(p, s) }); err != nil {
+				return err
+			}
+		}
+	}
+	for _, s := range slices.Backward(r.work) {
+		if r.goes(s) && s.disk.Kind == Dir {
+			if err := r.remove(s); err != nil {
+				return err
 			}
 		}
 	}
 	return nil
 }
 
+func (r *restoration) goes(s *slot) bool {
+	return s.disk.Kind != Absent && !s.stays() && !r.leaving[s.path]
+}
+
+// inTheWay reports whether something is to take the place of path, or of a folder above it.
+func (r *restoration) inTheWay(path string) bool {
+	for ; path != ""; path = parent(path) {
+		if s := r.slots[path]; s != nil && s.want.Kind != Absent && !s.stays() {
+			return true
+		}
+	}
+	return false
+}
+
+// parkBlocked gives a name of its own to each file that is to be moved from a
+// place that something else needs, as when two were swapped.
+func (r *restoration) parkBlocked() error {
+	for _, s := range r.work {
+		if !s.movedHere() || !r.inTheWay(s.want.at) {
+			continue
+		}
+		source, name := r.slots[s.want.at], "realm-undo-"+rand.Text()
+		if source.path[0] == '/' {
+			name = r.roots.Git.Root() + "/" + name
+		}
+		if err := r.change(name, func(p *hostfs.Place) error { return r.move(p, source.path, source.disk) }); err != nil {
+			return err
+		}
+		s.want.at, source.disk = name, item{}
+	}
+	return nil
+}
+
+func (r *restoration) move(to *hostfs.Place, from string, what item) error {
+	return r.change(from, func(p *hostfs.Place) error {
+		if p.Stat == nil || journal.VersionOf(p).Kind != what.Kind {
+			return errChanged(from)
+		}
+		return to.MoveHere(p)
+	})
+}
+
 // openFolder lets the owner write in a folder, such as one of Go's module cache.
-func (r restoration) openFolder(dir string) error {
+func (r *restoration) openFolder(dir string) error {
 	if r.opened[dir] {
 		return nil
 	}
 	r.opened[dir] = true
-	return r.at(dir, func(p *hostfs.Place) error {
+	if r.roots.Git != nil && dir[0] == '/' && !within(dir, r.roots.Git.Root()) {
+		return nil
+	}
+	return r.on(dir, func(p *hostfs.Place) error {
 		if !p.Is(unix.S_IFDIR) || p.Stat.Mode&0o700 == 0o700 {
 			return nil
 		}
 		if _, planned := r.modes[dir]; !planned {
-			r.modes[dir] = hostfs.Attributes{Mode: p.Stat.Mode & 0o7777, UID: p.Stat.Uid, GID: p.Stat.Gid}
+			r.modes[dir] = journal.VersionOf(p).Attributes
 		}
 		return p.Chmod(os.FileMode(p.Stat.Mode&0o777 | 0o700))
 	})
 }
 
-func (r restoration) closeFolders() (err error) {
+func (r *restoration) closeFolders() (err error) {
 	for _, dir := range slices.Backward(slices.Sorted(maps.Keys(r.modes))) {
-		err = errors.Join(err, r.at(dir, func(p *hostfs.Place) error {
+		err = cmp.Or(err, r.on(dir, func(p *hostfs.Place) error {
 			if !p.Is(unix.S_IFDIR) {
 				return nil
 			}
@@ -116,85 +179,85 @@ func (r restoration) closeFolders() (err error) {
 	return err
 }
 
-// saved fails unless what is at p is nothing, or what the checkpoint before the
-// undo holds. The host and running commands take none of Realm's locks.
-func (r restoration) saved(p *hostfs.Place, old Entry) error {
-	same := p.Stat == nil
-	switch old.Kind {
-	case Absent:
-	case Dir:
-		same = same || p.Is(unix.S_IFDIR)
-	case Symlink:
-		target, err := p.Readlink()
-		same = same || err == nil && store.Sum([]byte(target)) == old.Hash
-	case File:
-		if f, err := p.Open(); err == nil {
-			defer f.Close()
-			same = store.Matches(f, old.Hash)
-		}
-	default:
-		same = true
-	}
-	if !same {
-		return spec.Errorf(spec.LockConflict, "%q was changed while it was being restored", p.Path)
+func errChanged(path string) error {
+	return spec.Errorf(spec.LockConflict, "%q was changed while it was being restored", path)
+}
+
+// asPlanned fails unless p has nothing, or what the plan saw. The host takes none of Realm's locks.
+func asPlanned(p *hostfs.Place, s *slot) error {
+	if now := journal.VersionOf(p); p.Stat != nil && (now.Kind != s.disk.Kind || now.Stamp != s.disk.Stamp || now.Text != s.disk.Text) {
+		return errChanged(s.path)
 	}
 	return nil
 }
 
-func (r restoration) remove(p *hostfs.Place, c Change) error {
-	if err := r.saved(p, c.Old); err != nil {
-		return err
-	}
-	err := p.Unlink()
-	// It holds what no checkpoint sees, such as a lock of git's.
-	if errors.Is(err, unix.ENOTEMPTY) && c.New.Kind == Absent {
-		return nil
-	}
-	if err == nil {
-		// A folder that has gone needs no mode back, and a link may come to stand above it.
-		delete(r.modes, c.Path)
-	}
-	return err
-}
-
-func (r restoration) make(p *hostfs.Place, c Change) error {
-	switch c.New.Kind {
-	case Dir:
-		dir := c.Path
-		if dir == self {
-			dir = ""
-		}
-		r.modes[dir] = c.New.attributes()
-		if p.Stat != nil {
-			return p.Require(unix.S_IFDIR)
-		}
-		return p.RestoreFolder()
-	case Symlink:
-		target, err := r.store.Read(c.New.Hash)
-		if err := errors.Join(err, r.saved(p, c.Old)); err != nil {
+func (r *restoration) remove(s *slot) error {
+	return r.change(s.path, func(p *hostfs.Place) error {
+		if err := asPlanned(p, s); err != nil {
 			return err
 		}
-		return p.Symlink(string(target))
+		err := p.Unlink()
+		// Somebody has just put something there.
+		if errors.Is(err, unix.ENOTEMPTY) && s.want.Kind == Absent {
+			return nil
+		} else if err == nil {
+			// A folder that has gone needs no mode back, and a link may come to stand above it.
+			delete(r.modes, s.path)
+			s.disk = item{}
+		}
+		return err
+	})
+}
+
+func (r *restoration) make(p *hostfs.Place, s *slot) error {
+	want := &s.want
+	if want.Kind == Dir {
+		r.modes[s.path] = want.Attributes
+	}
+	switch {
+	case s.movedHere():
+		if err := r.move(p, want.at, *want); err != nil || want.Kind != File {
+			return err
+		}
+		return r.on(s.path, func(p *hostfs.Place) error {
+			if journal.VersionOf(p).Mode == want.Mode {
+				return nil
+			}
+			return p.RestoreAttributes(want.Attributes)
+		})
+	case want.Kind == Dir && p.Stat != nil:
+		return p.Require(unix.S_IFDIR)
+	case want.Kind == Dir:
+		return p.RestoreFolder(want.Attributes)
+	}
+	if err := asPlanned(p, s); err != nil {
+		return err
+	}
+	switch {
+	case s.stays():
+		return p.RestoreAttributes(want.Attributes)
+	case want.Kind == Symlink:
+		return p.Symlink(want.Text)
 	}
 	fill := func(f *os.File) error {
 		if err := r.step(); err != nil {
 			return err
 		}
-		return r.store.CopyTo(f, c.New.Hash)
+		return r.copyTo(f, want)
 	}
-	return p.Restore(fill, c.New.attributes(), func(now *hostfs.Place) error { return errors.Join(r.step(), r.saved(now, c.Old)) })
+	return p.Restore(fill, want.Attributes, func(now *hostfs.Place) error { return cmp.Or(r.step(), asPlanned(now, s)) })
 }
 
-func (r restoration) sync(steps []Change) error {
-	if len(steps) > maxSingleSyncs {
+func (r *restoration) sync() error {
+	if len(r.work) > maxSingleSyncs {
 		return unix.Syncfs(int(r.root.Fd()))
 	}
-	for _, c := range steps {
-		if c.New.Kind == Absent {
+	for _, s := range r.work {
+		if s.want.Kind == Absent {
 			continue
 		}
 		// What its own mode keeps from being opened is left to the kernel's writeback.
-		if err := r.at(c.Path, (*hostfs.Place).Sync); err != nil && !errors.Is(err, unix.EACCES) {
+		if err := r.on(s.path, (*hostfs.Place).Sync); err != nil && !errors.Is(err, unix.EACCES) {
 			return err
 		}
 	}

@@ -1,9 +1,13 @@
 package checkpoint
 
 import (
+	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
+
+	"realm/hostfs/checkpoint/internal/journal"
 )
 
 // The growth that is not worth a rewrite of the store. Objects count as well as
@@ -13,101 +17,246 @@ const (
 	minGarbageObjects = 4096
 )
 
-// sessionStart returns the index of the checkpoint that the last session with
-// a changing call began from, or -1.
+// sessionStart returns the index of the record that the last session with a
+// changing call began from, or -1.
 func sessionStart(records []Record) int {
 	for i, r := range slices.Backward(records) {
 		if r.Cause != ByCall {
 			continue
 		}
-		for j, earlier := range slices.Backward(records[:i]) {
-			if earlier.Session == r.Session && earlier.Cause == AtStart {
-				return j
-			}
+		if j := slices.IndexFunc(records[:i], func(earlier Record) bool { return earlier.Session == r.Session && earlier.Cause == AtStart }); j >= 0 {
+			return j
 		}
 		return max(0, i-1)
 	}
 	return -1
 }
 
-// expired lists the checkpoints past retention. No number of calls pushes out
-// a named one, or the state that their session began from.
-func expired(records []Record, keep int) (ids []int) {
-	start := sessionStart(records)
-	for i, r := range records[:max(0, len(records)-keep)] {
-		renamed := slices.ContainsFunc(records[i+1:], func(later Record) bool { return later.Name == r.Name })
-		if i != start && (r.Name == "" || renamed) {
-			ids = append(ids, r.ID)
+// expire adds to n what retention does to records. Steps that changed only
+// caches go first. No number of steps pushes out a named checkpoint or the start
+// of the last session, whose oldest steps are joined instead of dropped: its
+// diff and a return to its start need them all.
+func (h *History) expire(records []Record, n *note) error {
+	keep := h.Policy.Keep
+	for i := 0; i < len(records)-2 && len(records)-len(n.Drop) > keep; i++ {
+		if records[i].Cache {
+			n.Drop = append(n.Drop, records[i].ID)
 		}
 	}
-	return ids
+	records = note{Drop: n.Drop}.applyTo(records)
+	start, runs := sessionStart(records), [][]Record{nil}
+	for i, r := range records[:max(0, len(records)-keep)] {
+		renamed := slices.ContainsFunc(records[i+1:], func(later Record) bool { return later.Name == r.Name })
+		switch last := len(runs) - 1; {
+		case i == start || r.Name != "" && !renamed:
+			runs = append(runs, nil)
+		case start >= 0 && i > start && !records[start].hasTree() && r.byCall():
+			runs[last] = append(runs[last], r)
+		default:
+			n.Drop = append(n.Drop, r.ID)
+		}
+	}
+	for _, run := range runs {
+		// Joining reads them all, so it waits for several.
+		if len(run) < 2+keep/8 {
+			continue
+		}
+		joined, err := h.fold(run)
+		if err != nil {
+			return err
+		}
+		// An earlier record in a note replaces a later one.
+		n.Add = append([]Record{joined}, n.Add...)
+		for _, r := range run[:len(run)-1] {
+			n.Drop = append(n.Drop, r.ID)
+		}
+	}
+	return nil
+}
+
+// fold joins steps into one, which has the id of the last.
+func (h *History) fold(run []Record) (Record, error) {
+	changes, err := h.changesOfAll(run)
+	if err != nil {
+		return Record{}, err
+	}
+	// Where one edit of a file follows another, the state in between goes.
+	joined, edits := changes[:0], map[string]int{}
+	for _, c := range changes {
+		i, follows := edits[c.Path]
+		delete(edits, c.Path)
+		delete(edits, c.From)
+		if c.From != "" || c.Flags != 0 || c.New.Kind != File {
+			joined = append(joined, c)
+		} else if follows && c.Old.Hash != (Hash{}) && joined[i].New.Hash == c.Old.Hash && joined[i].New.Mode == c.Old.Mode {
+			joined[i].New, edits[c.Path] = c.New, i
+		} else {
+			joined, edits[c.Path] = append(joined, c), len(joined)
+		}
+	}
+	last := run[len(run)-1]
+	r := Record{ID: last.ID, Cause: ByCall, At: last.At, Call: Call{Session: last.Session}, Folders: map[string]journal.Usage{}}
+	for _, step := range run {
+		r.Folded, r.Uncertain = r.Folded+max(1, step.Folded), r.Uncertain || step.Uncertain
+		for key, usage := range step.Folders {
+			// A step that is only now being committed needs its key on record.
+			if usage != (journal.Usage{}) || h.journal.Usage(key) != usage {
+				r.Folders[key] = usage
+			}
+		}
+	}
+	r.Summary = fmt.Sprintf("%d earlier steps", r.Folded)
+	r.describeChanges(joined)
+	r.Changes, err = h.store.Put(journal.Encode(joined))
+	return r, err
+}
+
+// makeRoom is the journal's MakeRoom.
+func (h *History) makeRoom(need int64) {
+	defer h.lock()()
+	if limit := h.Policy.MaxBytes; h.pack(context.Background(), packAll) == nil && need > 0 && h.bytes()+need > limit {
+		h.shrink(min(limit/2, limit-need), need)
+	}
 }
 
 // tidy rewrites the store without its garbage once it has doubled, so that the
 // copying costs no more than the writing did, or when it nears its cap. It
-// follows a commit. A failure leaves the store as it was, for the next time.
+// follows a commit.
 func (h *History) tidy() {
 	size, limit := h.store.Bytes(), h.Policy.MaxBytes
+	h.journal.DropCaches(limit/4, "")
 	crowded := h.store.Len()-h.indexed >= max(h.indexed, minGarbageObjects)
-	if grown := size - h.compacted; !crowded && grown < max(h.compacted, minGarbageBytes) && (size < limit/4*3 || grown < limit/16) {
-		return
-	}
-	h.compacted, h.indexed = size, h.store.Len()
-	records, live, liveBytes, err := h.survivors(limit / 2)
-	if err != nil || liveBytes > size-size/32 {
-		return
-	}
-	data, err := json.Marshal(note{Add: records})
-	if err != nil {
-		return
-	}
-	err = h.store.Rewrite(live, data)
-	// It can also fail after the new store has taken over.
-	if err == nil || h.store.Bytes() != size {
-		h.records, h.compacted, h.indexed = records, h.store.Bytes(), h.store.Len()
+	switch grown := size - h.compacted; {
+	case h.bytes() >= limit/4*3 && grown >= limit/16:
+		h.shrink(limit/2, 0)
+	case crowded || grown >= max(h.compacted, minGarbageBytes):
+		h.shrink(limit, 0)
 	}
 }
 
-// survivors keeps the newest checkpoints that fit in budget, besides those that are never dropped for room.
-func (h *History) survivors(budget int64) (records []Record, objects []Hash, size int64, err error) {
-	f, live, walked := h.forest(), map[Hash]bool{}, map[Hash]bool{}
-	keep := func(hash Hash) {
-		if n, ok := h.store.Size(hash); ok && !live[hash] {
-			live[hash], size = true, size+n
-		}
+// shrink drops the oldest records past budget, and all garbage. If that would
+// not make need more bytes fit, it drops nothing. A failure leaves the store as
+// it was, for the next time.
+func (h *History) shrink(budget, need int64) {
+	size, before := h.store.Bytes(), h.records
+	h.compacted, h.indexed = size, h.store.Len()
+	s := &survey{History: h, live: map[Hash]bool{}, walked: map[Hash]bool{}}
+	records := s.survivors(budget)
+	if s.err != nil || need > 0 && s.size+need > h.Policy.MaxBytes || len(records) == len(before) && s.packed > size-size/32 {
+		return
 	}
+	data, err := json.Marshal(note{Add: records, Base: h.storedBase})
+	if err != nil {
+		return
+	}
+	err = h.store.Rewrite(slices.Collect(maps.Keys(s.live)), data)
+	// It can also fail after the new store has taken over.
+	if err == nil || h.store.Bytes() != size {
+		h.records, h.compacted, h.indexed = records, h.store.Bytes(), h.store.Len()
+		h.removeFolders(before)
+	}
+}
+
+// survey finds what records need of the store.
+type survey struct {
+	*History
+	live, walked map[Hash]bool
+	// size is the room that they take, and packed the store's part of it.
+	size, packed int64
+	err          error
+}
+
+func (s *survey) need(hash Hash) {
+	room, err := s.store.Reach(hash, s.live)
+	if s.size, s.packed = s.size+room, s.packed+room; s.err == nil {
+		s.err = err
+	}
+}
+
+func (s *survey) needTree(tree Hash) {
 	visit := func(_ string, e Entry) bool {
-		keep(e.Hash)
-		if e.Kind != Dir || walked[e.Hash] {
-			return false
+		s.need(e.Hash)
+		fresh := e.Kind == Dir && !s.walked[e.Hash]
+		if fresh {
+			s.walked[e.Hash] = true
 		}
-		walked[e.Hash] = true
-		return true
+		return fresh
 	}
-	kept := make([]bool, len(h.records))
-	add := func(i int) {
-		r := h.records[i]
-		kept[i] = true
-		keep(r.Cover)
-		for _, tree := range []Hash{r.Base, r.Tree, r.Goal} {
-			if tree != (Hash{}) && visit("", top(tree)) && err == nil {
-				err = f.walk("", top(tree), visit)
-			}
+	if tree != (Hash{}) && visit("", top(tree)) && s.err == nil {
+		if err := s.forest().walk("", top(tree), visit); err != nil {
+			s.err = err
 		}
 	}
-	start := sessionStart(h.records)
-	for i, r := range h.records {
-		if i == start || r.Name != "" || i >= len(h.records)-2 {
-			add(i)
+}
+
+func (s *survey) needRecord(r *Record) {
+	s.need(r.Cover)
+	s.needTree(r.Base)
+	s.needTree(r.Tree)
+	for key := range r.Folders {
+		s.size += s.journal.Usage(key).Bytes
+	}
+	if s.need(r.Changes); r.Changes == (Hash{}) {
+		return
+	}
+	changes, err := s.changesOf(r)
+	if err != nil {
+		s.err = err
+	}
+	for i := range changes {
+		s.need(changes[i].Old.Hash)
+		s.need(changes[i].New.Hash)
+	}
+}
+
+// survivors keeps the newest records that fit in budget, besides those that are never dropped for room.
+func (s *survey) survivors(budget int64) (records []Record) {
+	all := s.records
+	kept, start := make([]bool, len(all)), sessionStart(all)
+	// The steps that the store does not hold yet stay in any case.
+	s.size = s.journal.Bytes()
+	for _, r := range all {
+		for key := range r.Folders {
+			usage := s.journal.Usage(key)
+			s.size -= usage.Bytes + usage.CacheBytes
 		}
 	}
-	for i := len(h.records) - 1; i >= 0 && size < budget; i-- {
-		add(i)
+	s.needTree(s.base)
+	s.needTree(s.storedBase)
+	for i := range all {
+		if kept[i] = i == start || all[i].Name != "" || i == len(all)-1; kept[i] {
+			s.needRecord(&all[i])
+		}
 	}
-	for i, r := range h.records {
+	for i := len(all) - 1; i >= 0; i-- {
 		if kept[i] {
+			continue
+		}
+		// The record that does not fit is found by trying it.
+		size, packed, live := s.size, s.packed, len(s.live)
+		if s.needRecord(&all[i]); s.size > budget && (len(s.live) > live || s.size > size) {
+			s.live, s.walked, s.size, s.packed = map[Hash]bool{}, map[Hash]bool{}, 0, 0
+			s.needAgain(all, kept)
+			s.size, s.packed = size, packed
+			break
+		}
+		kept[i] = true
+	}
+	for i, r := range all {
+		if kept[i] {
+			r.Gap = r.Gap || i == start && !r.hasTree() && slices.Contains(kept[i:], false)
 			records = append(records, r)
 		}
 	}
-	return records, slices.Collect(maps.Keys(live)), size, err
+	return records
+}
+
+func (s *survey) needAgain(all []Record, kept []bool) {
+	s.needTree(s.base)
+	s.needTree(s.storedBase)
+	for i := range all {
+		if kept[i] {
+			s.needRecord(&all[i])
+		}
+	}
 }

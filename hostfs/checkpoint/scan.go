@@ -3,7 +3,6 @@ package checkpoint
 import (
 	"context"
 	"errors"
-	"io"
 	"maps"
 	"os"
 	"slices"
@@ -13,9 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"realm/hostfs/checkpoint/internal/journal"
 	"realm/hostfs/checkpoint/internal/store"
 	"realm/hostfs/watch"
-	"realm/spec"
 )
 
 const (
@@ -29,6 +28,10 @@ const (
 // one name at a time, and follows no link.
 type scan struct {
 	*History
+	cover *cover
+	// unstored is set in a scan that only looks. It gets the folders and links.
+	unstored map[Hash][]byte
+
 	ctx   context.Context
 	fail  context.CancelCauseFunc
 	began time.Time
@@ -38,7 +41,9 @@ type scan struct {
 	// copying is the bytes on their way in, which the store does not count yet.
 	copying atomic.Int64
 
-	mu sync.Mutex
+	// mu guards the rest, and unstored.
+	mu       sync.Mutex
+	classify *journal.Classifier
 	// newLink says that a file has a name that was not known.
 	newLink bool
 }
@@ -124,7 +129,24 @@ func mergeKids(a, b []*node) []*node {
 	return merged
 }
 
+func (s *scan) stores() bool { return s.unstored == nil }
+
+// put is for a folder or a link.
 func (s *scan) put(data []byte) Hash {
+	if s.stores() {
+		return s.putContent(data)
+	}
+	h := store.Sum(data)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unstored[h] = data
+	return h
+}
+
+func (s *scan) putContent(data []byte) Hash {
+	if !s.stores() {
+		return store.Sum(data)
+	}
 	h, err := s.store.Put(data)
 	if err != nil {
 		s.fail(err)
@@ -148,7 +170,10 @@ func (s *scan) failed(name string, err error) *node {
 
 // entry returns nil if nothing is there.
 func (s *scan) entry(dir int, rules *folder, path, name string, old *node, look suspect) *node {
-	if transient(path, name) {
+	s.mu.Lock()
+	gitDir, part := s.classify.Git(path)
+	s.mu.Unlock()
+	if journal.Transient(path, part) {
 		return nil
 	}
 	s.seen.Add(1)
@@ -167,7 +192,7 @@ func (s *scan) entry(dir int, rules *folder, path, name string, old *node, look 
 	}
 	// Content is judged as it is stored, so that a swap cannot come in between.
 	byContent := false
-	if s.Rules.Credential(path, kind == unix.S_IFDIR, func() []byte { byContent = true; return nil }).Denied {
+	if s.Rules.Credential(path, kind == unix.S_IFDIR, func() []byte { byContent = true; return nil }).Denied || s.Secret(s.roots.HostPath(path), &st) {
 		return leftOut(name, Credential)
 	}
 	switch {
@@ -194,18 +219,19 @@ func (s *scan) entry(dir int, rules *folder, path, name string, old *node, look 
 	case kind != unix.S_IFREG:
 		return leftOut(name, Special)
 	}
-	_, part := inGit(path)
-	if st.Size > s.Policy.MaxFileBytes && part != gitObject {
+	if st.Size > s.Policy.MaxFileBytes && part != journal.GitObject {
 		return leftOut(name, TooLarge)
 	}
-	if st.Nlink > 1 && part != gitObject {
+	if st.Nlink > 1 && part != journal.GitObject && s.stores() {
 		s.noteLink(path)
 	}
-	if old != nil && old.Kind == File && old.stamp == stampOf(&st) && !look.written && !byContent && s.store.Has(old.Hash) {
+	if old != nil && old.Kind == File && old.stamp == stampOf(&st) && !look.written && !byContent && (!s.stores() || s.store.Has(old.Hash)) {
 		return old
 	}
-	e.Kind = File
-	return s.file(dir, path, e, old, byContent)
+	if e.Kind = File; part != journal.GitIndex {
+		gitDir = ""
+	}
+	return s.file(dir, path, e, old, byContent, gitDir)
 }
 
 // noteLink has a file checked at every scan, since a write under another of
@@ -215,87 +241,4 @@ func (s *scan) noteLink(path string) {
 	defer s.mu.Unlock()
 	s.newLink = s.newLink || !s.linked[path]
 	s.linked[path] = true
-}
-
-func (s *scan) file(dir int, path string, e Entry, old *node, byContent bool) *node {
-	// O_NONBLOCK is for a FIFO that has taken the name meanwhile.
-	fd, err := watch.Open(dir, e.Name, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY)
-	if err != nil {
-		return s.failed(e.Name, err)
-	}
-	var st unix.Stat_t
-	if err := unix.Fstat(fd, &st); err != nil || st.Mode&unix.S_IFMT != unix.S_IFREG {
-		unix.Close(fd)
-		return leftOut(e.Name, Special)
-	}
-	s.reads.Add(1)
-	n := &node{Entry: e}
-	if stamp := stampOf(&st); stamp.settled(s.began) {
-		n.stamp = stamp
-	}
-	isIndex := e.Name == "index" && InGitFolder(path)
-	if st.Size >= store.LargeBytes && (!byContent && !isIndex || st.Size > maxReadBytes) {
-		return s.large(os.NewFile(uintptr(fd), path), st.Size, n, old, byContent)
-	}
-	defer unix.Close(fd)
-	buffer := buffers.Get().(*[store.LargeBytes]byte)
-	defer buffers.Put(buffer)
-	data, err := readAll(fd, slices.Grow(buffer[:0], int(st.Size))[:st.Size])
-	switch {
-	case err != nil:
-		return s.failed(e.Name, err)
-	case byContent && s.Rules.Credential(path, false, func() []byte { return data }).Denied:
-		return leftOut(e.Name, Credential)
-	case !s.fits(st.Size) && !s.store.Has(store.Sum(data)):
-		return leftOut(e.Name, OverCap)
-	}
-	if n.Hash = s.put(data); old != nil && old.Hash == n.Hash {
-		n.gist = old.gist
-	} else if isIndex {
-		n.gist = indexGist(data)
-	}
-	return n
-}
-
-func readAll(fd int, into []byte) ([]byte, error) {
-	for at := 0; at < len(into); {
-		n, err := unix.Read(fd, into[at:])
-		if n <= 0 {
-			return into[:at], err
-		}
-		at += n
-	}
-	return into, nil
-}
-
-func (s *scan) fits(size int64) bool {
-	return s.store.Bytes()+s.copying.Load()+size <= s.Policy.MaxBytes
-}
-
-func (s *scan) large(f *os.File, size int64, n, old *node, byContent bool) *node {
-	defer f.Close()
-	head := func() []byte {
-		data, _ := io.ReadAll(io.NewSectionReader(f, 0, spec.HeadBytes))
-		return data
-	}
-	if byContent && s.Rules.Credential(f.Name(), false, head).Denied {
-		return leftOut(n.Name, Credential)
-	}
-	// A file that was only touched need not be copied, and needs no room.
-	if old != nil {
-		if was, ok := s.store.Size(old.Hash); ok && was == size && store.Matches(io.NewSectionReader(f, 0, size), old.Hash) {
-			n.Hash = old.Hash
-			return n
-		}
-	}
-	s.copying.Add(size)
-	defer s.copying.Add(-size)
-	if !s.fits(0) {
-		return leftOut(n.Name, OverCap)
-	}
-	var err error
-	if n.Hash, err = s.store.PutFile(f, size); err != nil {
-		s.fail(err)
-	}
-	return n
 }

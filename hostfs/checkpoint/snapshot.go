@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -40,13 +41,12 @@ func (p Progress) every(message func() string) (stop func()) {
 	return func() { close(quit); <-done }
 }
 
+// readFile takes a path as in a Change, or an absolute one.
 func (h *History) readFile(path string) []byte {
-	p, err := h.workspace.At(path)
-	if err != nil {
-		return nil
+	if rel, ok := strings.CutPrefix(path, h.roots.Work.Root()+"/"); ok {
+		path = rel
 	}
-	defer p.Close()
-	f, err := p.Open()
+	f, err := h.roots.Open(path)
 	if err != nil {
 		return nil
 	}
@@ -59,7 +59,7 @@ func (h *History) readFile(path string) []byte {
 func (h *History) setCover(c *cover) {
 	h.unwatch()
 	h.cover, h.current = c, false
-	// An undo or a diff after the session's end looks only once or twice.
+	// Only a session without the gate looks often enough for watches to pay.
 	if h.begun {
 		h.watcher = watch.New(watch.FairShare() / 2)
 		h.watched = h.watcher.Add(int(h.root.Fd()), func(dir string) bool { return dir != "." && c.skips(dir) })
@@ -75,29 +75,16 @@ func (h *History) unwatch() {
 	}
 }
 
-// inheritCover goes on with the rules of the last checkpoint. What its session
-// did to .gitignore must not hide from a diff or an undo what else it did.
-func (h *History) inheritCover() error {
-	c := newCover(h.Policy, h.readFile)
-	if len(h.records) > 0 {
-		data, err := h.store.Read(h.last().Cover)
-		if err != nil {
-			return err
-		}
-		c = decodeCover(h.Policy, data)
-	}
-	h.setCover(c)
-	return nil
+// coverOf returns the rules of a snapshot. What was done to .gitignore after it
+// must not hide from a diff or an undo what else was done.
+func (h *History) coverOf(r *Record) (*cover, error) {
+	data, err := h.store.Read(r.Cover)
+	return decodeCover(h.Policy, data), err
 }
 
 // snapshot stores the workspace as it is, up to the next commit. Unless
 // thorough, it relies on events and so costs next to nothing if there are none.
 func (h *History) snapshot(ctx context.Context, thorough bool, progress Progress) (Hash, error) {
-	if h.cover == nil {
-		if err := h.inheritCover(); err != nil {
-			return Hash{}, err
-		}
-	}
 	look := suspect{whole: thorough || !h.current || h.cursor == nil}
 	if h.cursor != nil {
 		changes := h.cursor.Next()
@@ -114,10 +101,10 @@ func (h *History) snapshot(ctx context.Context, thorough bool, progress Progress
 	if !look.whole && look.below == nil && h.sameMode() {
 		return h.seen.Hash, nil
 	}
-	newLink, err := h.scan(ctx, look, progress)
+	newLink, err := h.rescan(ctx, look, progress)
 	// Its other names had no event.
 	if err == nil && newLink && !look.whole {
-		_, err = h.scan(ctx, suspect{whole: true}, progress)
+		_, err = h.rescan(ctx, suspect{whole: true}, progress)
 	}
 	if err != nil {
 		return Hash{}, err
@@ -131,29 +118,69 @@ func (h *History) sameMode() bool {
 	return unix.Fstat(int(h.root.Fd()), &st) == nil && st.Mode&0o7777 == h.seen.kid(self).Mode
 }
 
-func (h *History) scan(ctx context.Context, look suspect, progress Progress) (newLink bool, err error) {
-	h.current = false
-	root, err := h.workspace.OpenRoot()
-	if err != nil {
-		return false, err
-	}
-	defer root.Close()
-	if look.whole {
+func (h *History) rescan(ctx context.Context, look suspect, progress Progress) (newLink bool, err error) {
+	if h.current = false; look.whole {
 		clear(h.linked)
 	}
-	s := &scan{History: h, began: time.Now(), threads: make(chan struct{}, min(runtime.GOMAXPROCS(0), 8))}
-	s.ctx, s.fail = context.WithCancelCause(ctx)
-	defer s.fail(nil)
-	defer progress.every(func() string { return fmt.Sprintf("taking a checkpoint: %d files so far", s.seen.Load()) })()
-	seen := s.folder(root, "", Entry{Kind: Dir}, h.seen, look)
-	if err := context.Cause(s.ctx); err != nil {
+	s := &scan{History: h, cover: h.cover}
+	seen, err := s.run(ctx, look, progress)
+	if err != nil {
 		return false, err
-	}
-	if seen == nil || seen.Kind != Dir {
-		return false, fmt.Errorf("cannot list the workspace: %w", unix.EIO)
 	}
 	h.cover.fix()
 	h.seen, h.current = seen, true
 	h.uncached += s.reads.Load()
 	return s.newLink, nil
+}
+
+// present returns the workspace as it is, under the rules of the snapshot r. It
+// stores nothing, so it works on a full disk, and only f can read the tree.
+func (h *History) present(ctx context.Context, f *forest, r *Record, progress Progress) (Hash, error) {
+	rules, err := h.coverOf(r)
+	if err != nil {
+		return Hash{}, err
+	}
+	defer h.rest()
+	f.unstored = map[Hash][]byte{}
+	seen, err := (&scan{History: h, cover: rules, unstored: f.unstored}).run(ctx, suspect{whole: true}, progress)
+	return seen.hash(), err
+}
+
+// rest lets go of the last scan, unless the session's calls depend on it.
+func (h *History) rest() {
+	if !h.begun {
+		_ = h.saveSeen()
+		h.seen, h.current, h.cover, h.linked = nil, false, nil, map[string]bool{}
+	}
+}
+
+func (h *History) saveSeen() error {
+	if !h.current || h.uncached == 0 {
+		return nil
+	}
+	h.uncached = 0
+	return saveCache(h.path("stamps"), h.seen)
+}
+
+func (s *scan) run(ctx context.Context, look suspect, progress Progress) (*node, error) {
+	root, err := s.roots.Work.OpenRoot()
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	if s.History.seen == nil {
+		s.History.seen = loadCache(s.path("stamps"))
+	}
+	s.began, s.threads, s.classify = time.Now(), make(chan struct{}, min(runtime.GOMAXPROCS(0), 8)), s.roots.Classifier()
+	s.ctx, s.fail = context.WithCancelCause(ctx)
+	defer s.fail(nil)
+	defer progress.every(func() string { return fmt.Sprintf("reading the workspace: %d files so far", s.seen.Load()) })()
+	seen := s.folder(root, "", Entry{Kind: Dir}, s.History.seen, look)
+	if err := context.Cause(s.ctx); err != nil {
+		return nil, err
+	}
+	if seen == nil || seen.Kind != Dir {
+		return nil, fmt.Errorf("cannot list the workspace: %w", unix.EIO)
+	}
+	return seen, nil
 }

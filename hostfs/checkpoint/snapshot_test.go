@@ -11,8 +11,8 @@ func TestSlowCheckpointShowsProgress(t *testing.T) {
 	var message string
 	var once sync.Once
 	heard := make(chan struct{})
-	w.beforeWrite = func() error { <-heard; return nil }
-	_, err := w.Mark(t.Context(), "", Call{}, func(m string) { once.Do(func() { message = m; close(heard) }) })
+	w.beforeWrite(func() error { <-heard; return nil })
+	_, _, err := w.Mark(t.Context(), "", Call{}, func(m string) { once.Do(func() { message = m; close(heard) }) })
 	must(t, err)
 	if !strings.Contains(message, "files so far") {
 		t.Errorf("got %q", message)

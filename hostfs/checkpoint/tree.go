@@ -6,48 +6,31 @@ import (
 	"slices"
 	"strings"
 
+	"realm/hostfs/checkpoint/internal/journal"
 	"realm/hostfs/checkpoint/internal/store"
 )
 
 // Hash names content.
 type Hash = store.Hash
 
-// Kind is what lies at a path, or why it was left out. The values are stored.
-type Kind byte
+// Kind is what lies at a path, or why it was left out.
+type Kind = journal.Kind
 
-// The kinds. Those in upper case are left out: only their names are kept, so
-// that being left out is never mistaken for being absent.
+// The kinds, which package journal describes.
 const (
-	Absent  Kind = 0
-	File    Kind = 'f'
-	Dir     Kind = 'd'
-	Symlink Kind = 'l'
+	Absent  = journal.Absent
+	File    = journal.File
+	Dir     = journal.Dir
+	Symlink = journal.Symlink
 
-	Ignored    Kind = 'I'
-	Excluded   Kind = 'E'
-	Credential Kind = 'C'
-	TooLarge   Kind = 'L'
-	OverCap    Kind = 'O'
-	Unreadable Kind = 'U'
-	Special    Kind = 'S'
+	Ignored    = journal.Ignored
+	Excluded   = journal.Excluded
+	Credential = journal.Credential
+	TooLarge   = journal.TooLarge
+	OverCap    = journal.OverCap
+	Unreadable = journal.Unreadable
+	Special    = journal.Special
 )
-
-// Covered reports whether a checkpoint holds the thing itself.
-func (k Kind) Covered() bool { return k >= 'a' }
-
-func (k Kind) leftOut() bool { return k != Absent && !k.Covered() }
-
-// unsaved is what a checkpoint would have covered if it could.
-func (k Kind) unsaved() bool { return k == TooLarge || k == OverCap || k == Unreadable }
-
-func (k Kind) String() string {
-	return map[Kind]string{
-		File: "file", Dir: "dir", Symlink: "symlink",
-		Ignored: "ignored by git", Excluded: "in checkpoints.exclude", Credential: "a credential",
-		TooLarge: "over checkpoints.maxFileBytes", OverCap: "no room within checkpoints.maxBytes",
-		Unreadable: "unreadable", Special: "a socket, pipe or device",
-	}[k]
-}
 
 // self is the entry of the top folder that holds the workspace's own mode.
 const self = "."
@@ -126,9 +109,18 @@ func (d *decoder) entry() Entry {
 type forest struct {
 	store *store.Store
 	read  map[Hash][]Entry
+	// unstored has the folders and links of a scan that stored nothing.
+	unstored map[Hash][]byte
 }
 
-func (h *History) forest() *forest { return &forest{h.store, map[Hash][]Entry{}} }
+func (f *forest) object(hash Hash) ([]byte, error) {
+	if data, ok := f.unstored[hash]; ok {
+		return data, nil
+	}
+	return f.store.Read(hash)
+}
+
+func (h *History) forest() *forest { return &forest{store: h.store, read: map[Hash][]Entry{}} }
 
 func top(tree Hash) Entry { return Entry{Kind: Dir, Hash: tree} }
 
@@ -140,7 +132,7 @@ func (f *forest) entries(e Entry) ([]Entry, error) {
 	if entries, ok := f.read[e.Hash]; ok {
 		return entries, nil
 	}
-	data, err := f.store.Read(e.Hash)
+	data, err := f.object(e.Hash)
 	if err != nil {
 		return nil, err
 	}
@@ -160,7 +152,7 @@ func (f *forest) entries(e Entry) ([]Entry, error) {
 func (f *forest) lookup(tree Hash, path string) (Entry, error) {
 	e := top(tree)
 	for name := range strings.SplitSeq(path, "/") {
-		if e.Kind.leftOut() {
+		if e.Kind.LeftOut() {
 			break
 		}
 		entries, err := f.entries(e)
@@ -189,6 +181,12 @@ func join(dir, name string) string {
 		return name
 	}
 	return dir + "/" + name
+}
+
+// parent is for a Change's path, and returns "" above the top of either root.
+func parent(path string) string {
+	dir, _ := split(path)
+	return dir
 }
 
 func split(path string) (dir, name string) {

@@ -4,145 +4,173 @@ import (
 	"context"
 	"errors"
 	"fmt"
-
-	"golang.org/x/sys/unix"
+	"path/filepath"
 
 	"realm/hostfs"
+	"realm/hostfs/checkpoint/internal/journal"
 	"realm/spec"
 )
 
-// Request asks for an undo.
+// maxReopenings bounds how deep unreadable folders may lie within each other.
+const maxReopenings = 32
+
+// Request asks for an undo. With neither Step nor To, the last step that
+// changed something in Paths is reverted.
 type Request struct {
 	Call Call
-	// To is the checkpoint to return to. Without it the last call that changed
-	// something in Paths is reverted.
-	To string
+	// Step is the one step, or turn, to revert. To is the checkpoint to return to.
+	Step int
+	To   string
 	// Paths are clean and relative to the workspace. None means all of it.
 	Paths         []string
 	DryRun, Force bool
 	// Confirm is the Token of a plan that the user has agreed to.
 	Confirm string
-	// Judge, if set, has to allow every step.
+	// Judge, if set, has to allow every change.
 	Judge hostfs.Judge
 	// Admit runs once, when nothing is left to refuse and nothing has been changed.
-	Admit    func(*Plan) error
+	Admit func(*Plan) error
+	// Alone, if set, runs the changes while no command makes any.
+	Alone    func(func() error) error
 	Progress Progress
-
-	// reopened were unreadable until this undo gave them their mode back.
-	reopened []string
 }
 
-// Undo plans an undo and, unless it is a dry run, carries it out. The plan
-// comes with a refusal too. If it is cut short, the same request finishes it.
-func (h *History) Undo(ctx context.Context, r Request) (*Plan, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if len(h.records) == 0 {
-		return nil, errNoCheckpoints()
+// Undo plans an undo and, unless it is a dry run, carries it out as a step of
+// its own. The plan comes with a refusal too. If it is cut short, the same
+// request finishes it.
+func (h *History) Undo(ctx context.Context, r Request) (plan *Plan, err error) {
+	defer h.lock()()
+	if err := h.accountForCalls(ctx, r.Progress); err != nil {
+		return nil, err
 	}
-	for {
-		plan, err := h.prepare(ctx, r)
+	var step *journal.Source
+	defer func() {
+		if step == nil {
+			return
+		}
+		if id := step.End(); id != 0 && plan != nil {
+			plan.Step, plan.Saved = id, id-1
+		}
+		h.accountForUndo(context.WithoutCancel(ctx))
+	}()
+	for round := 0; ; round++ {
+		p, err := h.plan(ctx, r)
 		if err != nil {
+			return nil, classified(err, spec.CheckpointFailed)
+		}
+		// Giving back a mode loses nothing, and only then can the rest be planned.
+		closed := p.closed()
+		if round == maxReopenings {
+			closed = nil
+		}
+		if err = p.judgeAll(); err == nil && len(closed) == 0 && !r.DryRun {
+			err = p.refusal(r, round > 0)
+		} else if err == nil && !r.DryRun {
+			err = p.confirmed(r, round > 0)
+		}
+		if err != nil || r.DryRun || len(p.work)+len(closed) == 0 && step == nil {
+			return &p.Plan, err
+		}
+		if step == nil {
+			if step, err = h.beginUndo(&p.Plan, r); err != nil {
+				return &p.Plan, err
+			}
+		}
+		restoration := &restoration{planner: p, observer: step.Observer(), modes: map[string]hostfs.Attributes{}, opened: map[string]bool{}}
+		if len(closed) > 0 {
+			restoration.reopen(closed)
+			continue
+		}
+		if r.Alone == nil {
+			err = restoration.run()
+		} else {
+			err = r.Alone(restoration.run)
+		}
+		if err == nil {
+			err = restoration.sync()
+		}
+		if err == nil {
+			step.Finish()
+		} else if !errors.Is(err, context.Canceled) {
+			err = spec.Classify(err, spec.IOFailed).WithHint("the undo is unfinished: remove the cause, and run it again")
+		}
+		return &p.Plan, err
+	}
+}
+
+func classified(err error, code spec.Code) error {
+	if errors.Is(err, context.Canceled) {
+		return err
+	}
+	return spec.Classify(err, code)
+}
+
+func (h *History) beginUndo(plan *Plan, r Request) (*journal.Source, error) {
+	if r.Admit != nil {
+		if err := r.Admit(plan); err != nil {
 			return nil, err
 		}
-		if err := h.judge(plan, r.Judge); err != nil {
-			return plan, err
-		}
-		if r.DryRun || len(plan.Steps) == 0 {
-			return plan, nil
-		}
-		// Giving back a mode loses nothing, and only then can the content be saved.
-		if len(plan.closed) == 0 {
-			err = plan.refusal(r)
-		}
-		if err == nil && r.Admit != nil {
-			err, r.Admit = r.Admit(plan), nil
-		}
-		if err != nil {
-			return plan, err
-		}
-		if len(plan.closed) == 0 {
-			return plan, h.carryOut(ctx, plan, r)
-		}
-		for _, c := range plan.closed {
-			r.reopened = append(r.reopened, c.Path)
-			// If this fails, the next plan has it as a conflict.
-			_ = h.at(c.Path, func(p *hostfs.Place) error { return p.RestoreAttributes(c.New.attributes()) })
-		}
 	}
+	call := r.Call
+	call.Session, call.Undoes, call.Unfinished = h.Session, r.key(), true
+	if len(r.Paths) == 0 && plan.Reverted != nil {
+		call.Reverts = plan.Reverted.ID
+	} else if len(r.Paths) == 0 {
+		call.ReturnsTo = plan.Target.ID
+	}
+	h.journal.Split()
+	return h.journal.Begin(Origin{Call: call}), nil
 }
 
-func errNoCheckpoints() error {
-	return spec.Errorf(spec.NotFound, "this workspace has no checkpoints").
-		WithHint("a session takes them as it changes the workspace, and `realmctl run` does with --checkpoint")
-}
-
-// prepare saves the workspace, with all that the plan would replace, and plans.
-func (h *History) prepare(ctx context.Context, r Request) (*Plan, error) {
-	for widened := false; ; widened = true {
-		if _, err := h.catchUp(ctx, true, r.Progress); err != nil {
-			return nil, err
-		}
-		plan, err := h.plan(r)
-		if err != nil {
-			return nil, spec.Classify(err, spec.CheckpointFailed)
-		}
-		if widened || len(plan.hidden) == 0 {
-			return plan, nil
-		}
-		f := h.forest()
-		for _, c := range plan.hidden {
-			h.cover.keep(c.Path)
-			if err := f.walk(c.Path, c.New, func(path string, e Entry) bool {
-				if e.Kind.Covered() {
-					h.cover.keep(path)
-				}
-				return true
-			}); err != nil {
-				return nil, spec.Classify(err, spec.CheckpointFailed)
-			}
-		}
-		h.setCover(h.cover)
-	}
-}
-
-// judge asks about what is at each path, and about what would be.
-func (h *History) judge(plan *Plan, judge hostfs.Judge) error {
-	if judge == nil {
-		return nil
-	}
-	for _, c := range plan.Steps {
-		for _, e := range []Entry{c.Old, c.New} {
-			if !e.Kind.Covered() {
-				continue
-			}
-			if err := judge.MayWrite(h.object(c.Path, e)); err != nil {
-				return spec.Classify(err, spec.Internal).WithHint("name other paths, or have the user run `realmctl undo`")
-			}
+func (p *planner) judgeAll() error {
+	for _, s := range p.work {
+		if err := p.judge(s); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// object describes a stored entry to a Judge.
-func (h *History) object(path string, e Entry) hostfs.Object {
-	kind := map[Kind]uint32{File: unix.S_IFREG, Dir: unix.S_IFDIR, Symlink: unix.S_IFLNK}[e.Kind]
-	size, _ := h.store.Size(e.Hash)
-	return hostfs.Object{Path: path, Stat: &unix.Stat_t{Mode: kind | e.Mode, Size: size, Nlink: 1}, Head: func() []byte {
-		if e.Kind != File {
-			return nil
+// judge asks about what is at a path, and about what would be.
+func (p *planner) judge(s *slot) error {
+	judge, path := p.request.Judge, s.path
+	if judge == nil {
+		return nil
+	} else if filepath.IsAbs(path) {
+		path, _ = filepath.Rel(p.roots.Work.Root(), path)
+	}
+	var asked []hostfs.Object
+	for _, it := range []*item{&s.disk, &s.want} {
+		if it.Kind != Absent {
+			asked = append(asked, p.object(path, it))
 		}
-		data, _ := h.store.Read(e.Hash)
-		return data[:min(len(data), spec.HeadBytes)]
-	}}
+	}
+	if s.want.Kind == File && !s.stays() {
+		// Content is judged where there is no Stat.
+		asked = append(asked, hostfs.Object{Path: path, Head: p.object(path, &s.want).Head})
+	}
+	for _, o := range asked {
+		if err := judge.MayWrite(o); err != nil {
+			return spec.Classify(err, spec.Internal).WithHint("name other paths, or have the user run `realmctl undo`")
+		}
+	}
+	return nil
 }
 
-func (p *Plan) refusal(r Request) error {
+// refusal is nil if the plan may be carried out. begun says that it was confirmed already.
+func (p *Plan) refusal(r Request, begun bool) error {
 	switch {
+	case len(p.firm) > 0:
+		return spec.Errorf(spec.UndoConflict, "nothing was restored, because of %s", first(p.firm)).WithHint("remove the cause, or name other paths; --force does not help")
 	case len(p.Conflicts) > 0 && !r.Force:
 		return spec.Errorf(spec.UndoConflict, "nothing was restored, because of %s", first(p.Conflicts))
-	case p.Token != "" && p.Token != r.Confirm:
-		return spec.Errorf(spec.ConfirmationRequired, "these changes were made during a long or interactive call, so they may include edits made on the host")
+	}
+	return p.confirmed(r, begun)
+}
+
+func (p *Plan) confirmed(r Request, begun bool) error {
+	if p.Token != "" && p.Token != r.Confirm && !begun {
+		return spec.Errorf(spec.ConfirmationRequired, "these changes were not seen by the write gate to their end, so they may include edits made on the host")
 	}
 	return nil
 }
@@ -153,25 +181,4 @@ func first(notes []Note) string {
 		text += fmt.Sprintf(" and %d more", len(notes)-1)
 	}
 	return text
-}
-
-func (h *History) carryOut(ctx context.Context, plan *Plan, r Request) error {
-	r.Call.Session = h.Session
-	saved, err := h.commit(Record{Cause: BeforeUndo, Call: r.Call, Base: h.base, Tree: h.base, Goal: plan.goal})
-	if err != nil {
-		return h.failed(err)
-	}
-	plan.Saved = saved.ID
-	// What is not finished gets no checkpoint of its own, which would become
-	// the last call and turn the repeat into its opposite.
-	if err := h.restore(ctx, plan.Steps, r.Progress); errors.Is(err, context.Canceled) {
-		return err
-	} else if err != nil {
-		return spec.Classify(err, spec.IOFailed).WithHint("the undo is unfinished: remove the cause and run it again, or return to checkpoint %d", saved.ID)
-	}
-	_, _, err = h.account(context.WithoutCancel(ctx), Record{Cause: ByUndo, Call: r.Call}, false, r.Progress)
-	if err != nil {
-		return spec.Errorf(spec.CheckpointFailed, "the files were restored, but the checkpoint after that failed: %s", spec.Classify(err, spec.Internal).Reason)
-	}
-	return nil
 }

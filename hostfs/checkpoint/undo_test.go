@@ -3,14 +3,14 @@ package checkpoint
 import (
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
-	"time"
 
 	"realm/hostfs"
 	"realm/spec"
 )
 
-const repository = `git init -q -b main; echo 1 > a; echo 1 > b; git add .; git commit -qm one`
+const oneCommit = `git init -q -b main; echo 1 > a; echo 1 > b; git add .; git commit -qm one`
 
 func TestHostEditsAreKept(t *testing.T) {
 	w := newWorld(t, "echo 1 > a; echo 1 > b")
@@ -29,7 +29,7 @@ func TestHostEditsAreKept(t *testing.T) {
 	w.prints("cat a", "1")
 	w.undo(Request{})
 	w.prints("cat a", "mine")
-	if want := "start call host before-undo undo call host before-undo undo before-undo undo"; w.causes() != want {
+	if want := "start call before-undo undo call before-undo undo before-undo undo"; w.causes() != want {
 		t.Errorf("got %s", w.causes())
 	}
 }
@@ -56,7 +56,7 @@ func TestPathsChooseTheCall(t *testing.T) {
 }
 
 func TestCommitIsRewoundButItsObjectsStay(t *testing.T) {
-	w := newWorld(t, repository)
+	w := newWorld(t, oneCommit)
 	w.call("echo 2 > a; git commit -qam two; git gc -q")
 	two := w.host("git rev-parse HEAD")
 	w.undo(Request{})
@@ -64,11 +64,11 @@ func TestCommitIsRewoundButItsObjectsStay(t *testing.T) {
 }
 
 func TestRefsStayOnceTheHostHasMovedOne(t *testing.T) {
-	w := newWorld(t, repository)
+	w := newWorld(t, oneCommit)
 	w.call("echo 2 > a; git commit -qam two")
 	w.host("echo mine > b; git commit -qam mine")
 	for _, r := range []Request{{}, {To: "1", Force: true}} {
-		if plan := w.undo(r); len(plan.LeftAlone) != 1 {
+		if plan := w.undo(r); len(plan.LeftAlone) == 0 || plan.LeftAlone[0].Path != ".git/refs/heads/main" {
 			t.Errorf("left alone: %v", plan.LeftAlone)
 		}
 		w.prints("cat a; git log --format=%s; git diff --cached; git reflog | wc -l", "1\nmine\ntwo\none\n3")
@@ -76,7 +76,7 @@ func TestRefsStayOnceTheHostHasMovedOne(t *testing.T) {
 }
 
 func TestHostGCIsNoConflict(t *testing.T) {
-	w := newWorld(t, repository)
+	w := newWorld(t, oneCommit)
 	w.call("echo 2 > a")
 	w.host("git gc -q")
 	w.undo(Request{To: "1"})
@@ -97,13 +97,13 @@ func TestWorkspaceGetsItsOwnModeBack(t *testing.T) {
 
 func TestNewRepositoryIsNotDeleted(t *testing.T) {
 	w := newWorld(t, "")
-	w.call("mkdir sub not.git; echo > not.git/HEAD; cd sub; " + repository)
+	w.call("mkdir sub not.git; echo > not.git/HEAD; cd sub; " + oneCommit)
 	w.undo(Request{})
 	w.prints("ls -A . sub; git -C sub log --format=%s", ".:\nsub\n\nsub:\n.git\none")
 }
 
 func TestIndexRefreshIsNoChange(t *testing.T) {
-	w := newWorld(t, repository)
+	w := newWorld(t, oneCommit)
 	w.call("echo 2 > b; git add b")
 	refresh := `was=$(cksum .git/index); touch -d "$RANDOM$$ seconds ago" a; git status; test "$was" != "$(cksum .git/index)"`
 	w.call(refresh)
@@ -119,13 +119,15 @@ func TestIndexRefreshIsNoChange(t *testing.T) {
 	}
 }
 
-func TestLongAndInteractiveCallsAsk(t *testing.T) {
+func TestUncertainCallsAsk(t *testing.T) {
 	w := newWorld(t, "echo 1 > a")
-	w.during(Call{Uncertain: true}, func() { w.host("echo 2 > a") })
-	w.during(Call{}, func() {
-		w.running[0].began = time.Now().Add(-LongCall - time.Second)
-		w.host("echo 2 > b")
-	})
+	for _, script := range []string{"echo 2 > a", "echo 2 > b"} {
+		span, _, err := w.BeginUngated(t.Context(), Origin{Number: 1}, nil)
+		must(t, err)
+		w.host(script)
+		_, err = span.End(nil)
+		must(t, err)
+	}
 	stale := w.refused(Request{Force: true}, spec.ConfirmationRequired).Token
 	w.refused(Request{To: "1", Confirm: stale}, spec.ConfirmationRequired)
 	w.undo(Request{Confirm: stale})
@@ -153,18 +155,19 @@ func TestLinksDoNotRedirectARestore(t *testing.T) {
 	w.is(before)
 
 	// The folder is swapped for a link at each step in turn.
-	for n, swapped := 1, true; swapped; n++ {
+	for n, swapped := int64(1), true; swapped; n++ {
 		w.call("rm -rf d; mkdir d; echo 1 > d/a")
 		w.call("echo 2 > d/a")
-		steps := 0
-		w.beforeWrite = func() error {
-			if steps++; steps == n {
+		var steps atomic.Int64
+		w.beforeWrite(func() error {
+			if steps.Add(1) == n {
 				w.host("rm -r d; ln -s ../outside d")
 			}
 			return nil
-		}
+		})
 		_, _ = w.Undo(t.Context(), Request{})
-		w.beforeWrite, swapped = nil, steps >= n
+		w.beforeWrite(nil)
+		swapped = steps.Load() >= n
 		w.prints("ls -A ../outside; cat ../outside/a", "a\ncanary")
 	}
 }
@@ -190,7 +193,7 @@ func TestJudgeSeesEveryStep(t *testing.T) {
 }
 
 func TestPatchNamesWhatItLeavesOut(t *testing.T) {
-	w := newWorld(t, repository+"; echo hunter2 > secret")
+	w := newWorld(t, oneCommit+"; echo hunter2 > secret")
 	w.call("echo 2 > a; git commit -qam two; echo hunter3 > secret")
 	w.policy.CredentialDeny = []string{"secret"}
 	d, patch := w.diff(DiffRequest{Judge: hostfs.RuleJudge{Rules: spec.NewRules(&w.policy)}})

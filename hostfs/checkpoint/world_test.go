@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"realm/hostfs"
@@ -19,12 +20,16 @@ import (
 // world is a workspace with its history.
 type world struct {
 	*History
-	t           *testing.T
-	base, dir   string
-	policy      spec.Policy
-	sessions    int
-	beforeWrite func() error
+	t         *testing.T
+	base, dir string
+	policy    spec.Policy
+	sessions  int
+	calls     uint64
+	hook      atomic.Pointer[func() error]
 }
+
+// beforeWrite has hook run before each change to a disk. It may be nil.
+func (w *world) beforeWrite(hook func() error) { w.hook.Store(&hook) }
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -52,7 +57,7 @@ func worldAt(t *testing.T, base string) *world {
 func (w *world) end() {
 	if w.History != nil {
 		must(w.t, w.Close())
-		must(w.t, w.workspace.Close())
+		must(w.t, w.roots.Work.Close())
 		w.History = nil
 	}
 }
@@ -69,10 +74,10 @@ func (w *world) reopen() {
 	w.History, err = Open(workspace, Options{
 		Dir: w.base + "/store", Session: fmt.Sprint(os.Getpid(), "-", w.sessions), Policy: w.policy.Checkpoints, Rules: spec.NewRules(&w.policy),
 		step: func() error {
-			if w.beforeWrite == nil {
-				return nil
+			if hook := w.hook.Load(); hook != nil && *hook != nil {
+				return (*hook)()
 			}
-			return w.beforeWrite()
+			return nil
 		},
 	})
 	must(w.t, err)
@@ -94,7 +99,7 @@ func (w *world) host(script string) string {
 
 func (w *world) during(call Call, do func()) Outcome {
 	w.t.Helper()
-	span, _, err := w.Begin(w.t.Context(), call, nil)
+	span, _, err := w.BeginUngated(w.t.Context(), Origin{Call: call}, nil)
 	must(w.t, err)
 	do()
 	outcome, err := span.End(nil)
@@ -133,9 +138,21 @@ func (w *world) prints(script, want string) {
 	}
 }
 
+func (w *world) listed() []Record {
+	w.t.Helper()
+	listing, err := w.List(nil)
+	must(w.t, err)
+	return listing.Records
+}
+
+func (w *world) last() *Record {
+	records := w.listed()
+	return &records[len(records)-1]
+}
+
 func (w *world) causes() string {
 	var causes []string
-	for _, r := range w.records {
+	for _, r := range w.listed() {
 		causes = append(causes, string(r.Cause))
 	}
 	return strings.Join(causes, " ")

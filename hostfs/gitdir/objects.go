@@ -84,6 +84,12 @@ func (o *objects) close() {
 
 func looseName(id ID) string { return "objects/" + id[:1].String() + "/" + id[1:].String() }
 
+// HasObject returns a test for the objects in a git folder's own store. done must follow.
+func HasObject(dir Folder) (has func(ID) bool, done func()) {
+	o := openObjects(dir)
+	return o.has, o.close
+}
+
 // has reports whether the store claims to hold an object.
 func (o *objects) has(id ID) bool {
 	for _, p := range o.packs {

@@ -10,6 +10,8 @@ const (
 	MaxPatchBytes = 128 << 10
 	// MaxListedChanges is how many paths a value lists. Its counts cover them all.
 	MaxListedChanges = 400
+	// MaxListedSteps is how many of the newest an agent's history lists.
+	MaxListedSteps = 50
 )
 
 // ChangeCounts counts files, links and folders.
@@ -19,10 +21,10 @@ type ChangeCounts struct {
 	Deleted int `json:"deleted"`
 }
 
-// Checkpoint is one stored state of the workspace.
+// Checkpoint is a step, or a stored state. A step's id also names the state after it.
 type Checkpoint struct {
 	ID int `json:"id"`
-	// Kind is start, call, host, mark, before-undo or undo.
+	// Kind is start, call, prompt, host, mark, before-undo or undo.
 	Kind      string    `json:"kind"`
 	Name      string    `json:"name,omitempty"`
 	At        time.Time `json:"at"`
@@ -33,6 +35,15 @@ type Checkpoint struct {
 	// Uncertain says that the changes may include the user's own.
 	Uncertain bool `json:"uncertain,omitempty"`
 	ChangeCounts
+	// By is the client, and after a slash the shell or agent inside.
+	By string `json:"by,omitempty"`
+	// Turn is the id of the prompt that an agent inside was working on.
+	Turn int `json:"turn,omitempty"`
+	// Paths names the first few that it changed.
+	Paths []string `json:"paths,omitempty"`
+	// Running says that it may change more, and Unfinished that an undo was cut short.
+	Running    bool `json:"running,omitempty"`
+	Unfinished bool `json:"unfinished,omitempty"`
 }
 
 // LeftOut is a path that a checkpoint, patch or undo does not cover.
@@ -41,7 +52,13 @@ type LeftOut struct {
 	Reason string `json:"reason"`
 }
 
-// HistoryResult is the value of history, which only the user may call.
+// HistoryParams are the parameters of history.
+type HistoryParams struct {
+	// Paths keeps to the steps that touched these files and folders.
+	Paths []string `json:"paths,omitempty"`
+}
+
+// HistoryResult is the value of history.
 type HistoryResult struct {
 	// Checkpoints are in order, oldest first.
 	Checkpoints []Checkpoint `json:"checkpoints"`
@@ -49,6 +66,8 @@ type HistoryResult struct {
 	LeftOut      []LeftOut `json:"leftOut"`
 	LeftOutCount int       `json:"leftOutCount"`
 	StoreBytes   int64     `json:"storeBytes"`
+	// Omitted counts the older ones that an agent is not shown.
+	Omitted int `json:"omitted,omitempty"`
 }
 
 // CheckpointParams are the parameters of checkpoint, which only the user may
@@ -67,6 +86,7 @@ type CheckpointResult struct {
 // DiffParams are the parameters of diff. A checkpoint is given by id or name.
 type DiffParams struct {
 	// From defaults to the start of the last session that changed something.
+	// "0" is the state before all that is on record.
 	From string `json:"from,omitempty"`
 	// To defaults to the workspace as it is.
 	To string `json:"to,omitempty"`
@@ -74,6 +94,10 @@ type DiffParams struct {
 	Paths []string `json:"paths,omitempty"`
 	// Stat leaves the patch out.
 	Stat bool `json:"stat,omitempty"`
+	// Step shows one step, or a prompt's whole turn, in place of From and To.
+	Step int `json:"step,omitempty"`
+	// Call shows the steps with this CallID instead.
+	Call string `json:"call,omitempty"`
 }
 
 // PathChange is what differs at one path.
@@ -102,11 +126,13 @@ type DiffResult struct {
 	// LeftOut lists differences that the patch does not show.
 	LeftOut   []LeftOut `json:"leftOut"`
 	Truncated bool      `json:"truncated"`
+	// EarlierSteps counts those of earlier sessions that the default From leaves out.
+	EarlierSteps int `json:"earlierSteps,omitempty"`
 }
 
 // UndoParams are the parameters of undo.
 type UndoParams struct {
-	// To is the checkpoint to return to. Without it, the last call that changed
+	// To is the checkpoint to return to. Without it or Step, the last step that changed
 	// something in Paths is reverted.
 	To     string   `json:"to,omitempty"`
 	Paths  []string `json:"paths,omitempty"`
@@ -115,15 +141,17 @@ type UndoParams struct {
 	Force bool `json:"force,omitempty"`
 	// Confirm is the Plan of a result that the user has seen. It is refused from an agent.
 	Confirm string `json:"confirm,omitempty"`
+	// Step is the one step to revert, or a prompt for its whole turn.
+	Step int `json:"step,omitempty"`
 }
 
 // UndoResult is the value of undo. It also comes with UNDO_CONFLICT and
 // CONFIRMATION_REQUIRED.
 type UndoResult struct {
-	// Reverted is the checkpoint of the call that is reverted, or Target the one returned to.
+	// Reverted is the step that is reverted, or Target the checkpoint returned to.
 	Reverted *Checkpoint `json:"reverted,omitempty"`
 	Target   *Checkpoint `json:"target,omitempty"`
-	// Saved is the checkpoint taken first, or 0 if nothing was restored.
+	// Saved is the checkpoint of the state before, or 0 if nothing was restored.
 	Saved  int  `json:"saved"`
 	DryRun bool `json:"dryRun"`
 	// The counts and Changes say what the undo does to the workspace.
@@ -136,4 +164,6 @@ type UndoResult struct {
 	Plan      string `json:"plan,omitempty"`
 	Truncated bool   `json:"truncated"`
 	Warning   string `json:"warning,omitempty"`
+	// Step is the undo's own, or 0 if nothing was restored.
+	Step int `json:"step,omitempty"`
 }

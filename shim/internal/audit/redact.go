@@ -16,6 +16,9 @@ const (
 	maxArgBytes, maxArgs = 256, 64
 )
 
+// takePasswordFlag are the programs whose -p is followed by a password.
+var takePasswordFlag = []string{"mysql", "mariadb", "mysqldump", "sshpass"}
+
 // Digest stands for text that is not logged.
 func Digest(text string) string {
 	return fmt.Sprintf("[%d bytes, sha256 %s]", len(text), Sum([]byte(text)))
@@ -40,7 +43,7 @@ func Argv(argv []string) []string {
 			}
 		case i > 0 && takesSecret(previous, arg):
 			out = append(out, redacted)
-		case strings.HasPrefix(arg, "-p") && len(arg) > 2 && slices.Contains([]string{"mysql", "mariadb", "mysqldump", "sshpass"}, path.Base(argv[0])):
+		case strings.HasPrefix(arg, "-p") && len(arg) > 2 && slices.Contains(takePasswordFlag, path.Base(argv[0])):
 			out = append(out, "-p"+redacted)
 		default:
 			out = append(out, Text(arg))

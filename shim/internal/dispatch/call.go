@@ -4,6 +4,7 @@ import (
 	"os"
 	"syscall"
 
+	"realm/hostfs/checkpoint"
 	"realm/sandbox"
 	"realm/shim/tool"
 	"realm/spec"
@@ -47,8 +48,14 @@ type Call struct {
 	failed bool
 	// outlived says that it has started a job, which ends the call for the guard.
 	outlived bool
-	// summary is set on admission, for the call's checkpoint.
+	// summary is set on admission, and command is its argv or its script alone.
+	// One of them names the call's step.
 	summary string
+	command []string
+	// hostsAgent says that its command is an agent, whatever its name.
+	hostsAgent bool
+	// span records its changes. It is set while it is observed, if the session keeps a history.
+	span *checkpoint.Span
 }
 
 // Stream is a call's link to a client that takes descriptors.

@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"unicode"
 
@@ -13,59 +12,13 @@ import (
 )
 
 const (
-	maxNameBytes    = 100
-	maxSummaryBytes = 200
+	maxNameBytes = 100
 	// maxNotedBytes of paths in each of a value's lists keep it within one message.
 	maxNotedBytes = 96 << 10
 )
 
 func (d *Dispatcher) checkpoints() *session.Checkpoints {
 	return session.GuardOf[*session.Checkpoints](d.session)
-}
-
-// checkpointed is the outermost observer, so that what a guard takes away after
-// a call is never stored as the call's work.
-func (d *Dispatcher) checkpointed(ctx context.Context, c *Call, how change) (leave func(), err error) {
-	if !d.checkpoints().Active() {
-		return func() {}, nil
-	}
-	history, err := d.checkpoints().History()
-	if err != nil {
-		return nil, err
-	}
-	// A job's start is observed only until it returns, like any other command.
-	call := checkpoint.Call{CallID: c.ID, Summary: c.summary, Uncertain: how == byInteractive && c.Stream != nil}
-	span, notices, err := history.Begin(ctx, call, c.Progress)
-	if err != nil {
-		return nil, err
-	}
-	c.Notices = append(c.Notices, notices...)
-	return func() {
-		outcome, err := span.End(c.Progress)
-		if c.Notices = append(c.Notices, outcome.Notices...); err != nil {
-			e := spec.Classify(err, spec.CheckpointFailed)
-			c.Notices = append(c.Notices, spec.Notice{Kind: "checkpoint", Message: e.Reason, Hint: e.Hint})
-		} else if outcome.ID != 0 {
-			c.Detail["checkpoint"] = outcome.ID
-		}
-	}, nil
-}
-
-// summarize words a call from the Detail of its admission line, which is
-// already free of secrets and content.
-func summarize(c *Call) string {
-	summary := c.Tool
-	if argv, ok := c.Detail["argv"].([]string); ok {
-		summary += " " + strings.Join(argv, " ")
-	} else if path, ok := c.Detail["path"].(string); ok {
-		summary += " " + path
-	} else if size, ok := c.Detail["scriptBytes"]; ok {
-		summary += fmt.Sprintf(" [a script of %d bytes]", size)
-	}
-	if len(summary) > maxSummaryBytes {
-		summary = strings.ToValidUTF8(summary[:maxSummaryBytes], "") + "…"
-	}
-	return summary
 }
 
 func publicCheckpoint(r *checkpoint.Record) *tool.Checkpoint {
@@ -75,6 +28,7 @@ func publicCheckpoint(r *checkpoint.Record) *tool.Checkpoint {
 	return &tool.Checkpoint{
 		ID: r.ID, Kind: string(r.Cause), Name: r.Name, At: r.At, SessionID: r.Session,
 		CallID: r.CallID, Summary: r.Summary, Uncertain: r.Uncertain, ChangeCounts: tool.ChangeCounts(r.Counts),
+		By: r.By, Turn: r.Turn, Paths: r.Paths, Running: r.Running, Unfinished: r.Unfinished,
 	}
 }
 
@@ -94,15 +48,8 @@ func listed[From, To any](items []From, truncated *bool, convert func(From) (_ T
 
 func publicNote(n checkpoint.Note) (tool.LeftOut, string) { return tool.LeftOut(n), n.Path }
 
-func leftOutOf(history *checkpoint.History, r checkpoint.Record) ([]tool.LeftOut, int, error) {
-	notes, err := history.LeftOut(r)
-	if err != nil {
-		return nil, 0, spec.Classify(err, spec.CheckpointFailed)
-	}
-	return listed(notes, new(bool), publicNote), len(notes), nil
-}
-
 func (d *Dispatcher) admitToHistory(c *Call) (*checkpoint.History, error) {
+	d.checkpoints().MakeRoom()
 	history, err := d.checkpoints().History()
 	if err != nil {
 		return nil, err
@@ -110,20 +57,31 @@ func (d *Dispatcher) admitToHistory(c *Call) (*checkpoint.History, error) {
 	return history, d.admit(c, false)
 }
 
-func (d *Dispatcher) history(_ context.Context, c *Call, _ *struct{}) (any, error) {
+func (d *Dispatcher) checkHistory(c *Call, p *tool.HistoryParams) error {
+	return d.checkPaths(c, p.Paths)
+}
+
+func (d *Dispatcher) history(_ context.Context, c *Call, p *tool.HistoryParams) (any, error) {
 	history, err := d.admitToHistory(c)
 	if err != nil {
 		return nil, err
 	}
-	records, size := history.Records()
-	result := &tool.HistoryResult{Checkpoints: []tool.Checkpoint{}, LeftOut: []tool.LeftOut{}, StoreBytes: size}
-	for _, r := range records {
+	listing, err := history.List(p.Paths)
+	if err != nil {
+		return nil, err
+	}
+	result := &tool.HistoryResult{
+		Checkpoints: []tool.Checkpoint{}, StoreBytes: listing.Bytes,
+		LeftOut: listed(listing.LeftOut, new(bool), publicNote), LeftOutCount: len(listing.LeftOut),
+	}
+	records := listing.Records
+	if !c.User {
+		result.Omitted = max(0, len(records)-tool.MaxListedSteps)
+	}
+	for _, r := range records[result.Omitted:] {
 		result.Checkpoints = append(result.Checkpoints, *publicCheckpoint(&r))
 	}
-	if len(records) > 0 {
-		result.LeftOut, result.LeftOutCount, err = leftOutOf(history, records[len(records)-1])
-	}
-	return result, err
+	return result, nil
 }
 
 func checkCheckpoint(c *Call, p *tool.CheckpointParams) error {
@@ -141,17 +99,18 @@ func (d *Dispatcher) checkpoint(ctx context.Context, c *Call, p *tool.Checkpoint
 		return nil, err
 	}
 	var record checkpoint.Record
+	var leftOut []checkpoint.Note
+	// The guard catches up, so that no new credential is stored.
+	d.session.Judge()
 	err = d.untilStopping(ctx, func(ctx context.Context) (err error) {
-		record, err = history.Mark(ctx, p.Name, checkpoint.Call{CallID: c.ID}, c.Progress)
+		record, leftOut, err = history.Mark(ctx, p.Name, c.named(""), c.Progress)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	c.Detail["checkpoint"] = record.ID
-	result := &tool.CheckpointResult{Checkpoint: *publicCheckpoint(&record)}
-	result.LeftOut, result.LeftOutCount, err = leftOutOf(history, record)
-	return result, err
+	return &tool.CheckpointResult{Checkpoint: *publicCheckpoint(&record), LeftOut: listed(leftOut, new(bool), publicNote), LeftOutCount: len(leftOut)}, nil
 }
 
 // checkpointCalls is `realmctl run --checkpoint`.

@@ -68,7 +68,7 @@ func New(s *session.Session) *Dispatcher {
 
 		"diff":             define(entry{}, d.checkDiff, d.diff),
 		"undo":             define(entry{}, d.checkUndo, d.undo),
-		"history":          define(entry{userOnly: true}, nil, d.history),
+		"history":          define(entry{}, d.checkHistory, d.history),
 		"checkpoint":       define(entry{userOnly: true}, checkCheckpoint, d.checkpoint),
 		"checkpoint_calls": define(entry{userOnly: true}, nil, d.checkpointCalls),
 

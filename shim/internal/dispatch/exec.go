@@ -32,6 +32,9 @@ func (d *Dispatcher) checkExec(c *Call, p *tool.ExecParams) error {
 		p.Argv = c.Stream.Argv
 	}
 	describeExec(c.Detail, p)
+	if c.command = p.Argv; p.Script != "" {
+		c.command = []string{p.Script}
+	}
 	switch {
 	case (len(p.Argv) == 0) == (p.Script == ""):
 		return spec.Errorf(spec.SchemaInvalid, "exec takes either argv or script")

@@ -90,7 +90,10 @@ func (d *Dispatcher) changing(ctx context.Context, c *Call, unsafePath string, a
 		if err := d.admit(c, true); err != nil {
 			return err
 		}
-		return d.observed(ctx, c, byFileTool, func() error { return change(ctx, place) })
+		return d.observed(ctx, c, byFileTool, func() error {
+			place.Observe(c.span.Observer())
+			return change(ctx, place)
+		})
 	})
 }
 

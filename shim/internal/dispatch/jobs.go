@@ -117,9 +117,9 @@ func (d *Dispatcher) jobStart(ctx context.Context, c *Call, p *tool.JobStartPara
 				j.denials.Stop()
 				return err
 			}
-			j.refusals, c.outlived = func() []spec.Notice { return d.paths().Notices(c.Number) }, true
+			j.refusals, c.outlived = func() []spec.Notice { return append(d.paths().Notices(c.Number), c.span.Notices()...) }, true
 			j.started.Store(true)
-			go j.follow(c.Client, func(failed bool) []spec.Notice { return d.endGuarded(c.Number, failed) })
+			go j.follow(c.Client, func(failed bool) []spec.Notice { return append(d.endGuarded(c.Number, failed), endJobStep(c.span)...) })
 			return j.await(ctx, until.seen, time.Duration(p.WaitMs)*time.Millisecond)
 		})
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -57,9 +58,9 @@ func checkRef(c *Call, key, ref string) error {
 }
 
 func publicChange(f checkpoint.FileDiff) (tool.PathChange, string) {
-	kind := f.New.Kind
+	kind := f.New
 	if !kind.Covered() {
-		kind = f.Old.Kind
+		kind = f.Old
 	}
 	if !kind.Covered() {
 		kind = checkpoint.File
@@ -68,7 +69,22 @@ func publicChange(f checkpoint.FileDiff) (tool.PathChange, string) {
 }
 
 func (d *Dispatcher) checkDiff(c *Call, p *tool.DiffParams) error {
-	return cmp.Or(checkRef(c, "from", p.From), checkRef(c, "to", p.To), d.checkPaths(c, p.Paths))
+	if p.Call != "" && (p.Step != 0 || p.From+p.To != "") {
+		return spec.Errorf(spec.SchemaInvalid, "call goes with neither a step nor a checkpoint")
+	}
+	return cmp.Or(checkStep(c, p.Step, p.From+p.To), checkRef(c, "from", p.From), checkRef(c, "to", p.To), checkRef(c, "call", p.Call), d.checkPaths(c, p.Paths))
+}
+
+func checkStep(c *Call, step int, checkpoints string) error {
+	switch {
+	case step < 0:
+		return spec.Errorf(spec.SchemaInvalid, "step must be the id of a step").WithHint("history lists them")
+	case step > 0 && checkpoints != "":
+		return spec.Errorf(spec.SchemaInvalid, "give either a step or a checkpoint")
+	case step > 0:
+		c.Detail["step"] = step
+	}
+	return nil
 }
 
 // wholeFiles keeps the patches of as many files as fit, so that the whole still applies.
@@ -94,13 +110,15 @@ func (d *Dispatcher) diff(ctx context.Context, c *Call, p *tool.DiffParams) (any
 	var diff *checkpoint.Diff
 	compare := func(patch io.Writer) error {
 		return d.untilStopping(ctx, func(ctx context.Context) (err error) {
-			diff, err = history.Diff(ctx, checkpoint.DiffRequest{From: p.From, To: p.To, Paths: p.Paths, Judge: d.session.Judge(), Patch: patch, Progress: c.Progress})
+			diff, err = history.Diff(ctx, checkpoint.DiffRequest{
+				From: p.From, To: p.To, Step: p.Step, Call: p.Call, Paths: p.Paths, Judge: d.session.Judge(), Patch: patch, Progress: c.Progress,
+			})
 			return err
 		})
 	}
 	switch {
 	case p.Stat:
-		err = compare(io.Discard)
+		err = compare(nil)
 	case c.Stream == nil:
 		err = compare(&kept)
 	default:
@@ -109,7 +127,7 @@ func (d *Dispatcher) diff(ctx context.Context, c *Call, p *tool.DiffParams) (any
 	if err != nil {
 		return nil, err
 	}
-	result := &tool.DiffResult{From: diff.From, To: diff.To, ChangeCounts: tool.ChangeCounts(diff.Counts), Patch: kept.String(), Truncated: kept.truncated}
+	result := &tool.DiffResult{From: diff.From, To: diff.To, EarlierSteps: diff.Earlier, ChangeCounts: tool.ChangeCounts(diff.Counts), Patch: kept.String(), Truncated: kept.truncated}
 	result.Changes, result.LeftOut = listed(diff.Files, &result.Truncated, publicChange), listed(diff.LeftOut, &result.Truncated, publicNote)
 	for _, f := range diff.Files {
 		result.Insertions, result.Deletions = result.Insertions+f.Insertions, result.Deletions+f.Deletions
@@ -139,7 +157,7 @@ func (d *Dispatcher) spool(s *Stream, write func(io.Writer) error) error {
 }
 
 func (d *Dispatcher) checkUndo(c *Call, p *tool.UndoParams) error {
-	if err := cmp.Or(checkRef(c, "to", p.To), d.checkPaths(c, p.Paths)); err != nil {
+	if err := cmp.Or(checkStep(c, p.Step, p.To), checkRef(c, "to", p.To), d.checkPaths(c, p.Paths)); err != nil {
 		return err
 	}
 	c.Detail["dryRun"], c.Detail["force"] = p.DryRun, p.Force
@@ -151,18 +169,24 @@ func (d *Dispatcher) checkUndo(c *Call, p *tool.UndoParams) error {
 
 func (d *Dispatcher) undo(ctx context.Context, c *Call, p *tool.UndoParams) (any, error) {
 	request := checkpoint.Request{
-		Call: checkpoint.Call{CallID: c.ID, Summary: "undo"}, To: p.To, Paths: p.Paths,
-		DryRun: p.DryRun, Force: p.Force, Confirm: p.Confirm, Progress: c.Progress,
+		Call: c.named("undo"), Step: p.Step, To: p.To, Paths: p.Paths,
+		DryRun: p.DryRun, Force: p.Force, Confirm: p.Confirm, Alone: d.session.Alone, Progress: c.Progress,
 	}
 	if p.To != "" {
 		request.Call.Summary += " --to " + p.To
+	} else if p.Step != 0 {
+		request.Call.Summary += " --step " + strconv.Itoa(p.Step)
 	}
+	d.checkpoints().MakeRoom()
 	// The user may restore anything, in any state: a broken sandbox is when they need to.
 	if !c.User {
 		if err := d.pass(ctx, c, byMode); err != nil {
 			return nil, err
 		}
-		request.Judge = d.session.Judge()
+	}
+	// This also has the guard catch up with the credentials.
+	if judge := d.session.Judge(); !c.User {
+		request.Judge = judge
 	}
 	history, err := d.checkpoints().History()
 	if err != nil {
@@ -174,7 +198,7 @@ func (d *Dispatcher) undo(ctx context.Context, c *Call, p *tool.UndoParams) (any
 	}
 	defer unlock()
 	request.Admit = func(plan *checkpoint.Plan) error {
-		c.Detail["changes"] = len(plan.Steps)
+		c.Detail["changes"] = len(plan.Changes)
 		return d.admit(c, true)
 	}
 	var plan *checkpoint.Plan
@@ -192,10 +216,10 @@ func (d *Dispatcher) undo(ctx context.Context, c *Call, p *tool.UndoParams) (any
 		c.Detail["checkpoint"] = plan.Saved
 	}
 	result := &tool.UndoResult{
-		Reverted: publicCheckpoint(plan.Reverted), Target: publicCheckpoint(plan.Target), Saved: plan.Saved, DryRun: p.DryRun,
+		Reverted: publicCheckpoint(plan.Reverted), Target: publicCheckpoint(plan.Target), Saved: plan.Saved, Step: plan.Step, DryRun: p.DryRun,
 		ChangeCounts: tool.ChangeCounts(plan.Counts()), Plan: plan.Token, Warning: c.Warning,
 	}
-	result.Changes = listed(plan.Steps, &result.Truncated, func(step checkpoint.Change) (tool.PathChange, string) {
+	result.Changes = listed(plan.Changes, &result.Truncated, func(step checkpoint.Change) (tool.PathChange, string) {
 		return publicChange(checkpoint.FileDiff{Change: step})
 	})
 	result.Conflicts, result.LeftOut = listed(plan.Conflicts, &result.Truncated, publicNote), listed(plan.LeftAlone, &result.Truncated, publicNote)

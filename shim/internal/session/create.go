@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"realm/hostfs"
+	"realm/hostfs/checkpoint"
 	"realm/sandbox"
 	"realm/shim/internal/statedir"
 	"realm/shim/tool"
@@ -68,6 +69,7 @@ func (s *Session) bind(r Request) error {
 	if err != nil {
 		return err
 	}
+	checkpoint.ReleaseReserve(s.checkpointsDir())
 	// This shim holds the workspace's lock, so these are a dead one's.
 	if err := errors.Join(sandbox.Reap(s.Dir.Container(s.Key)), s.Dir.RemoveRecords(s.Key)); err != nil {
 		return spec.Errorf(spec.StateUnusable, "cannot clear away the last session: %w", err)

@@ -28,7 +28,8 @@ type Guard interface {
 // set. It must not call the session's methods that lock.
 func (s *Session) newGuards() ([]Guard, error) {
 	paths, err := s.newPaths()
-	return []Guard{&Checkpoints{session: s}, &Keys{session: s}, s.newNetwork(), paths}, err
+	paths.checkpoints = &Checkpoints{session: s}
+	return []Guard{paths.checkpoints, &Keys{session: s}, s.newNetwork(), paths}, err
 }
 
 // GuardOf returns the session's guard of type T. It is valid within a Hold.

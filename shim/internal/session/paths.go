@@ -39,7 +39,8 @@ type Paths struct {
 	*guard.Guard
 	Quarantine quarantine.Store
 
-	session *Session
+	session     *Session
+	checkpoints *Checkpoints
 	// policy and gated are what the last container was configured with.
 	policy spec.Policy
 	gated  bool
@@ -60,7 +61,7 @@ func (s *Session) newPaths() (_ *Paths, err error) {
 		options.Inside, options.Fork = s.Origin, true
 	}
 	if p.Guard, err = guard.New(options); err != nil {
-		return nil, err
+		return p, err
 	}
 	// The file tools need the rules even if no container is ever made.
 	alone := *s.policy
@@ -98,8 +99,8 @@ func (s *Session) Alone(do func() error) error {
 // Rule tells the history of each change that the guard allows.
 func (p *Paths) Rule(c *change.Change) change.Ruling {
 	ruling := p.Guard.Rule(c)
-	journal, kept := any(GuardOf[*Checkpoints](p.session)).(change.Journal)
-	if !kept || ruling.Errno != 0 || ruling.Alone || ruling.First != nil || c.At.Path == "" {
+	journal := p.checkpoints.journal()
+	if journal == nil || ruling.Errno != 0 || ruling.Alone || ruling.First != nil || c.At.Path == "" {
 		return ruling
 	}
 	first, recorded := journal.Before(c)

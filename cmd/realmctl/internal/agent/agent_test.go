@@ -24,7 +24,7 @@ func TestSchemasNameWhatAModelMustAndMaySend(t *testing.T) {
 		"write":    {[]string{"path", "content"}, []string{"encoding", "ifMatchSha256"}},
 		"edit":     {[]string{"path", "edits"}, []string{"ifMatchSha256"}},
 		"job_stop": {[]string{"handle"}, nil},
-		"undo":     {nil, []string{"to", "paths", "dryRun"}},
+		"undo":     {nil, []string{"to", "step", "paths", "dryRun"}},
 		"status":   {},
 	} {
 		input := find(t, name).Input

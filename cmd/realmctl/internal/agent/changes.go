@@ -9,21 +9,27 @@ import (
 func changeTools() []Tool {
 	const pathsHelp = "Keep to these files and folders."
 	return []Tool{
+		define[tool.HistoryParams](Tool{
+			Name: "history", Title: "List the steps", ReadOnly: true, Idempotent: true,
+			Description: fmt.Sprintf("List the last %d steps that changed the workspace, oldest first: each one's id, command and changes. diff and undo take the ids.", tool.MaxListedSteps),
+		}, help{"paths": "Keep to the steps that touched these files and folders."}, (*text).history),
 		define[tool.DiffParams](Tool{
 			Name: "diff", Title: "Show what changed", ReadOnly: true, Idempotent: true,
 			Description: fmt.Sprintf("Show what has changed in the workspace as a unified diff of up to %d KiB, untracked files included. "+
-				"Realm takes a checkpoint after each call that changes something; credentials and git-ignored files are not covered.", tool.MaxPatchBytes>>10),
+				"Each call that changes something is a step. Credentials are never shown, and git-ignored files only if paths names them.", tool.MaxPatchBytes>>10),
 		}, help{
 			"from":  "A checkpoint's id or name. Default: the start of the last session that changed something.",
 			"to":    "A checkpoint's id or name. Default: the workspace as it is.",
+			"step":  "A step's id, to show that step alone.",
 			"paths": pathsHelp, "stat": "List the changed paths without the patch.",
 		}, (*text).diff),
 		define[tool.UndoParams](Tool{
 			Name: "undo", Title: "Undo a change", Destructive: true,
-			Description: "Revert what the last changing call did to the workspace's files, or return to a checkpoint. " +
-				"It takes a checkpoint first, so it can itself be undone. It refuses to overwrite the user's own edits.",
+			Description: "Revert the last step that changed the workspace's files, or any one step while keeping later ones, or return to a checkpoint. " +
+				"It is a step itself, so it can be undone. On a conflict with later edits it changes nothing.",
 		}, help{
-			"to":    "The id or name of the checkpoint to return to. Default: revert the last changing call.",
+			"to":    "The id or name of the checkpoint to return to. Default: revert the last step.",
+			"step":  "The id of the one step to revert, from history.",
 			"paths": pathsHelp, "dryRun": "Only show what would change.",
 		}, (*text).undo),
 	}
@@ -45,6 +51,28 @@ func counts(c tool.ChangeCounts) string {
 	return fmt.Sprintf("%d added, %d changed, %d deleted", c.Added, c.Changed, c.Deleted)
 }
 
+func (t *text) history(r *tool.HistoryResult) {
+	if r.Omitted > 0 {
+		t.line("[%d older ones are not shown]", r.Omitted)
+	}
+	for _, c := range r.Checkpoints {
+		line := fmt.Sprintf("%d %s", c.ID, c.Kind)
+		if what := c.Name + c.Summary; what != "" {
+			line += fmt.Sprintf(" %q", what)
+		}
+		if c.ChangeCounts != (tool.ChangeCounts{}) {
+			line += ": " + counts(c.ChangeCounts) + ":"
+		}
+		for _, path := range c.Paths {
+			line += " " + name(path)
+		}
+		t.line("%s", line)
+	}
+	if len(r.Checkpoints) == 0 {
+		t.line("[no steps]")
+	}
+}
+
 func (t *text) diff(r *tool.DiffResult) {
 	if t.block(r.Patch); r.Patch == "" {
 		t.changes(r.Changes)
@@ -52,6 +80,9 @@ func (t *text) diff(r *tool.DiffResult) {
 	t.leftOut("not shown", r.LeftOut)
 	if r.Truncated {
 		t.cutShort("give paths")
+	}
+	if r.EarlierSteps > 0 {
+		t.line(`[earlier sessions are left out, with %d of the steps: give from "0" to see them]`, r.EarlierSteps)
 	}
 	t.line("[since checkpoint %d: %s]", r.From, counts(r.ChangeCounts))
 }

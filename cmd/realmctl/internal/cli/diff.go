@@ -24,12 +24,13 @@ func (a *app) diffCommand() *cobra.Command {
 	var params tool.DiffParams
 	var color string
 	command := &cobra.Command{
-		Use: "diff [FROM [TO]] [-- PATH...]", Short: "Show what changed, as a patch",
-		Long: "Prints a unified diff that `git apply` accepts. FROM and TO are checkpoints, by id or name. By default it goes\n" +
-			"from the start of the last session that changed something to the workspace as it is.",
-		Example: "  realmctl diff\n  realmctl diff --stat 3 7\n  realmctl diff -- src > agent.patch",
+		Use: "diff [--step ID | FROM [TO]] [-- PATH...]", Short: "Show what changed, as a patch",
+		Long: "Prints a unified diff that `git apply` accepts. FROM and TO are steps or checkpoints, by id or name. By default it goes\n" +
+			"from the start of the last session that changed something to the workspace as it is. FROM 0 is the start of all on record.",
+		Example: "  realmctl diff\n  realmctl diff --step 5\n  realmctl diff --stat 3 7\n  realmctl diff -- src > agent.patch",
 	}
 	command.Flags().BoolVar(&params.Stat, "stat", false, "list the changed paths without the patch")
+	command.Flags().IntVar(&params.Step, "step", 0, "show only the step with this `id`, or a prompt's whole turn")
 	command.Flags().StringVar(&color, "color", "auto", "`when` to colour the patch: auto, always or never")
 	command.RunE = func(cmd *cobra.Command, refs []string) error {
 		var paths []string
@@ -41,6 +42,9 @@ func (a *app) diffCommand() *cobra.Command {
 		} else if !slices.Contains([]string{"auto", "always", "never"}, color) {
 			return usageError("--color must be auto, always or never")
 		}
+		if err := checkStepFlag(cmd, params.Step, len(refs) > 0); err != nil {
+			return err
+		}
 		refs = append(refs, "", "")
 		params.From, params.To = refs[0], refs[1]
 		return a.onHistory(cmd.Context(), func(c *client.Client) (err error) {
@@ -51,6 +55,18 @@ func (a *app) diffCommand() *cobra.Command {
 		})
 	}
 	return command
+}
+
+// checkStepFlag keeps an unset variable in a script from meaning another step.
+func checkStepFlag(cmd *cobra.Command, step int, hasCheckpoint bool) error {
+	switch {
+	case !cmd.Flags().Changed("step"):
+	case step <= 0:
+		return usageError("--step takes the id of a step, as `realmctl history` lists it")
+	case hasCheckpoint:
+		return usageError("give either --step or a checkpoint")
+	}
+	return nil
 }
 
 func toolPaths(given []string, workspace string) (paths []string, err error) {
@@ -91,7 +107,10 @@ func (a *app) diff(ctx context.Context, c *client.Client, params tool.DiffParams
 	}
 	return a.report(result, func() {
 		if params.Stat {
-			showStat(result)
+			showStat(result, params.Step)
+		}
+		if result.EarlierSteps > 0 {
+			warn(fmt.Sprintf("this leaves out earlier sessions, with %d of the steps on record", result.EarlierSteps), "`realmctl diff 0` shows their changes too")
 		}
 		showLeftOut(os.Stderr, "not shown", result.LeftOut, len(result.LeftOut))
 	})
@@ -158,7 +177,11 @@ func changeRows(changes []tool.PathChange, counts tool.ChangeCounts) (rows [][]s
 	return rows
 }
 
-func showStat(result tool.DiffResult) {
+func showStat(result tool.DiffResult, step int) {
 	table(changeRows(result.Changes, result.ChangeCounts))
-	say("since checkpoint %d: %s; +%d -%d lines", result.From, describeCounts(result.ChangeCounts), result.Insertions, result.Deletions)
+	span := fmt.Sprint("since checkpoint ", result.From)
+	if step != 0 {
+		span = fmt.Sprint("step ", step)
+	}
+	say("%s: %s; +%d -%d lines", span, describeCounts(result.ChangeCounts), result.Insertions, result.Deletions)
 }

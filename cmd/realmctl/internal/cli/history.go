@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,6 +18,9 @@ import (
 
 // shownLeftOut keeps a list of ignored paths from burying what a command reports.
 const shownLeftOut = 10
+
+// shownSummary keeps one long command from widening every row. --json has more.
+const shownSummary = 72
 
 // onHistory runs do in the workspace's session, or else in one that has no
 // sandbox and ends with it.
@@ -38,36 +43,72 @@ func userRequest(name string, params any) client.Request {
 
 func (a *app) historyCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "history", Short: "List the workspace's checkpoints", Args: cobra.NoArgs,
-		Long:    "Lists the checkpoints, oldest first, with the call behind each and what it added, changed and deleted.",
-		Example: "  realmctl history",
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		Use: "history [PATH...]", Short: "List the steps that changed the workspace",
+		Long:    "Lists the steps and checkpoints, oldest first: who ran what, and what it added, changed and deleted.\nWith PATHs, it lists the steps that touched them.",
+		Example: "  realmctl history\n  realmctl history src/main.go",
+		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.onHistory(cmd.Context(), func(c *client.Client) error {
-				var result tool.HistoryResult
-				if err := c.Call(cmd.Context(), userRequest("history", nil), &result); err != nil {
+				paths, err := toolPaths(args, c.Target().Workspace)
+				if err != nil {
 					return err
 				}
-				return a.report(result, func() { showHistory(result) })
+				var result tool.HistoryResult
+				if err := c.Call(cmd.Context(), userRequest("history", tool.HistoryParams{Paths: paths}), &result); err != nil {
+					return err
+				}
+				return a.report(result, func() { showHistory(result, len(paths) > 0) })
 			})
 		},
 	}
 }
 
-func showHistory(result tool.HistoryResult) {
-	if len(result.Checkpoints) == 0 {
+func showHistory(result tool.HistoryResult, ofPaths bool) {
+	if len(result.Checkpoints) == 0 && ofPaths {
+		say("no step on record has touched that")
+		return
+	} else if len(result.Checkpoints) == 0 {
 		say("no checkpoints yet")
 		return
 	}
-	rows := [][]string{{"ID", "TIME", "ADDED", "CHANGED", "DELETED", "CALL", "WHAT"}}
+	rows := [][]string{{"ID", "TIME", "BY", "WHAT", "CHANGES"}}
 	for _, c := range result.Checkpoints {
-		rows = append(rows, []string{
-			strconv.Itoa(c.ID), c.At.Local().Format(time.DateTime),
-			strconv.Itoa(c.Added), strconv.Itoa(c.Changed), strconv.Itoa(c.Deleted), c.CallID, describeCheckpoint(&c),
-		})
+		what := []rune(describeCheckpoint(&c))
+		if c.Turn != 0 {
+			what = append([]rune("  "), what...)
+		}
+		if len(what) > shownSummary {
+			what = append(what[:shownSummary-1], '…')
+		}
+		rows = append(rows, []string{strconv.Itoa(c.ID), c.At.Local().Format(time.DateTime), c.By, string(what), describeChanges(&c)})
 	}
 	table(rows)
 	say("stored: %s", text.Bytes(result.StoreBytes))
 	showLeftOut(os.Stdout, "left out", result.LeftOut, result.LeftOutCount)
+}
+
+// describeChanges gives the first paths, the counts, and what else there is to know of a step.
+func describeChanges(c *tool.Checkpoint) string {
+	parts := slices.Clone(c.Paths)
+	if c.Added+c.Changed+c.Deleted > len(parts) {
+		parts = append(parts, "…")
+	}
+	for _, count := range []struct {
+		sign string
+		n    int
+	}{{"+", c.Added}, {"~", c.Changed}, {"-", c.Deleted}} {
+		if count.n > 0 {
+			parts = append(parts, count.sign+strconv.Itoa(count.n))
+		}
+	}
+	switch {
+	case c.Running:
+		parts = append(parts, "(running)")
+	case c.Unfinished:
+		parts = append(parts, "(unfinished)")
+	case c.Uncertain:
+		parts = append(parts, "(may include host edits)")
+	}
+	return strings.Join(parts, " ")
 }
 
 func describeCheckpoint(c *tool.Checkpoint) string {
@@ -82,8 +123,8 @@ func describeCheckpoint(c *tool.Checkpoint) string {
 		return "marked " + c.Name
 	case c.Kind == "before-undo":
 		return "before " + c.Summary
-	case c.Uncertain:
-		return c.Summary + " (may include host edits)"
+	case c.Kind == "prompt":
+		return "prompt: " + c.Summary
 	}
 	return c.Summary
 }

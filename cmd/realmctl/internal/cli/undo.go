@@ -20,19 +20,22 @@ func (a *app) undoCommand() *cobra.Command {
 	var params tool.UndoParams
 	var yes bool
 	command := &cobra.Command{
-		Use: "undo [--to ID] [PATH...]", Short: "Revert the last changing call, or return to a checkpoint",
-		Long: "Reverts the last call that changed something in the PATHs, or with --to returns them to a checkpoint.\n" +
-			"It takes a checkpoint first, and is a changing call itself: a second undo reverts the first.",
-		Example: "  realmctl undo\n  realmctl undo --dry-run --to 3\n  realmctl undo src/main.go",
+		Use: "undo [--step ID | --to ID] [PATH...]", Short: "Revert one step, or return to a checkpoint",
+		Long: "Reverts the last step that changed something in the PATHs. --step reverts an earlier one and keeps those after it;\n" +
+			"--to returns to a checkpoint. An undo is a step itself: a second undo reverts the first.",
+		Example: "  realmctl undo\n  realmctl undo --step 5\n  realmctl undo --dry-run --to 3\n  realmctl undo src/main.go",
 	}
+	command.Flags().IntVar(&params.Step, "step", 0, "the `id` of the one step to revert, or of a prompt for its whole turn")
 	command.Flags().StringVar(&params.To, "to", "", "the `checkpoint` to return to, by id or name")
 	command.Flags().BoolVar(&params.DryRun, "dry-run", false, "only show what would change")
-	command.Flags().BoolVar(&params.Force, "force", false, "also overwrite what was edited on the host since")
-	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask before reverting a long or interactive call")
+	command.Flags().BoolVar(&params.Force, "force", false, "also overwrite what was changed since, which is saved first")
+	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask before reverting changes that may include your own")
 	command.RunE = func(cmd *cobra.Command, paths []string) error {
 		// An unset variable in a script must not revert something else.
 		if cmd.Flags().Changed("to") && params.To == "" {
 			return usageError("--to is empty")
+		} else if err := checkStepFlag(cmd, params.Step, params.To != ""); err != nil {
+			return err
 		}
 		return a.onHistory(cmd.Context(), func(c *client.Client) (err error) {
 			if params.Paths, err = toolPaths(paths, c.Target().Workspace); err != nil {
@@ -92,7 +95,7 @@ func ask(question string) bool {
 
 func showPlan(result *tool.UndoResult) {
 	if c := result.Reverted; c != nil {
-		say("revert checkpoint %d: %s", c.ID, describeCheckpoint(c))
+		say("revert step %d: %s", c.ID, describeCheckpoint(c))
 	} else {
 		say("return to checkpoint %d: %s", result.Target.ID, describeCheckpoint(result.Target))
 	}

@@ -14,11 +14,14 @@ import (
 )
 
 const (
-	magic = "realm-checkpoints 1\n"
+	magic, magic1 = "realm-checkpoints 2\n", "realm-checkpoints 1\n"
 	// headerBytes holds three lengths and two checksums. A header starts at a
 	// multiple of its size, so it never spans two disk sectors and cannot be torn.
 	headerBytes = 32
-	rowBytes    = len(Hash{}) + 16
+	// A row of format 2 ends with the stored size and the encoding. The top bit
+	// of a segment's number of rows says so, and so one pack can hold both kinds.
+	rowBytes, rowBytes1 = len(Hash{}) + 24, len(Hash{}) + 16
+	wideRows            = 1 << 63
 )
 
 var order = binary.LittleEndian
@@ -46,11 +49,12 @@ func (s *Store) seal(note []byte) error {
 	for _, h := range s.pending {
 		at := s.objects[h]
 		s.buffer = order.AppendUint64(order.AppendUint64(append(s.buffer, h[:]...), uint64(at.offset)), uint64(at.size))
+		s.buffer = order.AppendUint32(order.AppendUint32(s.buffer, at.stored), uint32(at.encoding))
 	}
 	s.buffer = append(s.buffer, note...)
 	var header []byte
-	for _, n := range []int64{dataBytes, int64(len(s.pending)), int64(len(note))} {
-		header = order.AppendUint64(header, uint64(n))
+	for _, n := range []uint64{uint64(dataBytes), uint64(len(s.pending)) | wideRows, uint64(len(note))} {
+		header = order.AppendUint64(header, n)
 	}
 	header = order.AppendUint32(header, crc32.ChecksumIEEE(s.buffer[tail:]))
 	header = order.AppendUint32(header, crc32.ChecksumIEEE(header))
@@ -61,11 +65,25 @@ func (s *Store) seal(note []byte) error {
 		_, err := s.pack.WriteAt(header, start)
 		return err
 	}
-	if err := s.each(s.syncLarge, s.flush, sync, head, sync); err != nil {
+	if err := s.each(s.syncLarge, s.name, s.flush, sync, head, sync); err != nil {
 		return err
 	}
 	s.begin(s.flushed)
 	return nil
+}
+
+// name writes the first line of a new pack, or of one of format 1, where only
+// a digit changes. A new pack's name has to last as well.
+func (s *Store) name() error {
+	if s.named {
+		return nil
+	}
+	if _, err := s.pack.WriteAt([]byte(magic), 0); err != nil {
+		return err
+	}
+	err := syncPaths(s.dir)
+	s.named = err == nil
+	return err
 }
 
 func (s *Store) each(steps ...func() error) error {
@@ -82,11 +100,16 @@ func (s *Store) each(steps ...func() error) error {
 
 // Abandon forgets what was not committed, and gives its room back.
 func (s *Store) Abandon() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.pending) == 0 && len(s.buffer) == 0 {
+		return
+	}
 	for _, h := range s.pending {
 		if s.objects[h].offset == 0 {
 			_ = os.Remove(s.path("large", h.String()))
 		}
-		s.bytes -= s.objects[h].size
+		s.bytes -= s.objects[h].room()
 		delete(s.objects, h)
 	}
 	// If this fails, the next segment is written over the remains.
@@ -100,10 +123,14 @@ func (s *Store) load() (notes [][]byte, err error) {
 		return nil, err
 	}
 	header := make([]byte, headerBytes)
-	if _, _ = s.pack.ReadAt(header[:len(magic)], 0); !bytes.HasPrefix(header, []byte(magic)) {
-		return nil, errors.New("not a store of format 1; a newer Realm may have written it")
-	}
 	end := int64(len(magic))
+	_, _ = s.pack.ReadAt(header, 0)
+	switch first := string(header[:end]); {
+	case first == magic, first == magic1:
+		s.named = first == magic
+	case [headerBytes]byte(header) != [headerBytes]byte{}:
+		return nil, errors.New("not a store of format 1 or 2; a newer Realm may have written it")
+	}
 	for start := aligned(end); start+headerBytes <= info.Size(); start = aligned(end) {
 		if _, err := s.pack.ReadAt(header, start); err != nil {
 			return nil, err
@@ -113,7 +140,11 @@ func (s *Store) load() (notes [][]byte, err error) {
 		}
 		// Not what a crash leaves, so cutting here could throw good segments away.
 		damaged := fmt.Errorf("the segment at byte %d is damaged", start)
-		tableAt, tableBytes := start+headerBytes+int64(order.Uint64(header)), int64(order.Uint64(header[8:]))*int64(rowBytes)
+		rows, width := order.Uint64(header[8:]), rowBytes1
+		if rows&wideRows != 0 {
+			rows, width = rows&^wideRows, rowBytes
+		}
+		tableAt, tableBytes := start+headerBytes+int64(order.Uint64(header)), int64(rows)*int64(width)
 		end = tableAt + tableBytes + int64(order.Uint64(header[16:]))
 		if crc32.ChecksumIEEE(header[:28]) != order.Uint32(header[28:]) || end > info.Size() {
 			return nil, damaged
@@ -125,8 +156,12 @@ func (s *Store) load() (notes [][]byte, err error) {
 		if crc32.ChecksumIEEE(tail) != order.Uint32(header[24:]) {
 			return nil, damaged
 		}
-		for row := range slices.Chunk(tail[:tableBytes], rowBytes) {
-			s.add(Hash(row), place{int64(order.Uint64(row[32:])), int64(order.Uint64(row[40:]))})
+		for row := range slices.Chunk(tail[:tableBytes], width) {
+			at := place{offset: int64(order.Uint64(row[32:])), size: int64(order.Uint64(row[40:]))}
+			if width == rowBytes {
+				at.stored, at.encoding = order.Uint32(row[48:]), encoding(order.Uint32(row[52:]))
+			}
+			s.add(Hash(row), at)
 		}
 		if note := tail[tableBytes:]; len(note) > 0 {
 			if notes = append(notes, bytes.Clone(note)); len(notes) == 1 {
@@ -134,11 +169,14 @@ func (s *Store) load() (notes [][]byte, err error) {
 			}
 		}
 	}
-	s.begin(end)
+	if s.begin(end); end >= info.Size() {
+		return notes, nil
+	}
 	return notes, s.pack.Truncate(end)
 }
 
-// Rewrite replaces the store with one commit that holds only live and note.
+// Rewrite replaces the store with one commit that holds only note and live,
+// which Reach has filled.
 func (s *Store) Rewrite(live []Hash, note []byte) error {
 	pack, err := os.OpenFile(s.path("pack.new"), os.O_RDWR|os.O_CREATE|os.O_TRUNC|unix.O_NOFOLLOW, 0o600)
 	if err != nil {
@@ -158,30 +196,30 @@ func (s *Store) Rewrite(live []Hash, note []byte) error {
 		return err
 	}
 	s.pack.Close()
-	s.pack, s.objects, s.bytes = pack, next.objects, next.bytes
+	s.mu.Lock()
+	s.pack, s.objects, s.bytes, s.named = pack, next.objects, next.bytes, true
+	s.mu.Unlock()
 	s.begin(next.committed)
 	// The old pack must be gone for good before the files that it names are.
 	if err := syncPaths(s.dir); err != nil {
 		return err
 	}
-	s.sweep()
+	s.removeStrays()
 	return nil
 }
 
 func (s *Store) fill(from *Store, live []Hash) error {
-	if _, err := s.pack.WriteString(magic); err != nil {
-		return err
-	}
 	for _, h := range live {
-		if at, ok := from.objects[h]; ok && at.offset == 0 {
+		at := from.objects[h]
+		if at.offset == 0 {
 			s.add(h, at)
 			continue
 		}
-		data, err := from.Read(h)
+		data, err := from.stored(at)
 		if err != nil {
 			return err
 		}
-		if err := s.append(h, data); err != nil {
+		if err := s.append(h, data, at); err != nil {
 			return err
 		}
 	}

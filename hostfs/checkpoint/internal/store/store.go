@@ -8,7 +8,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -17,12 +16,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// LargeBytes is the size from which content has a file of its own, which can
-// be a reflink. A file for each small one would cost as much as copying the tree.
+// LargeBytes is the size from which a file is cut into chunks, or reflinked.
 const LargeBytes = 256 << 10
 
 // Hash names content.
 type Hash [sha256.Size]byte
+
+// Sum returns the name that data has.
+func Sum(data []byte) Hash { return sha256.Sum256(data) }
 
 func (h Hash) String() string { return hex.EncodeToString(h[:]) }
 
@@ -38,11 +39,33 @@ func (h *Hash) UnmarshalText(text []byte) error {
 	return err
 }
 
-// place is where content lies in the pack. Large content has offset 0.
-type place struct{ offset, size int64 }
+// encoding is how content is stored. The values are stored too.
+type encoding uint32
+
+const (
+	plain encoding = iota
+	compressed
+	// chunked content is a list of other objects, and of holes.
+	chunked
+)
+
+// place is where content lies in the pack. A file of its own has offset 0.
+type place struct {
+	offset, size int64
+	stored       uint32
+	encoding     encoding
+}
+
+// room is what the content takes on the disk, less its chunks.
+func (at place) room() int64 {
+	if at.encoding == plain {
+		return at.size
+	}
+	return int64(at.stored)
+}
 
 // Store allows Has, Put, PutFile and reads from many goroutines. Commit,
-// Rewrite and Close each need it to themselves.
+// Abandon, Rewrite and Close each need it to themselves, apart from Bytes.
 type Store struct {
 	dir string
 	// step runs before each change to the disk, and may fail it.
@@ -51,12 +74,15 @@ type Store struct {
 	mu      sync.Mutex
 	pack    *os.File
 	objects map[Hash]place
-	// bytes is the size of all content, and firstBytes of that up to the first note.
+	// bytes is the room that all content takes, and firstBytes that up to the first note.
 	bytes, firstBytes int64
 	// committed is the end of the last whole segment, and flushed where buffer belongs.
 	committed, flushed int64
 	buffer             []byte
 	pending            []Hash
+	// named says that the pack's first line gives this format. The first commit
+	// sees to that, so that opening a store writes nothing.
+	named bool
 }
 
 // Open reads the store in dir, making it if need be, and returns the notes of
@@ -75,17 +101,15 @@ func Open(dir string, step func() error) (*Store, [][]byte, error) {
 		}
 	}
 	var err error
-	if s.pack, err = os.OpenFile(s.path("pack"), os.O_RDWR|unix.O_NOFOLLOW, 0); errors.Is(err, fs.ErrNotExist) {
-		return s, nil, s.Rewrite(nil, nil)
-	} else if err != nil {
+	if s.pack, err = os.OpenFile(s.path("pack"), os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o600); err != nil {
 		return nil, nil, err
 	}
 	notes, err := s.load()
 	if err != nil {
 		s.pack.Close()
-		return nil, nil, fmt.Errorf("%s: %w", s.path("pack"), err)
+		return nil, nil, &fs.PathError{Op: "read", Path: s.path("pack"), Err: err}
 	}
-	s.sweep()
+	s.removeStrays()
 	return s, notes, nil
 }
 
@@ -99,7 +123,7 @@ func (s *Store) Close() error {
 	return s.pack.Close()
 }
 
-// Bytes returns the size of all content.
+// Bytes returns the room that all content takes.
 func (s *Store) Bytes() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -113,33 +137,42 @@ func (s *Store) Len() int {
 	return len(s.objects)
 }
 
-// FirstBytes returns the size of the content that the oldest commit, or the
-// last Rewrite, held when the store was opened.
+// FirstBytes returns what Bytes was after the oldest commit, or the last
+// Rewrite, when the store was opened.
 func (s *Store) FirstBytes() int64 { return s.firstBytes }
 
-// Size returns the size of the content named h, and whether it is here.
-func (s *Store) Size(h Hash) (int64, bool) {
+func (s *Store) find(h Hash) (place, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	at, ok := s.objects[h]
+	return at, ok
+}
+
+// Size returns the size of the content named h, and whether it is here.
+func (s *Store) Size(h Hash) (int64, bool) {
+	at, ok := s.find(h)
 	return at.size, ok
 }
 
 // Has reports whether the content named h is here.
 func (s *Store) Has(h Hash) bool {
-	_, ok := s.Size(h)
+	_, ok := s.find(h)
 	return ok
 }
 
 // Put adds data to the pack. It lasts only if a Commit follows.
 func (s *Store) Put(data []byte) (Hash, error) {
-	h := Hash(sha256.Sum256(data))
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return h, s.append(h, data)
+	h := Sum(data)
+	if s.Has(h) {
+		return h, nil
+	}
+	stored, how := compress(data)
+	return h, s.append(h, stored, place{size: int64(len(data)), encoding: how})
 }
 
-func (s *Store) append(h Hash, data []byte) error {
+func (s *Store) append(h Hash, stored []byte, at place) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if _, ok := s.objects[h]; ok {
 		return nil
 	}
@@ -148,14 +181,15 @@ func (s *Store) append(h Hash, data []byte) error {
 			return err
 		}
 	}
-	s.add(h, place{s.flushed + int64(len(s.buffer)), int64(len(data))})
-	s.buffer = append(s.buffer, data...)
+	at.offset, at.stored = s.flushed+int64(len(s.buffer)), uint32(len(stored))
+	s.add(h, at)
+	s.buffer = append(s.buffer, stored...)
 	return nil
 }
 
 func (s *Store) add(h Hash, at place) {
 	s.objects[h], s.pending = at, append(s.pending, h)
-	s.bytes += at.size
+	s.bytes += at.room()
 }
 
 func (s *Store) flush() error {
@@ -171,56 +205,20 @@ func (s *Store) flush() error {
 	return nil
 }
 
-// Read returns the content named h, having checked it.
-func (s *Store) Read(h Hash) (data []byte, err error) {
+// stored returns what the pack holds at a place.
+func (s *Store) stored(at place) ([]byte, error) {
+	data := make([]byte, at.room())
 	s.mu.Lock()
-	at, ok := s.objects[h]
 	buffered := at.offset >= s.flushed
 	if buffered {
-		data = append(data, s.buffer[at.offset-s.flushed:][:at.size]...)
+		copy(data, s.buffer[at.offset-s.flushed:])
 	}
 	s.mu.Unlock()
-	switch {
-	case !ok:
-		return nil, errDamaged(h)
-	case at.offset == 0:
-		data, err = os.ReadFile(s.path("large", h.String()))
-	case !buffered:
-		data = make([]byte, at.size)
-		_, err = s.pack.ReadAt(data, at.offset)
+	if buffered {
+		return data, nil
 	}
-	if err == nil && sha256.Sum256(data) != h {
-		err = errDamaged(h)
-	}
+	_, err := s.pack.ReadAt(data, at.offset)
 	return data, err
-}
-
-// CopyTo writes the content named h, having checked it, to the empty file to.
-func (s *Store) CopyTo(to *os.File, h Hash) error {
-	s.mu.Lock()
-	at, ok := s.objects[h]
-	s.mu.Unlock()
-	if !ok || at.offset != 0 {
-		data, err := s.Read(h)
-		if err == nil {
-			_, err = to.Write(data)
-		}
-		return err
-	}
-	from, err := os.Open(s.path("large", h.String()))
-	if err != nil {
-		return err
-	}
-	defer from.Close()
-	var sink io.Writer = to
-	if unix.IoctlFileClone(int(to.Fd()), int(from.Fd())) == nil {
-		sink = io.Discard
-	}
-	got, _, err := digest(sink, from)
-	if err == nil && got != h {
-		err = errDamaged(h)
-	}
-	return err
 }
 
 func errDamaged(h Hash) error { return fmt.Errorf("the stored content %s is missing or damaged", h) }
