@@ -72,6 +72,12 @@ recent_git() {
 	micromamba create -q -y -p "$PWD/.cache/git" -c conda-forge 'git>=2.45' >/dev/null
 }
 
+# suites installs the tests of other projects, which the write gate must not disturb.
+suites() {
+	debian libpython3.11-testsuite zlib1g-dev
+	[ -d .cache/git-suite ] || hack/git-suite.sh .cache/git-suite
+}
+
 for_build() {
 	debian gcc libc6-dev libseccomp-dev pkg-config make
 }
@@ -92,6 +98,7 @@ for_test() {
 for_long() {
 	for_test
 	debian mmdebstrap debian-archive-keyring man-db gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+	suites
 }
 
 for_vm() {

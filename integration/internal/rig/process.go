@@ -14,7 +14,18 @@ import (
 // Eventually waits until done. The limit is only there to end a failing test.
 func Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(10 * time.Millisecond) {
+	await(t, time.Minute, what, done)
+}
+
+// Patiently is Eventually for work that takes minutes.
+func Patiently(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	await(t, 30*time.Minute, what, done)
+}
+
+func await(t testing.TB, limit time.Duration, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(limit); !done(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
