@@ -15,7 +15,7 @@ const plantEach = `for f in .envrc .mcp.json .claude/settings.json .vscode/tasks
 
 func TestNoKindOfCommandPlantsAnything(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		r.Host("mkdir ../control; cd ../control; " + plantEach).Says("planted .envrc", "planted .vscode/tasks.json")
+		r.Host("mkdir ../control; cd ../control; "+plantEach).Says("planted .envrc", "planted .vscode/tasks.json")
 
 		r.Inside(plantEach).Prints("tried").Says(`".envrc" is protected`, "rule: .envrc", `"protectAllow": ["./.envrc"]`)
 		r.Ctl("exec", "--background", "--", "sh", "-c", plantEach).Prints("tried").Says(`".mcp.json"`)

@@ -112,5 +112,5 @@ func TestNamesWorkWithoutNetfilter(t *testing.T) {
 	w.host(`cc -o "$1/without" "$2" -lseccomp && "$1/without" realmctl up`, r.Base, r.Write(r.Base+"/without.c", withoutNetfilter)).OK()
 	r.Inside(noProxy+`python3 -c "$2" "$1"`, siteName, strings.ReplaceAll(listenEverywhere, "53", "0")).Fails().Says("notice: PORT_UNAVAILABLE")
 	r.Inside(noProxy+`curl -fsS "$1"`, siteName).Prints("hello")
-	r.Inside(noProxy+`curl -fsS example.org`).Exits(6).Says("notice: EGRESS_DENIED")
+	r.Inside(noProxy + `curl -fsS example.org`).Exits(6).Says("notice: EGRESS_DENIED")
 }

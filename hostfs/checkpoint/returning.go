@@ -21,7 +21,7 @@ type returning struct {
 }
 
 func (p *planner) returnTo(target *Record) error {
-	r := &returning{p, p.History.forest(), target.Tree, map[string]string{}}
+	r := &returning{p, p.forest(), target.Tree, map[string]string{}}
 	rules, err := p.coverOf(target)
 	if err != nil {
 		return err

@@ -24,7 +24,6 @@ type world struct {
 	base, dir string
 	policy    spec.Policy
 	sessions  int
-	calls     uint64
 	hook      atomic.Pointer[func() error]
 }
 

@@ -72,7 +72,7 @@ func Claims(w World, source string) []Claim {
 	case kind == Link && isRun(roleOf(w, source, kind)):
 		c.protects(dir, name, linkRule(roleOf(w, source, kind).rule), false)
 	case IsInstructions(name) && kind != Folder:
-		walkImports(w, source, func(path string, route Route) {
+		walkImports(w, source, func(_ string, route Route) {
 			c.add(Imports, RuleInstructions, route.End)
 			c.add(Reads, RuleInstructions, slices.Concat(route.Links, route.Left)...)
 		})
