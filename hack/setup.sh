@@ -87,6 +87,8 @@ for_test() {
 	debian git curl procps python3 less iproute2 strace python3-pip
 	# The corpus of everyday commands, and a root with no C library.
 	debian g++ gdb rustc cargo postgresql patch xz-utils busybox-static
+	# File systems that tests make: one to fill, and one with reflinks.
+	debian e2fsprogs xfsprogs
 	command -v javac >/dev/null || debian default-jdk-headless
 	keys
 	recent_git

@@ -30,7 +30,8 @@ type listedPackage struct {
 type packageGraph map[string]listedPackage
 
 func loadPackageGraph(t *testing.T) packageGraph {
-	list := exec.Command("go", "list", "-export", "-deps", "-json=ImportPath,Dir,Export,GoFiles,Imports", "./shim", "./cmd/realmctl")
+	// With the flags of the build, so that nothing is compiled again.
+	list := exec.Command("go", "list", "-trimpath", "-tags=seccomp,runc_nocriu,netgo,osusergo", "-export", "-deps", "-json=ImportPath,Dir,Export,GoFiles,Imports", "./shim", "./cmd/realmctl")
 	list.Dir, list.Stderr = rig.Repo, os.Stderr
 	out, err := list.Output()
 	rig.Must(t, err)
@@ -58,6 +59,12 @@ func excused(file, name string) bool {
 	case "shim/committed.go", "shim/engine.go":
 		// The doctor's and the runtime's surveys run with no session, and only name files.
 		return strings.HasPrefix(name, "realm/hostfs/guard.")
+	case "shim/watches.go":
+		// Likewise, and it only counts folders.
+		return strings.HasPrefix(name, "realm/hostfs/watch.")
+	case "shim/internal/gituser/gituser.go":
+		// It parses the user's own config, which lies outside the workspace.
+		return strings.HasPrefix(name, "realm/hostfs/gitdir.")
 	}
 	return false
 }

@@ -82,7 +82,7 @@ func TestACommandsCredentialIsReadableUntilTheHostChangesIt(t *testing.T) {
 		term.expect("copied")
 		inBackground(r, "cp .env .env.detached")
 		const all = "cat .env .env.test .env.terminal .env.detached .ssh/id_rsa tls.pem"
-		r.Inside("echo MORE=1 >>.env; " + all).OK().Says("MORE=1").Omits("notice")
+		r.Inside("echo MORE=1 >>.env; " + all).OK().Says("MORE=1").Unhindered()
 		r.Ctl("why", ".env").OK().Says("a command made")
 		r.Ctl("read", ".env").Refused(spec.CredentialPathDenied)
 		r.Ctl("down").OK()

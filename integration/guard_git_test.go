@@ -35,7 +35,7 @@ func TestGitWorksInsideAmongGuardedFiles(t *testing.T) {
 			echo draft >>main.txt; echo draft >untracked; git stash -qu; git stash pop -q; git checkout -q main.txt; git clean -qfd
 			git checkout -q main; echo other >other.txt; git add -A; git commit -qm other
 			git checkout -q topic; git rebase -q main; git checkout -q main; git merge -q --no-ff --no-edit topic
-			git checkout -q theirs; git commit -q --allow-empty -m mine; git push -q; git checkout -q main; git gc -q`).OK().Omits("notice").Omits("error").Omits("warning")
+			git checkout -q theirs; git commit -q --allow-empty -m mine; git push -q; git checkout -q main; git gc -q`).OK().Unhindered().Omits("error").Omits("warning")
 		r.Host("git log -1 --format='%s %an' origin/theirs; git ls-files | grep -c env").Prints("mine Test\n1")
 		hiddenInside(r, ".env", "api [v2]/.env.local", ".ssh/id_rsa", "testdata/.ssh/real", "later/.env")
 		if status := r.Status(); status.State != tool.Active {
@@ -57,7 +57,7 @@ func TestScratchRepositoriesWorkInside(t *testing.T) {
 			"git worktree add -q tree", "git -C tree commit -q --allow-empty -m x", "git worktree remove tree",
 			"rm -rf scratch fresh", "test -e node_modules/p/.git/hooks/pre-commit && rm -rf node_modules",
 		} {
-			r.Inside(script).OK().Omits("notice")
+			r.Inside(script).OK().Unhindered()
 		}
 	})
 }

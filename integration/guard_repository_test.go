@@ -58,7 +58,7 @@ func TestGitsConfigTakesDataAndNoPrograms(t *testing.T) {
 		r.Inside(`set -e
 			git switch -qc topic; git push -qu origin topic; git checkout -q --track origin/theirs; git branch -m theirs renamed
 			git remote add fork https://example.com/fork.git; git remote set-url fork git@example.com:a/b; git config user.name Other; git config pull.rebase true
-			git sparse-checkout set testdata .vscode; git sparse-checkout disable`).OK().Omits("notice").Omits("error")
+			git sparse-checkout set testdata .vscode; git sparse-checkout disable`).OK().Unhindered().Omits("error")
 		r.Host("git rev-parse --abbrev-ref topic@{u} renamed@{u}; git remote get-url fork").Prints("origin/topic\norigin/theirs\ngit@example.com:a/b")
 		before := r.Read(".git/config")
 		for _, setting := range []string{
@@ -126,7 +126,7 @@ func TestWorktreesAndSubmodules(t *testing.T) {
 		r.Inside("git -c protocol.file.allow=always submodule -q update --init && git worktree add -q trial && git clone -q . copy").OK().Omits("notice").Omits("error")
 		r.Host("cat lib/main.txt; git submodule status | cut -c1; git -C trial status -s; git -C copy status -s").Prints("one")
 		r.Ctl("down").OK()
-		r.Inside("git worktree remove -f trial && rm -rf copy && git worktree add -q .claude/worktrees/a && git worktree remove .claude/worktrees/a").OK().Omits("notice")
+		r.Inside("git worktree remove -f trial && rm -rf copy && git worktree add -q .claude/worktrees/a && git worktree remove .claude/worktrees/a").OK().Unhindered()
 		r.Host("test ! -e trial -a ! -e copy -a ! -e .git/worktrees/trial").OK()
 	})
 }
@@ -138,10 +138,10 @@ func TestOnlyTheUsersCommitsVouchForAProtectedFile(t *testing.T) {
 			git checkout -qb editor main; echo [] >.vscode/settings.json; git commit -qam editor; git checkout -q main; git gc -q`).OK()
 		const look = "git status -s -uno; cat .vscode/* .idea/* 2>/dev/null; true"
 		for _, step := range [][2]string{{"agents", "{}\na"}, {"editor", "[]"}, {"main", "{}"}} {
-			r.Inside("git switch -q " + step[0]).OK().Omits("notice").Omits("error")
+			r.Inside("git switch -q " + step[0]).OK().Unhindered().Omits("error")
 			r.Host(look).Prints(step[1])
 		}
-		r.Inside("git merge -q --no-edit editor agents").OK().Omits("notice")
+		r.Inside("git merge -q --no-edit editor agents").OK().Unhindered()
 
 		r.Inside(`set -e; export GIT_INDEX_FILE=/tmp/index; git read-tree HEAD
 			git update-index --add --cacheinfo 100644,$(echo run | git hash-object -w --stdin),.vscode/settings.json

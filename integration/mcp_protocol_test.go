@@ -134,7 +134,7 @@ func TestMCPTakesStreamsThatDoNotBlock(t *testing.T) {
 	const host = "import os; os.set_blocking(0, False); os.set_blocking(1, False); os.execlp('realmctl', 'realmctl', 'mcp')"
 	content := strings.Repeat("more than a pipe holds\n", 10_000)
 	r.Write("big", content)
-	startMCPWire(r, r.Command("python3", "-c", host)).call("read", mcpArgs{"path": "big"}).has(mcpArgs{"content": content})
+	startMCPWire(r, r.Command("python3", "-c", host)).call("read", mcpArgs{"path": "big", "maxBytes": len(content)}).has(mcpArgs{"content": content})
 }
 
 func TestMCPKillingTheServerLeavesNothing(t *testing.T) {

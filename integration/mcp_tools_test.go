@@ -39,6 +39,7 @@ func TestMCPClientsCallEveryTool(t *testing.T) {
 		if r.Exists("src") {
 			t.Error("remove left the folder")
 		}
+		h.call("history", mcpArgs{"paths": []string{"src"}}).has(nil).says("write src/a.txt", "remove src")
 		h.call("undo", mcpArgs{"dryRun": true}).has(mcpArgs{"saved": 0}).says("added file src/a.txt", "nothing was restored")
 		h.call("undo", nil).has(mcpArgs{"added": 2}).says("holds the state before")
 		h.call("diff", nil).has(mcpArgs{"added": 2}).says("+three\n+two é\n")

@@ -75,7 +75,7 @@ func TestShellHasARealTerminal(t *testing.T) {
 		term.resize(50, 132)
 		term.send(`until [ "$(stty size)" = "50 132" ]; do sleep 0.02; done; echo re''sized` + "\n")
 		term.expect("resized")
-		term.send(`python3 -c 'import time; print("sle" + "eping"); time.sleep(300)'` + "\n")
+		term.send(`python3 -c 'import time; print("sle" + "eping"); [time.sleep(0.1) for _ in range(3000)]'` + "\n")
 		term.expect("sleeping")
 		term.send("\x03")
 		term.expect("KeyboardInterrupt")

@@ -43,7 +43,7 @@ func TestLinkedWorktreeCommitsOnceGranted(t *testing.T) {
 		for _, script := range []string{
 			`echo >"$1"/hooks/pre-push`,
 			`git config alias.x y`,
-			`echo >>"$1"/config`,
+			`echo '[core] pager = x' >>"$1"/config; git config core.pager`,
 			`echo ../.. >"$1"/worktrees/project/commondir`,
 			`echo ../.. >"$1"/worktrees/other/commondir`,
 			`cp .git ../project/pointer && cat pointer >.git`,

@@ -56,6 +56,8 @@ type planner struct {
 	// stuck has the refs that could not be reverted.
 	stuck []Note
 	said  map[Note]bool
+	// cleared has the paths that an unfinished undo has emptied for good.
+	cleared map[string]bool
 
 	// work has the slots that change, each folder before what it holds, and
 	// leaving the paths whose file is wanted elsewhere.
@@ -67,7 +69,7 @@ func (h *History) plan(ctx context.Context, r Request) (*planner, error) {
 	p := &planner{
 		view: &view{&contents{History: h, records: h.all()}, map[string]*slot{}}, ctx: ctx, request: r, classify: h.roots.Classifier(),
 		folders: map[string]journal.Version{}, inGit: map[string][]*journal.Change{}, repositories: map[string]*repository{},
-		said: map[Note]bool{}, leaving: map[string]bool{},
+		said: map[Note]bool{}, cleared: map[string]bool{}, leaving: map[string]bool{},
 	}
 	if len(p.records) == 0 {
 		return nil, errNoHistory()
@@ -76,7 +78,7 @@ func (h *History) plan(ctx context.Context, r Request) (*planner, error) {
 	if err != nil {
 		return nil, err
 	}
-	changes, err := h.toRevert(chosen)
+	changes, err := p.toRevert(chosen)
 	if err != nil {
 		return nil, err
 	}
@@ -97,16 +99,18 @@ func (h *History) plan(ctx context.Context, r Request) (*planner, error) {
 }
 
 // toRevert leaves out what an unfinished undo replaced on a full disk. It cannot
-// come back, and the repeat finds that path done.
-func (h *History) toRevert(records []Record) (all []journal.Change, err error) {
+// come back, and the repeat finds that path done or cleared.
+func (p *planner) toRevert(records []Record) (all []journal.Change, err error) {
 	for i := range records {
-		changes, err := h.changesOf(&records[i])
+		changes, err := p.changesOf(&records[i])
 		if err != nil {
 			return nil, err
 		}
 		for _, c := range changes {
 			if !records[i].Unfinished || c.Old.Lost == Absent || c.From != "" {
 				all = append(all, c)
+			} else if c.New.Kind == Absent {
+				p.cleared[c.Path] = true
 			}
 		}
 	}

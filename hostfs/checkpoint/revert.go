@@ -48,7 +48,7 @@ func (p *planner) revert(c *journal.Change) {
 		if s.want.Kind == c.New.Kind {
 			s.revertMode(c)
 		}
-	case p.isAsLeft(s, c):
+	case p.isAsLeft(s, c), p.cleared[c.Path] && s.want.Kind == Absent:
 		p.replace(s, c, before)
 	case p.same(s.want, before):
 	case c.Has(journal.Mixed) && p.same(s.want, after):

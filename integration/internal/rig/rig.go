@@ -84,7 +84,8 @@ func New(t testing.TB, uid int) *Rig {
 	return r
 }
 
-func (r *Rig) cleanUp() {
+// EndSessions ends all of the user's sessions, and leaves the workspace.
+func (r *Rig) EndSessions() {
 	r.Dir = "/"
 	var sessions []tool.Status
 	_ = json.Unmarshal([]byte(r.Ctl("ps", "--json").Stdout), &sessions)
@@ -95,6 +96,10 @@ func (r *Rig) cleanUp() {
 			r.Ctl("down", "--workspace", s.WorkspaceRoot)
 		}
 	}
+}
+
+func (r *Rig) cleanUp() {
+	r.EndSessions()
 	if logs, _ := filepath.Glob(r.State + "/log/*.log"); r.T.Failed() {
 		for _, log := range logs {
 			data, _ := os.ReadFile(log)

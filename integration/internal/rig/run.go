@@ -185,6 +185,13 @@ func (r Result) Omits(part string) Result {
 	return r.require(!strings.Contains(r.Stdout+r.Stderr, part), "no %q", part)
 }
 
+// Unhindered requires no notice, other than that undo keeps no copy of a credential.
+func (r Result) Unhindered() Result {
+	r.t.Helper()
+	all := r.Stdout + r.Stderr
+	return r.require(strings.Count(all, "notice") == strings.Count(all, "is kept: a credential"), "no notice")
+}
+
 // Text returns stdout without the white space at its ends.
 func (r Result) Text() string { return strings.TrimSpace(r.Stdout) }
 

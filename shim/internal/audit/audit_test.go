@@ -142,3 +142,17 @@ func TestArgv(t *testing.T) {
 		}
 	}
 }
+
+func TestCommand(t *testing.T) {
+	for script, want := range map[string]string{
+		"seq 30 > one":                   "seq 30 > one",
+		"API_TOKEN=abc CI=1 make deploy": "API_TOKEN=[redacted] CI=1 make deploy",
+		"PASSWORD='two words' make":      "PASSWORD=[redacted]",
+		"cd a\ncat >f <<END\ncontent":    "cd a; cat >f <<END; …",
+		"login --token abc now":          "login --token [redacted] now",
+	} {
+		if got := Command([]string{script}); got != want {
+			t.Errorf("%q: got %q, want %q", script, got, want)
+		}
+	}
+}

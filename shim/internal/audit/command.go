@@ -21,6 +21,16 @@ func Opening(argv []string) (start []string) {
 	return start
 }
 
+// redactWords is Text, which takes the rest of its input for a secret's value. A
+// variable that is set with no quoting ends with its word, and the command follows.
+func redactWords(words []string) string {
+	name, value, _ := strings.Cut(words[0], "=")
+	if len(words) > 1 && value != "" && !strings.ContainsAny(words[0], "\"'`(\\") && name == strings.ToUpper(name) {
+		return Text(words[0]) + " " + redactWords(words[1:])
+	}
+	return Text(strings.Join(words, " "))
+}
+
 // Command returns a command's text for a person to read, on one line, with
 // secret-shaped values redacted. Unlike Argv it shows a script, up to its first
 // here-document, which is content.
@@ -46,7 +56,7 @@ func Command(argv []string) string {
 				previous, passwordFlag = bare, passwordFlag || slices.Contains(takePasswordFlag, path.Base(bare))
 			}
 			if len(words) > 0 {
-				lines = append(lines, Text(strings.Join(words, " ")))
+				lines = append(lines, redactWords(words))
 			}
 			if strings.Contains(line, "<<") {
 				lines = append(lines, "…")

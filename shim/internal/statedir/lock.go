@@ -80,9 +80,10 @@ func (d Dir) Unlock(key string, lock *os.File) error {
 	return errors.Join(removeIfThere(d.Socket(key)), removeIfThere(d.lockPath(key)))
 }
 
-// SetHolder notes in a lock which process it was handed to.
+// SetHolder notes in a lock which process it was handed to. Only ending a shim
+// that hangs needs the note, so a full disk, on which undo must run, goes without.
 func SetHolder(lock *os.File, pid int) error {
-	if _, err := lock.WriteAt([]byte(strconv.Itoa(pid)), 0); err != nil {
+	if _, err := lock.WriteAt([]byte(strconv.Itoa(pid)), 0); err != nil && !errors.Is(err, unix.ENOSPC) {
 		return unusable(err)
 	}
 	return nil

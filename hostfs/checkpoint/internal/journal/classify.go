@@ -81,7 +81,7 @@ func (c *Classifier) Git(name string) (dir string, part GitPart) {
 		switch {
 		case segment == ".git":
 			dir, part = name[:at+len(segment)], GitSetup
-		case at > 0 && above == dir, at > 1 && (role != NotGit || dir != "" && part == GitSetup || path.IsAbs(name)) && c.isGitDir(above):
+		case dir != "" && above == dir, at > 1 && (role != NotGit || dir != "" && part == GitSetup || path.IsAbs(name)) && c.isGitDir(above):
 			if dir, part = above, role; role == NotGit {
 				part = GitState
 			}
