@@ -21,8 +21,7 @@ type suite struct {
 	// install runs on the host as the tests' own user, in an empty workspace.
 	install string
 	// run prints one line for each test: its outcome, a space and its name.
-	run    string
-	policy map[string]any
+	run string
 	// atLeast is how many tests must pass inside.
 	atLeast int
 	// differing matches each test that the profile or a rule makes end another
@@ -40,9 +39,7 @@ func (s suite) results(t *testing.T, uid int, inside bool) map[string]string {
 	r.Run(install).OK()
 	run := r.Host
 	if inside {
-		policy := goPolicy(r)
-		maps.Copy(policy, s.policy)
-		run = gatedRig(r, policy).Inside
+		run = gatedRig(r, goPolicy(r)).Inside
 	}
 	// In the background, so that no limit on one command's time applies.
 	run(`export TMPDIR="$PWD/tmp"; (sh -c "$1" >results; : >over) </dev/null >log 2>&1 &`, s.run).OK()
@@ -51,9 +48,6 @@ func (s suite) results(t *testing.T, uid int, inside bool) map[string]string {
 	for line := range strings.Lines(r.Read("results")) {
 		outcome, name, _ := strings.Cut(strings.TrimSpace(line), " ")
 		results[name] = outcome
-	}
-	if dir := os.Getenv("KEEP"); dir != "" {
-		exec.Command("cp", "-a", r.Workspace, fmt.Sprint(dir, "/", strings.ReplaceAll(t.Name(), "/", "-"), inside)).Run()
 	}
 	return results
 }
@@ -88,18 +82,22 @@ func TestGateUnderCPythonsSuite(t *testing.T) {
 		install: `cp "$0/integration/testdata/gate/suite.py" .`,
 		run: `cd tmp && /usr/bin/python3 ../suite.py os posix shutil tempfile pathlib glob fileio file stat fcntl mmap filecmp fileinput \
 			genericpath posixpath unicode_file unicode_file_functions tarfile zipapp mailbox dbm_dumb py_compile`,
-		atLeast:   2000,
-		differing: []string{},
+		atLeast: 2000,
+		differing: []string{
+			// The setgid bit, and an owner that the user namespace lacks.
+			`.*test_exist_ok_s_isgid_directory`, `.*test_chown_without_permission`,
+			// Outside, the tests' user has no name.
+			`test_pathlib.*test_(group|home|owner|expanduser)`, `.*test_(getgrouplist|initgroups|expanduser_pwd)`,
+		},
 	}.compare(t, rig.Ordinary(), os.Geteuid())
 }
 
 func TestGateUnderGosSuite(t *testing.T) {
 	t.Parallel()
 	suite{
-		install:   `cp -rL "$(go env GOROOT)/src/os" . && chmod -R u+w os && go test -c -vet=off -o os.test os`,
-		run:       `cd os && ../os.test -test.v | tee ../output | sed -nE 's/^ *--- ([A-Z]+): (.*) \(.*/\L\1\E \2/p'`,
-		atLeast:   1000,
-		differing: []string{},
+		install: `cp -rL "$(go env GOROOT)/src/os" . && chmod -R u+w os && go test -c -vet=off -o os.test os`,
+		run:     `cd os && ../os.test -test.v | tee ../output | sed -nE 's/^ *--- ([A-Z]+): (.*) \(.*/\L\1\E \2/p'`,
+		atLeast: 1000,
 	}.compare(t, rig.Ordinary(), os.Geteuid())
 }
 
@@ -115,7 +113,15 @@ func TestGateUnderGitsSuite(t *testing.T) {
 			GIT_TEST_INSTALLED=/usr/bin sh $n-*.sh --no-chain-lint --verbose-log |
 				sed -nE "s/^ok ([0-9]+) # (skip|SKIP).*/skip $n.\1/p; s/^ok ([0-9]+) .*/pass $n.\1/p; s/^not ok ([0-9]+) .*/fail $n.\1/p"
 		done`,
-		atLeast:   1000,
-		differing: []string{},
+		atLeast: 1000,
+		differing: []string{
+			// A setting that names a program or a path, or is unknown.
+			`t0001\.[456]`, `t0008\.(36[569]|37[2578]|38[02]|394)`, `t2003\.9`, `t2400\.22`, `t3200\.(5[67]|6[0-4]|7[67]|8[23])`, `t3400\.30`,
+			`t5000\.(49|5[0-47]|6[5-8])`, `t7300\.27`,
+			// A hook, and a link in place of a git folder or out of one.
+			`t2400\.(59|6[0-3])`, `t0001\.43`, `t0008\.395`, `t7700\.5`,
+			// The setgid bit of core.sharedRepository.
+			`t0001\.2[018]`, `t1301\..*`, `t1700\.26`, `t4129\.10`,
+		},
 	}.compare(t, rig.Ordinary())
 }

@@ -75,7 +75,9 @@ func TestUndoWorksOnAFullStateDisk(t *testing.T) {
 		before := r.Host(fingerprint).Text()
 		for _, after := range []string{"realmctl status", "realmctl down"} {
 			r.Inside(wreckage).OK()
-			rig.Eventually(t, "the step is packed", func() bool { return r.Host(`rmdir "$1"/checkpoints/*/steps && mkdir $(echo "$1"/checkpoints/*)/steps`, r.State).Code == 0 })
+			rig.Eventually(t, "the step is packed", func() bool {
+				return r.Host(`rmdir "$1"/checkpoints/*/steps && mkdir $(echo "$1"/checkpoints/*)/steps`, r.State).Code == 0
+			})
 			r.Host(after+`; for size in 64k 1k; do dd if=/dev/zero of="$1"/filler$size bs=$size conv=fsync; done`, disk).Says("No space left")
 			r.Ctl("undo").OK()
 			r.Host(fingerprint).Prints(before)
