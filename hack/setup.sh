@@ -116,6 +116,8 @@ npm_cache() {
 	echo "setup: filling $dir" >&2
 	rm -rf "$dir" && mkdir -p "$dir" && cp "$manifest" "$dir"
 	(cd "$dir" && npm install --cache cache --ignore-scripts --no-audit --no-fund --loglevel=error >/dev/null && rm -rf node_modules)
+	# The cache goes by each package's address.
+	npm config get registry >"$dir/registry"
 	cp "$manifest" "$dir/.installed"
 }
 

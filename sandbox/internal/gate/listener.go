@@ -68,10 +68,7 @@ func (l *listener) serve() {
 		if l.receiving.Add(-1) == 0 {
 			l.recruit()
 		}
-		w.handle()
-		if l.receiving.Load() < receivers {
-			l.receiving.Add(1)
-		} else if !l.sleep() {
+		if w.handle(); !w.receivesNext && !l.sleep() {
 			return
 		}
 	}

@@ -37,11 +37,31 @@ type worker struct {
 	waits   int
 	pending uint64
 	buffer  [unix.PathMax]byte
+	// retired says that retire has run, and receivesNext what it decided.
+	retired, receivesNext bool
 }
 
 func (w *worker) handle() {
-	if errno := w.serve(); errno != answered {
+	w.retired = false
+	errno := w.serve()
+	if w.retire(); errno != answered {
 		w.listener.answer(w.call.id, 0, errno)
+	}
+}
+
+// retire comes before the answer, since the caller's next call can arrive before
+// this thread runs again. That one then finds the caller known and a receiver
+// on its way, and wakes no third thread.
+func (w *worker) retire() {
+	if w.retired {
+		return
+	}
+	if w.caller != nil {
+		w.callers.put(w.caller)
+	}
+	w.retired, w.caller = true, nil
+	if w.receivesNext = w.listener.receiving.Load() < receivers; w.receivesNext {
+		w.listener.receiving.Add(1)
 	}
 }
 
@@ -50,7 +70,6 @@ func (w *worker) serve() unix.Errno {
 	if w.caller, err = w.callers.take(int(w.call.tid)); err != nil {
 		return errnoOf(err)
 	}
-	defer w.callers.put(w.caller)
 	r, errno := decode(w.call.number, &w.call.args, w.caller, &w.buffer)
 	// Only now is it sure that the memory and /proc folder were the caller's.
 	if errno != 0 || r.verb == doNothing {
