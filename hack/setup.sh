@@ -115,9 +115,7 @@ npm_cache() {
 	cmp -s "$manifest" "$dir/.installed" && return 0
 	echo "setup: filling $dir" >&2
 	rm -rf "$dir" && mkdir -p "$dir" && cp "$manifest" "$dir"
-	(cd "$dir" && npm install --cache cache --ignore-scripts --no-audit --no-fund --loglevel=error >/dev/null && rm -rf node_modules)
-	# The cache goes by each package's address.
-	npm config get registry >"$dir/registry"
+	(cd "$dir" && npm install --cache cache --omit-lockfile-registry-resolved=false --ignore-scripts --no-audit --no-fund --loglevel=error >/dev/null && rm -rf node_modules)
 	cp "$manifest" "$dir/.installed"
 }
 

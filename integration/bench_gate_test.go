@@ -56,7 +56,7 @@ func BenchmarkGateNpmCI(b *testing.B) {
 	rig.Must(b, os.Chmod(project+"/..", 0o755))
 	native, gated := gatedPair(b, `cp -r "$1"/. . && git init -q && printf 'node_modules\ncache\n' >.gitignore`, project)
 	raceGate(b, native, gated, "a cached npm ci (goal: at most 1.3x)", 3, "rm -rf node_modules",
-		`npm ci --offline --registry "$(cat registry)" --cache cache --logs-max=0 --no-audit --no-fund --no-update-notifier`)
+		"npm ci --offline --cache cache --logs-max=0 --no-audit --no-fund --no-update-notifier")
 	fmt.Printf("   it installs %s files\n", gated.Host("find node_modules -type f | wc -l").Text())
 }
 
