@@ -145,14 +145,10 @@ func (h *Hosted) supervise(s *Sandbox) error {
 }
 
 // inside returns where the container shows a path. An engine may bind the
-// workspace anywhere; in Realm's own container it is where Config.Inside says.
+// workspace anywhere; in Realm's own container it keeps its host path.
 func (s *Sandbox) inside(path string) string {
-	at := s.config.Inside
-	if h := s.config.Hosted; h != nil {
-		at = h.record.Workspace
-	}
-	if at != "" && spec.Within(path, s.config.Workspace) {
-		return at + strings.TrimPrefix(path, s.config.Workspace)
+	if h := s.config.Hosted; h != nil && spec.Within(path, s.config.Workspace) {
+		return h.record.Workspace + strings.TrimPrefix(path, s.config.Workspace)
 	}
 	return path
 }

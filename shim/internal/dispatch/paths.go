@@ -61,10 +61,7 @@ func (d *Dispatcher) whyPath(_ context.Context, c *Call, p *tool.WhyPathParams) 
 	if err := d.admit(c, false); err != nil {
 		return nil, err
 	}
-	e := d.paths().Explain(d.session.Workspace().Unalias(p.Path))
-	if s := d.session; spec.Within(e.Path, s.Root) {
-		e.Path = s.Origin + e.Path[len(s.Root):]
-	}
+	e := d.paths().Explain(p.Path)
 	e.Path, e.Change = validText(e.Path), validText(e.Change)
 	return tool.WhyPathResult(e), nil
 }
