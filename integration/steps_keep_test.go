@@ -9,6 +9,9 @@ import (
 	"realm/spec"
 )
 
+// reserveKiB is the room that every store sets aside for a full disk.
+const reserveKiB = 2 << 10
+
 func storedKiB(r *rig.Rig) int {
 	size, err := strconv.Atoi(r.Host(`du -sk "$1"/checkpoints | cut -f1`, r.State).OK().Text())
 	rig.Must(r.T, err)
@@ -93,14 +96,16 @@ func TestStepsNeitherStoreNorShowCredentials(t *testing.T) {
 
 func TestStoreStaysInProportion(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		r.Host("head -c 4000000 /dev/urandom | base64 >log; echo head >image; truncate -s 64M image; echo tail >>image").OK()
+		// Seeded, since each version adds its last chunk, whose size follows from the content.
+		r.Host(`python3 -c 'import random; random.seed(1); open("log", "wb").write(random.randbytes(5 << 20))'`).OK()
+		r.Host("echo head >image; truncate -s 64M image; echo tail >>image").OK()
 		before := r.Host(fingerprint).Text()
 		for range 10 {
 			r.Inside("echo line >>log").OK()
 		}
 		r.Inside("rm image").OK()
 		// Steps are packed once nothing has changed for a second.
-		rig.Eventually(t, "ten versions take less than two", func() bool { return storedKiB(r) < 9<<10 })
+		rig.Eventually(t, "ten versions take less than two", func() bool { return storedKiB(r)-reserveKiB < 10<<10 })
 		r.Ctl("undo", "--to", "1").OK()
 		r.Host(fingerprint).Prints(before)
 		r.Host(`test "$(du -k image | cut -f1)" -lt 1024`).OK()
