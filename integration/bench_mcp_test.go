@@ -27,15 +27,15 @@ func BenchmarkMCPRead(b *testing.B) {
 	for _, kib := range []int{1, 16, 128} {
 		content := strings.Repeat("\tif err := run(\"x\"); err != nil\n", kib*32)
 		path := r.Write("src/file.go", content)
-		reader := func(name string, w *mcpWire, tool string) rig.Contender {
+		reader := func(name string, w *mcpWire, tool string, args mcpArgs) rig.Contender {
 			return rig.Contender{Name: name, Run: func() {
-				got := w.call(tool, mcpArgs{"path": path})
+				got := w.call(tool, args)
 				got.require(strings.HasPrefix(got.text(), content), "the content")
 			}}
 		}
 		rig.Race(b, fmt.Sprintf("MCP read of %d KiB", kib), 1000,
-			reader("@modelcontextprotocol/server-filesystem", reference, "read_text_file"),
-			reader("realmctl mcp", realm, "read"),
+			reader("@modelcontextprotocol/server-filesystem", reference, "read_text_file", mcpArgs{"path": path}),
+			reader("realmctl mcp", realm, "read", mcpArgs{"path": path, "maxBytes": len(content)}),
 		)
 	}
 }
