@@ -183,3 +183,19 @@ func TestAGrantedGitFolderIsProtected(t *testing.T) {
 		}
 	})
 }
+
+func TestAPullThatLeavesAProtectedFileBehindSaysSo(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		guardedCheckout(r)
+		r.Host(`set -e; theirs=$(mktemp -d); git clone -q remote.git "$theirs"; cd "$theirs"
+			echo [] >.vscode/settings.json; git commit -qam theirs; git push -q; rm -rf "$theirs"`).OK()
+		r.Inside("git pull -q --ff-only origin main").Says("was dropped", "do not commit it")
+		r.Host("cat .vscode/settings.json").Prints("{}")
+		r.Host("git checkout -q -- .vscode/settings.json; cat .vscode/settings.json").Prints("[]")
+
+		r.Write(".vscode/settings.json", "mine\n")
+		r.Write("main.txt", "work\n")
+		r.Inside("git stash -q -- main.txt && git stash pop -q").OK()
+		r.Host("cat main.txt .vscode/settings.json").Prints("work\nmine")
+	})
+}

@@ -91,7 +91,12 @@ func (s *staging) commit(content []byte, final bool, write func([]byte) error) {
 	}
 	s.g.derive(append(append(v.Sources, s.sources...), s.g.claims.affected(s.path, false)...))
 	if refusal != nil {
-		s.g.refuse(s.call, refusal, "what the command wrote there was dropped")
+		outcome := "what the command wrote there was dropped"
+		if s.restoring && s.existed {
+			// Git saw its write succeed, so it has moved HEAD and the index.
+			outcome += ". If git wrote it, the old content now looks like a local edit: do not commit it, which would revert the change. The user can run `git checkout` on the file"
+		}
+		s.g.refuse(s.call, refusal, outcome)
 	} else if err != nil {
 		s.g.notify(Event{Call: s.call}, KindProtected, "check the free space, and write it again", "%q could not be written: %v", s.g.shown(s.path), err)
 	}

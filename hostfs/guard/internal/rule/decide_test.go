@@ -174,7 +174,7 @@ func TestInstructionFiles(t *testing.T) {
 		"symlink .env AGENTS.md": refused, "symlink ../notes GEMINI.md": refused, "symlink /nowhere GEMINI.md": refused, "mv leaky AGENTS.md": refused,
 		"write AGENTS.md @.env": refused, "write AGENTS.md *@.env*.": refused, "write AGENTS.md @.env.later": refused, "write AGENTS.md @link": refused,
 		"write AGENTS.md @~/notes": refused, "write AGENTS.md @/etc/passwd": refused, "write AGENTS.md @leaky": refused, "tool write AGENTS.md @.env": refused,
-		"write docs/style.md @../.env": refused, "symlink ../.env docs/later.md": refused,
+		"write AGENTS.md @../../../not/yet.md": refused, "write docs/style.md @../.env": refused, "symlink ../.env docs/later.md": refused,
 	}.check(t, w)
 }
 

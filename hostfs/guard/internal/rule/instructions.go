@@ -100,7 +100,7 @@ type leak struct{ mention, end string }
 func leaks(w World, source string) (found []leak, files []string, whole bool) {
 	whole = walkImports(w, source, func(mention string, route Route) {
 		kind := w.Kind(route.End)
-		if isLeak(w, route, kind, len(route.Links) > 0 && route.Links[0] == source) {
+		if isLeak(w, mention, route, kind, len(route.Links) > 0 && route.Links[0] == source) {
 			found = append(found, leak{mention, route.End})
 		} else if kind == Regular && writable(w, route.End) {
 			files = append(files, route.End)
@@ -109,7 +109,7 @@ func leaks(w World, source string) (found []leak, files []string, whole bool) {
 	return found, files, whole
 }
 
-func isLeak(w World, route Route, kind Kind, linked bool) bool {
+func isLeak(w World, mention string, route Route, kind Kind, linked bool) bool {
 	if slices.ContainsFunc(route.Links, func(link string) bool { return Within(link, "/proc") || Within(link, "/dev") }) {
 		return true
 	}
@@ -120,7 +120,7 @@ func isLeak(w World, route Route, kind Kind, linked bool) bool {
 	case t == nil:
 		// Many projects write @/lib/x for their own sources, which names nothing on the host.
 		home := w.Host().Home
-		return linked || kind != Absent || home != "" && Within(route.End, home)
+		return linked || kind != Absent || !strings.HasPrefix(mention, "/") || home != "" && Within(route.End, home)
 	case kind != Absent && w.Hidden(route.End, kind) != "":
 		return true
 	}
