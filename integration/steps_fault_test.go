@@ -89,6 +89,8 @@ func TestUndoWorksOnAFullStateDisk(t *testing.T) {
 
 func TestStepsAndUndosSurviveAKill(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		// Every round goes back to the first entry, so the full count must not push it out.
+		r.SetPolicy(map[string]any{"checkpoints": map[string]any{"keep": 5000}})
 		r.Host(manyFiles).OK()
 		before, random := r.Host(fingerprint).Text(), rand.New(rand.NewPCG(12, uint64(r.UID)))
 		// cutShort kills the shim at a random moment within twice the time that the work takes.

@@ -2,7 +2,6 @@ package integration
 
 import (
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -19,64 +18,69 @@ const (
 	blankFile = `for c in 0 1 2 3 4 5 6 7; do printf 'cell%s=start\nbelow %s\nunder %s\n' $c $c $c; done`
 )
 
-// edit is one actor's write to a cell, which is a line of a shared file or a whole file.
-type edit struct{ actor, value string }
+// edit is what one actor's writes in a row made of a cell.
+type edit struct{ actor, before, after string }
 
-// model has each cell's edits, oldest first. An empty value is an absent file.
-type model map[string][]edit
+// cell is a line of a shared file, or a whole file. An empty value is the line as it began, or no file.
+type cell struct {
+	value string
+	edits []edit
+}
+
+type model map[string]cell
+
+func (m model) write(name, actor, value string) {
+	c := m[name]
+	if last := len(c.edits) - 1; last < 0 || c.edits[last].actor != actor {
+		c.edits = append(c.edits, edit{actor: actor, before: c.value})
+	}
+	c.value, c.edits[len(c.edits)-1].after = value, value
+	m[name] = c
+}
 
 // next makes a random edit, and returns the script that does it.
 func (m model) next(random *rand.Rand, actor string, serial int) string {
 	value := fmt.Sprint(actor, "-", serial)
 	if random.IntN(3) > 0 {
-		file, cell := fmt.Sprint("shared", random.IntN(modelFiles)), fmt.Sprint("cell", random.IntN(modelCells))
-		m[file+":"+cell] = append(m[file+":"+cell], edit{actor, value})
-		change := fmt.Sprintf("'s/^%s=.*/%[1]s=%s/' %s", cell, value, file)
+		file, line := fmt.Sprint("shared", random.IntN(modelFiles)), fmt.Sprint("cell", random.IntN(modelCells))
+		m.write(file+":"+line, actor, value)
+		change := fmt.Sprintf("'s/^%s=.*/%[1]s=%s/' %s", line, value, file)
 		// Editors save by a rename or in place.
 		return []string{"sed -i " + change, "text=$(sed " + change + `); echo "$text" >` + file}[random.IntN(2)]
 	}
 	file := fmt.Sprint("whole", random.IntN(2*modelCells))
-	if m.value(file) != "" && random.IntN(2) == 0 {
-		m[file] = append(m[file], edit{actor, ""})
+	if m[file].value != "" && random.IntN(2) == 0 {
+		m.write(file, actor, "")
 		return "rm " + file
 	}
-	m[file] = append(m[file], edit{actor, value})
+	m.write(file, actor, value)
 	return "echo =" + value + " >" + file
 }
 
-func (m model) value(cell string) string {
-	if edits := m[cell]; len(edits) > 0 {
-		return edits[len(edits)-1].value
-	}
-	return ""
-}
-
-// buried reports whether somebody else has written over one of actor's edits.
-func (m model) buried(actor string) bool {
-	for _, edits := range m {
-		if i := slices.IndexFunc(edits, func(e edit) bool { return e.actor == actor }); i >= 0 &&
-			slices.ContainsFunc(edits[i:], func(e edit) bool { return e.actor != actor }) {
-			return true
+// without takes back actor's edits. There is a conflict where a cell is neither as an edit left it nor as it found it.
+func (m model) without(actor string) (_ model, conflict bool) {
+	reverted := model{}
+	for name, c := range m {
+		for _, e := range slices.Backward(c.edits) {
+			if e.actor == actor && e.before != e.after {
+				conflict = conflict || c.value != e.after && c.value != e.before
+				c.value = e.before
+			}
 		}
+		reverted[name] = c
 	}
-	return false
-}
-
-func (m model) revert(actor string) {
-	for cell, edits := range m {
-		m[cell] = slices.DeleteFunc(edits, func(e edit) bool { return e.actor == actor })
-	}
+	return reverted, conflict
 }
 
 // check compares the model with the workspace.
 func (m model) check(r *rig.Rig) {
 	r.T.Helper()
 	var want []string
-	for _, cell := range slices.Sorted(maps.Keys(m)) {
-		if value := m.value(cell); value != "" && strings.Contains(cell, ":") {
-			want = append(want, cell+"="+value)
-		} else if value != "" {
-			want = append(want, cell+":="+value)
+	for name, c := range m {
+		if c.value != "" && strings.Contains(name, ":") {
+			want = append(want, name+"="+c.value)
+		} else if c.value != "" {
+			want = append(want, name+":="+c.value)
 		}
 	}
 	slices.Sort(want)
@@ -113,13 +117,14 @@ func TestUndoInAnyOrderLosesNobodyElsesWork(t *testing.T) {
 				}
 				_, actor, _ := strings.Cut(step.Summary, ": ")
 				actor, _, _ = strings.Cut(actor, ";")
-				if result := r.Ctl("undo", "--step", strconv.Itoa(step.ID)); result.Code == 0 {
-					m.revert(actor)
-					reverted++
-				} else if result.Refused(spec.UndoConflict); m.buried(actor) {
+				result := r.Ctl("undo", "--step", strconv.Itoa(step.ID))
+				if rest, conflict := m.without(actor); conflict {
+					result.Refused(spec.UndoConflict)
 					refused++
 				} else {
-					t.Fatalf("nobody has written over %s: %v", actor, result)
+					result.OK()
+					m = rest
+					reverted++
 				}
 				m.check(r)
 			}
