@@ -51,3 +51,25 @@ func TestGateAnswersAsTheKernelDoes(t *testing.T) {
 		}
 	})
 }
+
+// These are too rare in random sequences for the short count to meet.
+func TestGateAnswersRareCallsAsTheKernelDoes(t *testing.T) {
+	const script = `exec python3 -c "$1"`
+	const program = `
+import errno, os
+def show(call, *args, **options):
+    try: call(*args, **options); print("ok")
+    except OSError as error: print(errno.errorcode[error.errno])
+os.symlink("loop/", "loop")
+show(os.open, "loop", os.O_CREAT | os.O_WRONLY)
+link = "/proc/self/fd/%d" % os.open("loop", os.O_PATH | os.O_NOFOLLOW)
+show(os.truncate, link, 1)
+show(os.open, link, os.O_CREAT | os.O_EXCL | os.O_TRUNC)
+show(os.open, link, os.O_DIRECTORY | os.O_NOFOLLOW | os.O_TRUNC)
+os.mkdir("gone"); gone = os.open("gone", os.O_RDONLY); os.chmod("gone", 0o200); os.rmdir("gone")
+show(os.open, "file", os.O_RDWR, dir_fd=gone)
+`
+	const want = "EISDIR\nEINVAL\nEEXIST\nENOTDIR\nEACCES"
+	rig.New(t, rig.Ordinary()).Host(script, program).Prints(want)
+	rig.Each(t, func(_ *testing.T, r *rig.Rig) { gatedRig(r, nil).Inside(script, program).Prints(want) })
+}

@@ -111,3 +111,14 @@ func TestStoreStaysInProportion(t *testing.T) {
 		r.Host(`test "$(du -k image | cut -f1)" -lt 1024`).OK()
 	})
 }
+
+func TestAnOpenDescriptorCannotAlterWhatWasKept(t *testing.T) {
+	rig.Each(t, func(_ *testing.T, r *rig.Rig) {
+		const script = "exec 3<notes; rm notes; echo over >/dev/fd/3; chmod 600 /dev/fd/3; cat <&3"
+		r.Host("echo mine >notes; " + script).Prints("over")
+		r.Host("echo mine >notes; chmod 644 notes").OK()
+		r.Inside(script).Prints("mine")
+		r.Ctl("undo").OK()
+		r.Host("stat -c %a notes; cat notes").Prints("644\nmine")
+	})
+}

@@ -43,6 +43,7 @@ class Game:
         self.random, self.top = random.Random(seed), top
         self.pick = self.random.choice
         self.sockets, self.last, self.follows, self.reached = [], None, False, []
+        self.exchanged = False
 
     def rarely(self, odds=25):
         return self.random.randrange(odds) == 0
@@ -115,6 +116,12 @@ class Game:
                    "rename" in name and any((folder + "/").startswith(path + "/") for path in self.reached[::2])
                    for folder in closed(self.top))
 
+    def is_kept(self, name, args):
+        """Whether the call may alter a deleted file that history holds by a link, as it does once an exchange has moved it."""
+        slots = [slot for slot in SLOTS for arg in args
+                 if isinstance(arg, bytes) and arg.endswith(b"/fd/%d" % slot) or arg == slot and ("f" in SHAPES[name] or b"" in args)]
+        return self.exchanged and any(os.readlink(f"/proc/self/fd/{slot}").endswith(" (deleted)") for slot in slots)
+
     def b(self):
         self.sockets = [socket.socket(socket.AF_UNIX)]
         path = self.path()
@@ -133,10 +140,11 @@ class Game:
         args = [arg for letter in SHAPES[name] for arg in self.arguments(letter)]
         if name == "linkat" and self.rarely(4):
             args[1], args[4] = b"/proc/self/fd/%d" % self.pick(SLOTS), FOLLOW
-        if name == "creat" and self.is_fifo() or self.is_blind(name):
+        if name == "creat" and self.is_fifo() or self.is_blind(name) or self.is_kept(name, args):
             raise Skip
         slot = self.pick(SLOTS)
         result = libc.syscall(NUMBERS[name], *[ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args])
+        self.exchanged |= name == "renameat2" and args[4] == 2 and result == 0
         if result < 0:
             outcome = errno.errorcode[ctypes.get_errno()]
         elif name in ("open", "creat", "openat"):

@@ -23,7 +23,7 @@ func (w *worker) locate(s *spot) unix.Errno {
 		// A rename may have come between reading the path and checking it.
 		return alone
 	case s.entry != "" && !there:
-		return unix.ENOENT
+		return cmp.Or(s.searchable(), unix.ENOENT)
 	case s.entry != "":
 		path = strings.TrimSuffix(path, "/") + "/" + s.entry
 	case !there && strings.HasPrefix(path, "/"):

@@ -27,10 +27,10 @@ func (w *worker) open(r *request) unix.Errno {
 		return cmp.Or(s.searchable(), unix.EISDIR)
 	}
 	if errno == 0 && (r.at.follow || s.slash) {
-		s, errno = k.follow(s)
+		s, errno = k.followFor(s, creates)
 	} else if errno == 0 && s.entry == "" {
 		// It is a link in /proc/self/fd.
-		return proceedOr(leave, unix.ELOOP)
+		return proceedOr(leave, unfollowed(r.flags))
 	}
 	if errno == 0 && (s.slash || s.dots()) {
 		// It asks for a folder, and none can be opened for writing.
@@ -47,6 +47,17 @@ func (w *worker) open(r *request) unix.Errno {
 		return errno
 	}
 	return w.openLocked(r, &s, leave)
+}
+
+// unfollowed is the kernel's answer to an open that meets a link and may not follow it.
+func unfollowed(flags int) unix.Errno {
+	switch {
+	case flags&(unix.O_CREAT|unix.O_EXCL) == unix.O_CREAT|unix.O_EXCL:
+		return unix.EEXIST
+	case flags&unix.O_DIRECTORY != 0:
+		return unix.ENOTDIR
+	}
+	return unix.ELOOP
 }
 
 func proceedOr(leave bool, errno unix.Errno) unix.Errno {
@@ -73,10 +84,10 @@ func (w *worker) openLocked(r *request, s *spot, leave bool) unix.Errno {
 	case s.is(unix.S_IFLNK) && r.at.follow && s.entry != "":
 		// It became a link after it was resolved.
 		return alone
-	case s.is(unix.S_IFLNK):
-		return unix.ELOOP
 	case r.verb == doTruncate && !s.is(unix.S_IFREG):
 		return unix.EINVAL
+	case s.is(unix.S_IFLNK):
+		return unix.ELOOP
 	case leave && r.flags&unix.O_ACCMODE == unix.O_RDONLY:
 		// O_CREAT found its file, and only reading is left.
 		return proceed

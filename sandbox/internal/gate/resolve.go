@@ -173,8 +173,12 @@ func (k *walk) step(s spot) (int, unix.Errno) {
 }
 
 // follow goes on for as long as the entry is a link.
-func (k *walk) follow(s spot) (_ spot, errno unix.Errno) {
-	for s.entry != "" && !s.dots() {
+func (k *walk) follow(s spot) (spot, unix.Errno) { return k.followFor(s, false) }
+
+// followFor stops at a target that ends in a slash if the call creates a file,
+// since the kernel refuses that before it looks at what is there.
+func (k *walk) followFor(s spot, creates bool) (_ spot, errno unix.Errno) {
+	for s.entry != "" && !s.dots() && (!creates || !s.slash) {
 		target, unreadable := readlink(s.fd, s.entry)
 		if unreadable == unix.EINVAL {
 			break
