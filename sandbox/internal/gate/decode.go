@@ -148,7 +148,7 @@ func (d *decoder) open(dir, path, flags, mode uint64) request {
 	d.require(r.flags&(unix.O_CREAT|unix.O_DIRECTORY) != unix.O_CREAT|unix.O_DIRECTORY, unix.EINVAL)
 	d.require(r.flags&tmpfile == 0 || r.flags&unix.O_DIRECTORY != 0 && r.flags&unix.O_ACCMODE != unix.O_RDONLY, unix.EINVAL)
 	r.at = d.path(dir, path)
-	r.at.follow = r.flags&unix.O_NOFOLLOW == 0 && r.flags&(unix.O_CREAT|unix.O_EXCL) != unix.O_CREAT|unix.O_EXCL
+	r.at.follow = r.flags&unix.O_NOFOLLOW == 0 && !exclusive(r.flags)
 	return r
 }
 

@@ -34,7 +34,7 @@ func (w *worker) open(r *request) unix.Errno {
 	}
 	if errno == 0 && (s.slash || s.dots()) {
 		// It asks for a folder, and none can be opened for writing.
-		if _, errno = k.step(s); errno == 0 && creates && r.flags&unix.O_EXCL != 0 {
+		if _, errno = k.step(s); errno == 0 && exclusive(r.flags) {
 			return unix.EEXIST
 		} else if errno == 0 || s.slash && creates && !s.dots() {
 			return cmp.Or(s.searchable(), proceedOr(leave, unix.EISDIR))
@@ -49,10 +49,13 @@ func (w *worker) open(r *request) unix.Errno {
 	return w.openLocked(r, &s, leave)
 }
 
+// exclusive reports whether an open must make its file. O_EXCL alone does not ask that.
+func exclusive(flags int) bool { return flags&unix.O_CREAT != 0 && flags&unix.O_EXCL != 0 }
+
 // unfollowed is the kernel's answer to an open that meets a link and may not follow it.
 func unfollowed(flags int) unix.Errno {
 	switch {
-	case flags&(unix.O_CREAT|unix.O_EXCL) == unix.O_CREAT|unix.O_EXCL:
+	case exclusive(flags):
 		return unix.EEXIST
 	case flags&unix.O_DIRECTORY != 0:
 		return unix.ENOTDIR
@@ -75,7 +78,7 @@ func (w *worker) openLocked(r *request, s *spot, leave bool) unix.Errno {
 		return unix.ENOENT
 	case !s.exists:
 		c.Op = change.Create
-	case r.flags&(unix.O_CREAT|unix.O_EXCL) == unix.O_CREAT|unix.O_EXCL:
+	case exclusive(r.flags):
 		return unix.EEXIST
 	case s.is(unix.S_IFDIR):
 		return unix.EISDIR
