@@ -84,13 +84,20 @@ func TestUndoLeavesAFileThatIsOpenForWriting(t *testing.T) {
 
 func TestStepsNeitherStoreNorShowCredentials(t *testing.T) {
 	rig.Each(t, func(_ *testing.T, r *rig.Rig) {
-		r.Host("mkdir config; echo TOKEN=hunter2 >config/live; ln -s config/live .env").OK()
+		r.Host("mkdir config; echo TOKEN=hunter2 >config/live; ln -s config/live .env; echo NAME=visible >config/open").OK()
 		r.Inside("echo TOKEN=hunter2 | tr 2 3 >.env.local; echo more >>.env.local; echo plain >plain").OK()
-		r.Inside("rm .env.local")
+		const search = `grep -r -e hunter2 -e TOKEN=hunter3 "$1"/checkpoints`
+		// Packing would drop a credential's copy, so look first while the step still runs.
+		call := startCall(r, "removal")
+		call.run("rm .env.local")
+		r.Host(search, r.State).Exits(1)
+		call.end()
 		r.Ctl("checkpoint").OK().Says("config/live")
 		r.Ctl("diff", "0").OK().Says("+plain").Omits("hunter")
 		r.Ctl("down").OK()
-		r.Host(`grep -r -e hunter2 -e TOKEN=hunter3 "$1"/checkpoints`, r.State).Exits(1)
+		// The control: text this short is stored uncompressed, so grep can find it.
+		r.Host(`grep -rq NAME=visible "$1"/checkpoints`, r.State).OK()
+		r.Host(search, r.State).Exits(1)
 	})
 }
 
