@@ -16,12 +16,17 @@ import (
 func smallStateDisk(t *testing.T, r *rig.Rig) string {
 	disk := r.Mkdir(r.Home + "/.local")
 	rig.Must(t, unix.Mount("tmpfs", disk, "tmpfs", 0, "size=1m,mode=755"))
-	t.Cleanup(func() {
-		r.Ctl("down")
-		rig.Must(t, unix.Unmount(disk, unix.MNT_DETACH))
-	})
-	rig.Must(t, os.Chown(disk, r.UID, r.GID))
+	lendMount(t, r, disk)
 	return disk
+}
+
+// lendMount makes a new mount the user's, and takes it away when the test ends.
+func lendMount(t testing.TB, r *rig.Rig, dir string) {
+	t.Cleanup(func() {
+		r.EndSessions()
+		rig.Must(t, unix.Unmount(dir, unix.MNT_DETACH))
+	})
+	rig.Must(t, os.Chown(dir, r.UID, r.GID))
 }
 
 func TestFullStateDisk(t *testing.T) {

@@ -4,7 +4,6 @@ package integration
 
 import (
 	"math/rand/v2"
-	"os"
 	"os/exec"
 	"syscall"
 	"testing"
@@ -27,11 +26,7 @@ func mountImage(t testing.TB, r *rig.Rig, kind, size, dir string) {
 	if err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	t.Cleanup(func() {
-		r.EndSessions()
-		rig.Must(t, unix.Unmount(dir, unix.MNT_DETACH))
-	})
-	rig.Must(t, os.Chown(dir, r.UID, r.GID))
+	lendMount(t, r, dir)
 }
 
 // onReflinks moves the user's home to a file system that has them.
@@ -93,7 +88,7 @@ func TestStepsAndUndosSurviveAKill(t *testing.T) {
 		r.SetPolicy(map[string]any{"checkpoints": map[string]any{"keep": 5000}})
 		r.Host(manyFiles).OK()
 		before, random := r.Host(fingerprint).Text(), rand.New(rand.NewPCG(12, uint64(r.UID)))
-		// cutShort kills the shim at a random moment within twice the time that the work takes.
+		// cutShort kills the shim at a random moment within 1.5 times the time that the work takes.
 		took := map[string]time.Duration{}
 		cutShort := func(args ...string) {
 			r.Ctl("up").OK()

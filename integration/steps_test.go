@@ -16,9 +16,7 @@ import (
 // stepsOf lists the steps that touched the paths, or all steps.
 func stepsOf(r *rig.Rig, paths ...string) []tool.Checkpoint {
 	r.T.Helper()
-	var history tool.HistoryResult
-	r.Ctl(append([]string{"history", "--json"}, paths...)...).OK().JSON(&history)
-	return slices.DeleteFunc(history.Checkpoints, func(c tool.Checkpoint) bool { return c.Kind != "call" })
+	return slices.DeleteFunc(checkpointsOf(r, paths...), func(c tool.Checkpoint) bool { return c.Kind != "call" })
 }
 
 // stepWith returns the id of the one step whose summary holds text.

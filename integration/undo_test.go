@@ -21,9 +21,10 @@ func workInProgress(r *rig.Rig) {
 		echo staged > src/b.txt; git add src/b.txt; echo unsaved >> src/a.txt; echo untracked > notes`).OK()
 }
 
-func checkpointsOf(r *rig.Rig) []tool.Checkpoint {
+func checkpointsOf(r *rig.Rig, paths ...string) []tool.Checkpoint {
+	r.T.Helper()
 	var history tool.HistoryResult
-	r.Ctl("history", "--json").OK().JSON(&history)
+	r.Ctl(append([]string{"history", "--json"}, paths...)...).OK().JSON(&history)
 	return history.Checkpoints
 }
 
