@@ -10,6 +10,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"realm/sandbox/internal/gate"
 )
 
 const (
@@ -31,6 +35,27 @@ func (s *Sandbox) Caller(from net.Addr, to netip.AddrPort) (unsafeLines []string
 		unsafeLines = append(unsafeLines, strings.ReplaceAll(argv, "\x00", " "))
 	}
 	return unsafeLines
+}
+
+// CallAt returns the call of the process that Caller would describe, or 0.
+func (s *Sandbox) CallAt(from net.Addr, to netip.AddrPort) uint64 {
+	proc := s.rootPath() + "/proc"
+	if pid := holderOf(proc, s.socketOf(from, to)); pid != "" {
+		return gate.CallOf(proc + "/" + pid)
+	}
+	return 0
+}
+
+// CallOfPeer returns the call of the process that connected to a socket from ListenUnix, or 0.
+func CallOfPeer(conn net.Conn) (call uint64) {
+	if raw, err := conn.(*net.UnixConn).SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+				call = gate.CallOf(fmt.Sprint("/proc/", peer.Pid))
+			}
+		})
+	}
+	return call
 }
 
 // socketOf returns a socket's name as a descriptor's link has it. One of the

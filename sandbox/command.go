@@ -12,6 +12,7 @@ import (
 	"realm/sandbox/internal/gate"
 	"realm/sandbox/internal/wire"
 	"realm/spec"
+	"realm/spec/profile"
 )
 
 // Command is what to run.
@@ -26,6 +27,11 @@ type Command struct {
 	EndsTree bool
 	// Call is the number under which the write gate names the command's changes.
 	Call uint64
+	// Env holds further variables, over the session's.
+	Env map[string]string
+	// StopMark, with a Terminal, lets the command be suspended: when it is, this
+	// text follows its output. SIGCONT resumes it.
+	StopMark string
 }
 
 // Terminal asks for a pseudo-terminal of the container's own.
@@ -60,7 +66,7 @@ type Exit struct {
 func (s *Sandbox) Run(ctx context.Context, c Command) (*Process, error) {
 	c.Dir = s.inside(c.Dir)
 	request := &wire.Command{Dir: []byte(c.Dir), MergeStderr: c.MergeStderr, EndsTree: c.EndsTree}
-	if s.gate != nil && c.Call != 0 {
+	if c.Call != 0 {
 		request.Mark = gate.MarkBase + c.Call
 	}
 	// An engine's container has its rlimits already, and may share its uid,
@@ -68,10 +74,13 @@ func (s *Sandbox) Run(ctx context.Context, c Command) (*Process, error) {
 	if s.config.Hosted == nil {
 		request.MaxProcs, request.MaxData = s.limits.rlimits()
 	}
+	if c.Terminal != nil && c.StopMark != "" {
+		c.Argv = append([]string{profile.Supervisor, profile.Keep, c.StopMark}, c.Argv...)
+	}
 	for _, arg := range c.Argv {
 		request.Argv = append(request.Argv, []byte(arg))
 	}
-	env, kinds := append(slices.Clip(s.environ()), "PWD="+c.Dir), []uint32{unix.S_IFIFO, unix.S_IFIFO}
+	env, kinds := append(overlay(s.environ(), c.Env), "PWD="+c.Dir), []uint32{unix.S_IFIFO, unix.S_IFIFO}
 	if t := c.Terminal; t != nil {
 		request.Terminal = &wire.Terminal{Rows: t.Rows, Columns: t.Columns}
 		if !slices.ContainsFunc(env, func(v string) bool { return strings.HasPrefix(v, "TERM=") }) {

@@ -153,6 +153,7 @@ func (c *Config) environment(id profile.Identity, userName string) map[string]st
 	}
 	maps.Copy(env, c.Env)
 	maps.Copy(env, c.Policy.Env)
+	env["PATH"] += ":" + filepath.Dir(profile.Control)
 	return env
 }
 

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"maps"
 	"slices"
+	"strings"
 )
 
 // SetEnv changes the variables of commands that start from now on. own adds to
@@ -26,6 +27,20 @@ func (s *Sandbox) environ() []string {
 		return *env
 	}
 	return s.env
+}
+
+// overlay returns a copy of env with more set. PATH is put before env's own.
+func overlay(env []string, more map[string]string) (list []string) {
+	more = maps.Clone(more)
+	for _, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		if first, set := more[name]; !set {
+			list = append(list, variable)
+		} else if name == "PATH" {
+			more[name] = first + ":" + value
+		}
+	}
+	return append(list, listOf(more)...)
 }
 
 func listOf(env map[string]string) (list []string) {

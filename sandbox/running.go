@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"realm/spec/profile"
 )
 
 // maxListed bounds the work that a command can make of a listing.
@@ -35,7 +37,11 @@ func (s *Sandbox) Running() (all []Running) {
 			f.Close()
 			// A zombie has none.
 			if pid, _ := strconv.Atoi(child); len(line) > 0 {
-				all = append(all, Running{pid, strings.Split(strings.TrimRight(string(line), "\x00"), "\x00")})
+				argv := strings.Split(strings.TrimRight(string(line), "\x00"), "\x00")
+				if len(argv) > 3 && argv[0] == profile.Supervisor && argv[1] == profile.Keep {
+					argv = argv[3:]
+				}
+				all = append(all, Running{pid, argv})
 			}
 			if len(all) == maxListed {
 				return all

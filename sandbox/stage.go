@@ -15,9 +15,11 @@ import (
 	_ "github.com/opencontainers/runc/libcontainer/nsenter"
 
 	"realm/sandbox/internal/graft"
+	"realm/sandbox/internal/keeper"
 	"realm/sandbox/internal/mounter"
 	"realm/sandbox/internal/skeleton"
 	"realm/sandbox/internal/supervisor"
+	"realm/spec/profile"
 )
 
 // libcontainer's init must run on the main thread. And as root, libcontainer
@@ -34,6 +36,8 @@ func Stage(name string) func() error {
 	case "supervise":
 		runtime.UnlockOSThread()
 		return supervisor.Run
+	case profile.Keep:
+		return func() error { return keeper.Run(os.Args[2:]) }
 	case "graft":
 		return func() error { return graft.Run(os.Stdin) }
 	case "mask":

@@ -109,6 +109,7 @@ func (s *system) furnish(id profile.Identity, userName, groupName string, extra 
 	for path, content := range extra {
 		s.file(path, content)
 	}
+	s.link(profile.Control, profile.Supervisor)
 	s.link("/etc/mtab", "/proc/self/mounts")
 	s.link(profile.DevLink, "/dev")
 	s.link("/var/tmp", "/tmp")

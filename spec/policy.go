@@ -35,6 +35,7 @@ type Policy struct {
 	Sign            bool              `json:"sign"`
 	Mounts          []Mount           `json:"mounts"`
 	Env             map[string]string `json:"env"`
+	Agents          map[string]Agent  `json:"agents,omitempty"`
 	Rootfs          string            `json:"rootfs,omitempty"`
 	GitDir          string            `json:"gitDir,omitempty"`
 	Limits          Limits            `json:"limits"`

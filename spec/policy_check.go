@@ -39,7 +39,8 @@ func (p *Policy) check() error {
 		each("hostPorts", p.HostPorts, checkPort),
 		each("git", p.Git, checkGit),
 		each("mounts", p.Mounts, checkMount),
-		checkEnv(p.Env),
+		checkEnv("env", p.Env),
+		p.checkAgents(),
 		p.Checkpoints.check(),
 		checkRange("limits.pids", p.Limits.Pids, minPids, maxPids),
 		checkRange("limits.memoryBytes", p.Limits.MemoryBytes, minMemory, maxMemory),
@@ -104,13 +105,13 @@ func reservedInside(path string) bool {
 	return slices.Contains([]string{"/", "/usr", "/etc", "/tmp", "/run"}, path)
 }
 
-func checkEnv(env map[string]string) error {
+func checkEnv(key string, env map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		if name == "" || strings.ContainsAny(name, "=\x00") {
-			return invalid("env", "has a name that is empty or holds = or NUL")
+			return invalid(key, "has a name that is empty or holds = or NUL")
 		}
 		if strings.ContainsRune(env[name], 0) {
-			return invalid("env."+name, "must not hold NUL")
+			return invalid(key+"."+name, "must not hold NUL")
 		}
 	}
 	return nil

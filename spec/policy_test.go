@@ -15,11 +15,18 @@ import (
 // policies maps each text to what its refusal must name, or to nothing if it is valid.
 var policies = map[string]string{
 	`{}`: "",
-	`{"$schema":"x","mode":"fail-closed","workspaceRoots":["/a"],"shellEnabled":true}`:            "",
-	`{"limits":{"cpus":0.5,"required":true},"env":{"A":"b"},"hostPorts":[5432]}`:                  "",
-	`{"mounts":[{"source":"/opt/x","target":"/x","writable":true}],"protect":["Makefile"]}`:       "",
-	`{"egressAllow":[{"host":"example.com","port":443}],"workspaces":{"/a":{"mode":"advisory"}}}`: "",
-	`{"git":[{"host":"git.example.com","port":2222,"push":["agent/*"]}],"sign":true}`:             "",
+	`{"$schema":"x","mode":"fail-closed","workspaceRoots":["/a"],"shellEnabled":true}`:                                              "",
+	`{"limits":{"cpus":0.5,"required":true},"env":{"A":"b"},"hostPorts":[5432]}`:                                                    "",
+	`{"mounts":[{"source":"/opt/x","target":"/x","writable":true}],"protect":["Makefile"]}`:                                         "",
+	`{"egressAllow":[{"host":"example.com","port":443}],"workspaces":{"/a":{"mode":"advisory"}}}`:                                   "",
+	`{"git":[{"host":"git.example.com","port":2222,"push":["agent/*"]}],"sign":true}`:                                               "",
+	`{"agents":{"a":{"program":"a","settings":{".a.json":{}},"models":[{"url":"https://example.com","keys":["$K",".a.json#k"]}]}}}`: "",
+
+	`{"agents":{"a b":{"program":"a"}}}`:                                              "agents",
+	`{"agents":{"a":{}}}`:                                                             "agents.a.program",
+	`{"agents":{"a":{"program":"a","copy":["/SECRET"]}}}`:                             "agents.a.copy[0]",
+	`{"agents":{"a":{"program":"a","models":[{"url":"http://SECRET.example.com"}]}}}`: "agents.a.models[0].url",
+	`{"agents":{"a":{"program":"a","models":[{"urlFrom":["SECRET"]}]}}}`:              "agents.a.models[0].urlFrom[0]",
 
 	`{"git":[{"host":"SECRET@example.com"}]}`:    "git[0].host",
 	`{"git":[{"host":"a.example","push":[""]}]}`: "git[0].push[0]",

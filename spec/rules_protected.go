@@ -10,8 +10,8 @@ import (
 // or obey without being asked to. A first segment has no wildcard in its stem.
 var hostRunPaths = []string{
 	// Agents, editors, direnv and dev containers.
-	".mcp.json", ".envrc", ".claude", ".codex", ".gemini", ".cursor", ".omp", ".vscode", ".idea",
-	".zed", ".devcontainer", ".devcontainer.json",
+	".mcp.json", ".envrc", ".claude", ".codex", ".gemini", ".cursor", ".omp", ".opencode", "opencode.{json,jsonc}",
+	".vscode", ".idea", ".zed", ".devcontainer", ".devcontainer.json",
 	// asdf and mise. A lock file says where a tool is downloaded from.
 	".tool-versions", "{,.,.config/}mise{,.*}.{toml,lock}", "{.,.config/}miserc{,.*}.toml", ".rtx{,.*}.toml",
 	"{.,.config/}mise", "{,.}mise-tasks", "mise/{config{,.*}.toml,mise{,.*}.lock,conf.d,tasks}",

@@ -96,12 +96,14 @@ func (s Secret) check(key string) error {
 	case s.Command != nil && strings.Contains(s.Command[0], "/") && !filepath.IsAbs(s.Command[0]):
 		return invalid(key+".command[0]", "must be a program's name or an absolute path (~ and $HOME are not expanded)")
 	}
-	return cmp.Or(checkPath(key+".file", cmp.Or(s.File, "/")), each(key+".hosts", s.Hosts, func(key, host string) error {
-		if _, ok := secretHost(host); !ok {
-			return invalid(key, "must be a host as in egressAllow, with :PORT or without, and no scheme or path")
-		}
-		return nil
-	}))
+	return cmp.Or(checkPath(key+".file", cmp.Or(s.File, "/")), each(key+".hosts", s.Hosts, checkSecretHost))
+}
+
+func checkSecretHost(key, host string) error {
+	if _, ok := secretHost(host); !ok {
+		return invalid(key, "must be a host as in egressAllow, with :PORT or without, and no scheme or path")
+	}
+	return nil
 }
 
 // CheckSecrets refuses a value that commands could read, and a command that

@@ -5,14 +5,19 @@ package main
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"realm/sandbox"
 	"realm/sandbox/runtime"
 	"realm/shim"
 	"realm/spec"
+	"realm/spec/profile"
 )
 
 func main() {
+	if filepath.Base(os.Args[0]) == filepath.Base(profile.Control) {
+		os.Exit(shim.Inside(os.Args[1:]))
+	}
 	if err := run(append(os.Args[1:], "")[0], os.Args[min(2, len(os.Args)):]); err != nil {
 		fmt.Fprintln(os.Stderr, "realm-shim:", err)
 		os.Exit(1)

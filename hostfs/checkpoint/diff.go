@@ -107,7 +107,7 @@ func (d *differ) between() (err error) {
 	from, to := sessionStart(records), len(records)-1
 	if r.From == "" {
 		for _, earlier := range records[:max(0, from)] {
-			if earlier.Cause == ByCall && earlier.Counts != (Counts{}) || earlier.step != nil {
+			if earlier.Cause == ByCall && earlier.Counts != (Counts{}) || earlier.step != nil && !earlier.Idle {
 				d.Earlier += max(1, earlier.Folded)
 			}
 		}

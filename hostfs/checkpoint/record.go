@@ -54,6 +54,8 @@ type Record struct {
 	Folders map[string]journal.Usage `json:"folders,omitempty"`
 	// Cache says that it changed only what tools can make again.
 	Cache bool `json:"cache,omitempty"`
+	// Idle is for an agent's tool call that changed nothing.
+	Idle bool `json:"idle,omitempty"`
 	// Folded counts the steps that retention has joined into this one.
 	Folded int `json:"folded,omitempty"`
 	// Gap is set on a start when steps after it were dropped for room.
@@ -87,7 +89,7 @@ func recordsOf(l journal.Listed) (records []Record) {
 	} else if l.Info.Start != 0 {
 		records = append(records, Record{ID: l.Info.Start, Cause: AtStart, At: first, Call: Call{Session: l.Info.Session}})
 	}
-	r := Record{ID: l.Info.ID, Cause: ByCall, At: first, Call: l.Info.Call, Running: l.Info.Ended == 0, step: l.Step}
+	r := Record{ID: l.Info.ID, Cause: ByCall, At: first, Call: l.Info.Call, Idle: l.Idle, Running: l.Info.Ended == 0, step: l.Step}
 	if r.Undoes != "" {
 		r.Cause = ByUndo
 	} else if l.Info.Mark == MarkPrompt {

@@ -21,7 +21,7 @@ const (
 // changing call began from, or -1.
 func sessionStart(records []Record) int {
 	for i, r := range slices.Backward(records) {
-		if r.Cause != ByCall {
+		if r.Cause != ByCall || r.Idle {
 			continue
 		}
 		if j := slices.IndexFunc(records[:i], func(earlier Record) bool { return earlier.Session == r.Session && earlier.Cause == AtStart }); j >= 0 {
@@ -38,12 +38,21 @@ func sessionStart(records []Record) int {
 // diff and a return to its start need them all.
 func (h *History) expire(records []Record, n *note) error {
 	keep := h.Policy.Keep
+	// An agent reads far more often than it writes, so idle steps are counted apart.
+	idle := slices.DeleteFunc(slices.Clone(records), func(r Record) bool { return !r.Idle })
+	records = slices.DeleteFunc(slices.Clone(records), func(r Record) bool { return r.Idle })
 	for i := 0; i < len(records)-2 && len(records)-len(n.Drop) > keep; i++ {
 		if records[i].Cache {
 			n.Drop = append(n.Drop, records[i].ID)
 		}
 	}
 	records = note{Drop: n.Drop}.applyTo(records)
+	for i, r := range idle {
+		// Among steps that are joined or dropped, its id would name a state that is gone.
+		if i < len(idle)-keep || len(records) > keep && r.ID < records[len(records)-keep-1].ID {
+			n.Drop = append(n.Drop, r.ID)
+		}
+	}
 	start, runs := sessionStart(records), [][]Record{nil}
 	for i, r := range records[:max(0, len(records)-keep)] {
 		renamed := slices.ContainsFunc(records[i+1:], func(later Record) bool { return later.Name == r.Name })
@@ -95,9 +104,12 @@ func (h *History) fold(run []Record) (Record, error) {
 		}
 	}
 	last := run[len(run)-1]
-	r := Record{ID: last.ID, Cause: ByCall, At: last.At, Call: Call{Session: last.Session}, Folders: map[string]journal.Usage{}}
+	r := Record{ID: last.ID, Cause: ByCall, At: last.At, Call: Call{Session: last.Session, CallID: last.CallID}, Folders: map[string]journal.Usage{}}
 	for _, step := range run {
 		r.Folded, r.Uncertain = r.Folded+max(1, step.Folded), r.Uncertain || step.Uncertain
+		if step.CallID != r.CallID {
+			r.CallID = ""
+		}
 		for key, usage := range step.Folders {
 			// A step that is only now being committed needs its key on record.
 			if usage != (journal.Usage{}) || h.journal.Usage(key) != usage {

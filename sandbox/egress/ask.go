@@ -104,12 +104,11 @@ func (p *Proxy) Answer(id int, answer Answer) bool {
 }
 
 // ask waits for the user, if one attends, and reports whether r is to be judged again.
-func (p *Proxy) ask(ctx context.Context, c *client, r *request, lift spec.EgressEntry) bool {
+func (p *Proxy) ask(ctx context.Context, r *request, lift spec.EgressEntry) bool {
 	if !p.mayAsk(r.to) {
 		return false
 	}
-	to, _ := dialled(c.Conn)
-	q := p.desk.put(Question{Lift: lift, Caller: p.config.Caller(c.RemoteAddr(), to)}, func(id int) { p.Answer(id, Refuse) })
+	q := p.desk.put(Question{Lift: lift, Caller: p.config.Caller(r.from, r.dialled)}, func(id int) { p.Answer(id, Refuse) })
 	if q == nil {
 		return false
 	}

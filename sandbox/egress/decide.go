@@ -3,6 +3,7 @@ package egress
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/netip"
 	"net/url"
 	"slices"
@@ -29,6 +30,9 @@ type Decision struct {
 	Lift *spec.EgressEntry
 	// Quiet says that the denial is expected, and is for the log alone.
 	Quiet bool
+	// Asker, if set, finds the call whose process was denied, or returns 0. It is
+	// slow, and works only until that process has its answer.
+	Asker func() uint64
 }
 
 // request is where a command wants to go, and how it asked.
@@ -37,6 +41,9 @@ type request struct {
 	to  spec.Endpoint
 	// once is what the user allowed for this tunnel or request alone.
 	once *spec.EgressEntry
+	// from is the asking socket's address, if known, and dialled where it is connected.
+	from    net.Addr
+	dialled netip.AddrPort
 }
 
 // route is an allowed way out: to addresses that were checked, or through the
@@ -57,18 +64,24 @@ func (way *route) allowedBy(g Grants, r request) (rule, bool) {
 }
 
 func (p *Proxy) deny(r request, lift *spec.EgressEntry, denial *spec.Error) error {
-	quiet := lift != nil && p.grants.get().isQuiet(r.to)
+	d := Decision{Via: r.via, To: r.to, Lift: lift, Quiet: lift != nil && p.grants.get().isQuiet(r.to)}
+	if r.from != nil && p.config.CallOf != nil {
+		d.Asker = func() uint64 { return p.config.CallOf(r.from, r.dialled) }
+	}
 	if lift != nil {
 		denial = denial.WithHint("the user can allow it by running, outside the sandbox: %s", lift.AllowLine())
 	}
+	d.Denial = denial
 	// The refusal stands whether or not it could be recorded.
-	_ = p.config.Record(Decision{Via: r.via, To: r.to, Denial: denial, Lift: lift, Quiet: quiet})
+	_ = p.config.Record(d)
 	return denial
 }
 
 // parse checks the spelling of a destination. A program that looks a name up
 // itself and gives the proxy the address means that name.
-func (p *Proxy) parse(via, unsafeHost string, port int) (request, error) {
+func (p *Proxy) parse(c *client, via, unsafeHost string, port int) (request, error) {
+	r := request{via: via, from: c.RemoteAddr()}
+	r.dialled, _ = dialled(c.Conn)
 	if addr, err := netip.ParseAddr(unsafeHost); err == nil {
 		if name, ok := p.names.at(addr); ok {
 			unsafeHost = name
@@ -76,20 +89,21 @@ func (p *Proxy) parse(via, unsafeHost string, port int) (request, error) {
 	}
 	to, err := spec.NewEndpoint(unsafeHost, port)
 	if err != nil {
-		return request{}, p.deny(request{via: via}, nil,
+		return request{}, p.deny(r, nil,
 			spec.Errorf(spec.EgressDenied, "%+.80q port %d cannot be allowed: %s", unsafeHost, port, spec.Classify(err, spec.Internal).Reason).
 				WithHint("use the host's full name; for a port of the user's machine, have them add it to hostPorts"))
 	}
-	return request{via: via, to: to}, nil
+	r.to = to
+	return r, nil
 }
 
 // admit finds the rule for r and the way to its host, and asks the user where
 // one more grant would open it. No name is looked up before a rule matches, so
 // DNS carries nothing out for a denied one. The caller records the decision.
-func (p *Proxy) admit(ctx context.Context, c *client, r *request, scheme string) (rule, *route, error) {
+func (p *Proxy) admit(ctx context.Context, r *request, scheme string) (rule, *route, error) {
 	lift := spec.EgressEntry{Host: r.to.Host, Port: r.to.Port}
 	found, ok := p.grants.get().ruleFor(*r)
-	if !ok && p.ask(ctx, c, r, lift) {
+	if !ok && p.ask(ctx, r, lift) {
 		found, ok = p.grants.get().ruleFor(*r)
 	}
 	if !ok {
@@ -104,7 +118,7 @@ func (p *Proxy) admit(ctx context.Context, c *client, r *request, scheme string)
 		// A grant of the whole host would also lift its methods and paths.
 		return rule{}, nil, p.deny(*r, nil, denial.WithHint("the user can set private on that entry in the policy, and run `realmctl reload`"))
 	}
-	if lift.Private = true; p.ask(ctx, c, r, lift) {
+	if lift.Private = true; p.ask(ctx, r, lift) {
 		if found, ok = way.allowedBy(p.grants.get(), *r); ok {
 			return found, way, nil
 		}

@@ -88,7 +88,7 @@ func (p *Proxy) resolve(q dnsmessage.Question, from net.Addr, reply *dnsmessage.
 		// Programs ask for these along with A, and one denial is enough.
 		if q.Type != dnsmessage.TypeAAAA && q.Type != dnsmessage.TypeHTTPS {
 			to.Port = guessPort(to.Host, p.config.Caller(from, Resolver()))
-			_ = p.deny(request{via: "dns", to: to}, &spec.EgressEntry{Host: to.Host, Port: to.Port},
+			_ = p.deny(request{via: "dns", to: to, from: from, dialled: Resolver()}, &spec.EgressEntry{Host: to.Host, Port: to.Port},
 				spec.Errorf(spec.EgressDenied, "%s is not in egressAllow, so the name was not looked up (the port is a guess)", to))
 		}
 		return false

@@ -110,7 +110,7 @@ func (p *Proxy) place(x *exchange, c *client) (way *route, _ http.RoundTripper, 
 	if entry, ok := spec.MatchPlainEgress(p.grants.get().Entries, x.to); ok && entry.Inject != nil {
 		x.scheme, x.to.Port = "https", entry.Port
 	}
-	x.rule, way, err = p.admit(x.in.Context(), c, &x.request, x.scheme)
+	x.rule, way, err = p.admit(x.in.Context(), &x.request, x.scheme)
 	return way, p.transport, err
 }
 

@@ -55,7 +55,7 @@ func (p *Proxy) destination(in *http.Request, c *client) (request, error) {
 		return *c.tunnelled, nil
 	case usual != "":
 		port, _ := strconv.Atoi(cmp.Or(in.URL.Port(), usual))
-		return p.parse("http", in.URL.Hostname(), port)
+		return p.parse(c, "http", in.URL.Hostname(), port)
 	}
 	return request{}, spec.Errorf(spec.SchemaInvalid, "this is the sandbox's proxy, which takes a full http or https URL, CONNECT or SOCKS5").
 		WithHint("set it as the program's proxy, not as its server")

@@ -3,6 +3,7 @@ package egress
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"realm/spec"
@@ -31,6 +32,8 @@ type Refusal struct {
 // provokes. It is safe for concurrent use.
 type Ledger struct {
 	write func(d Decision, count int) error
+	// particular counts the watchers that have a call.
+	particular atomic.Int32
 
 	mu sync.Mutex
 	// closing ends the window, and is nil between windows.
@@ -58,6 +61,8 @@ type Watcher struct {
 	ledger  *Ledger
 	notices []spec.Notice
 	more    bool
+	// call, if set, keeps it from hearing what is known to concern another.
+	call uint64
 }
 
 // NewLedger returns a ledger whose lines go to write, which is called under a
@@ -68,6 +73,10 @@ func NewLedger(write func(d Decision, count int) error) *Ledger {
 
 // Record is a Config's Record.
 func (l *Ledger) Record(d Decision) error {
+	var asker uint64
+	if d.Asker != nil && !d.Quiet && l.particular.Load() > 0 {
+		asker = d.Asker()
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	b := &l.books[0]
@@ -77,7 +86,9 @@ func (l *Ledger) Record(d Decision) error {
 	if d.Denial != nil && !d.Quiet {
 		l.remember(d.Lift)
 		for w := range l.watchers {
-			w.hear(d.Denial)
+			if w.call == 0 || asker == 0 || asker == w.call {
+				w.hear(d.Denial)
+			}
 		}
 	}
 	if l.closing == nil {
@@ -156,10 +167,16 @@ func (l *Ledger) Refusals() []Refusal {
 }
 
 // Watch gathers denials from now until Stop.
-func (l *Ledger) Watch() *Watcher {
+func (l *Ledger) Watch() *Watcher { return l.WatchCall(0) }
+
+// WatchCall is Watch without the denials of other calls' processes.
+func (l *Ledger) WatchCall(call uint64) *Watcher {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	w := &Watcher{ledger: l}
+	w := &Watcher{ledger: l, call: call}
+	if call != 0 {
+		l.particular.Add(1)
+	}
 	l.watchers[w] = struct{}{}
 	return w
 }
@@ -168,6 +185,9 @@ func (l *Ledger) Watch() *Watcher {
 func (w *Watcher) Stop() {
 	w.ledger.mu.Lock()
 	defer w.ledger.mu.Unlock()
+	if _, watching := w.ledger.watchers[w]; watching && w.call != 0 {
+		w.ledger.particular.Add(-1)
+	}
 	delete(w.ledger.watchers, w)
 }
 

@@ -57,6 +57,8 @@ type Config struct {
 	Expose func(addr netip.Addr, ports []int) bool
 	// Caller describes the process that has the socket at from, then its parents.
 	Caller func(from net.Addr, to netip.AddrPort) []string
+	// CallOf, if set, returns the call that this process belongs to, or 0.
+	CallOf func(from net.Addr, to netip.AddrPort) uint64
 	// Getenv reads a variable of the user's.
 	Getenv func(name string) string
 	// Run runs a program of the user's outside the sandbox, and returns its stdout.

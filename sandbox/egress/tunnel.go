@@ -15,7 +15,7 @@ import (
 // client, once, whether the tunnel is open.
 func (p *Proxy) tunnel(c *client, via, unsafeHost string, port int, reply func(error)) {
 	_ = c.SetDeadline(time.Time{})
-	r, err := p.parse(via, unsafeHost, port)
+	r, err := p.parse(c, via, unsafeHost, port)
 	if err != nil {
 		reply(err)
 		c.Close()
@@ -51,7 +51,7 @@ func (p *Proxy) tunnel(c *client, via, unsafeHost string, port int, reply func(e
 }
 
 func (p *Proxy) open(c *client, r *request) (found rule, way *route, far net.Conn, err error) {
-	if found, way, err = p.admit(c.ctx, c, r, "https"); err != nil {
+	if found, way, err = p.admit(c.ctx, r, "https"); err != nil {
 		return rule{}, nil, nil, err
 	}
 	if err := p.config.Record(Decision{Via: r.via, To: r.to}); err != nil {

@@ -19,6 +19,10 @@ import (
 const (
 	Home       = spec.Home
 	Supervisor = spec.OwnDir + "/realm-shim"
+	// Keep is its first argument where it gives a command job control.
+	Keep = "keep"
+	// Control is a link to it, by which it plays realmctl.
+	Control = spec.OwnDir + "/bin/realmctl"
 	// MaskFile and MaskDir have mode 0 on a read-only mount, so that their
 	// owner can neither open them nor change the mode.
 	MaskFile = spec.OwnDir + "/hidden-file"

@@ -102,6 +102,16 @@ func (c *caller) limit(name string) (uint64, bool) {
 	return value, err == nil
 }
 
+// CallOf returns the call of the process that has this folder in /proc, or 0.
+func CallOf(folder string) uint64 {
+	proc, err := unix.Open(folder, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return 0
+	}
+	defer unix.Close(proc)
+	return (&caller{proc: proc}).mark()
+}
+
 func (c *caller) mark() uint64 {
 	if !c.marked {
 		if value, ok := c.limit("Max file locks"); ok && value > MarkBase {

@@ -114,12 +114,7 @@ func Text(s string) string {
 	s = p.userinfo.ReplaceAllString(s, "${1}"+redacted+"@")
 	s = p.assignment.ReplaceAllString(s, "${1}"+redacted)
 	s = p.token.ReplaceAllString(s, redacted)
-	return p.run.ReplaceAllStringFunc(s, func(run string) string {
-		if looksRandom(run) {
-			return redacted
-		}
-		return run
-	})
+	return redactWhere(p.run, s, looksRandom)
 }
 
 // looksRandom goes by how often the kind of character changes, which is rare

@@ -52,8 +52,8 @@ type Call struct {
 	// One of them names the call's step.
 	summary string
 	command []string
-	// hostsAgent says that its command is an agent, whatever its name.
-	hostsAgent bool
+	// agent is set if its command is one that `realmctl agent` started.
+	agent *hostedAgent
 	// span records its changes. It is set while it is observed, if the session keeps a history.
 	span *checkpoint.Span
 }

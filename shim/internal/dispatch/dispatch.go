@@ -8,6 +8,7 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"realm/internal/launch"
 	"realm/shim/internal/session"
 	"realm/spec"
 )
@@ -20,6 +21,7 @@ type Dispatcher struct {
 	// observers are entered in order and left in reverse.
 	observers []observer
 	jobs      jobs
+	agents    agents
 }
 
 // gate says which states let a tool run.
@@ -77,6 +79,9 @@ func New(s *session.Session) *Dispatcher {
 		"reload":  define(entry{userOnly: true}, checkKeyEnv, d.reload),
 		"forward": define(entry{userOnly: true}, checkForward, d.forward),
 
+		launch.Prepare:   define(entry{gate: active, userOnly: true}, checkAgent, d.prepareAgent),
+		launch.Summarize: define(entry{userOnly: true}, nil, d.summarizeAgent),
+
 		"approve":        define(entry{userOnly: true}, nil, d.approve),
 		"approve_answer": define(entry{userOnly: true}, nil, d.approveAnswer),
 
@@ -84,7 +89,7 @@ func New(s *session.Session) *Dispatcher {
 		"quarantine_list":    define(entry{userOnly: true}, nil, d.quarantineList),
 		"quarantine_restore": define(entry{userOnly: true}, nil, d.quarantineRestore),
 	}
-	d.observers = []observer{d.checkpointed, d.watchEgress, d.watchUnsigned, d.guardPaths}
+	d.observers = []observer{d.checkpointed, d.hearMarks, d.watchEgress, d.watchUnsigned, d.guardPaths}
 	return d
 }
 

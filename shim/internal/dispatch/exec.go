@@ -94,6 +94,9 @@ func (d *Dispatcher) exec(ctx context.Context, c *Call, p *tool.ExecParams) (any
 	if p.Script != "" {
 		command.Argv = []string{"sh", "-c", runScript, "sh", p.Script}
 	}
+	if c.agent = d.agents.of(c); c.agent != nil {
+		command.Env, command.StopMark, how = c.agent.env, c.agent.stopMark, byInteractive
+	}
 	if s := c.Stream; s != nil {
 		if command.MergeStderr = s.MergeStderr; s.Background {
 			how = byInteractive

@@ -11,13 +11,18 @@ import (
 func (d *Dispatcher) network() *session.Network { return session.GuardOf[*session.Network](d.session) }
 
 // watchEgress tells a command's caller what the proxy refused while it ran.
-// The proxy cannot tell one command's connections from another's.
+// That includes a server which it called on. An agent runs for hours beside
+// others, and hears only of its own.
 func (d *Dispatcher) watchEgress(_ context.Context, c *Call, how change) (func(), error) {
 	// A job has a watcher of its own, which outlives the call.
 	if how == byFileTool || c.Tool == "job_start" {
 		return func() {}, nil
 	}
-	denials := d.network().Watch()
+	var only uint64
+	if c.agent != nil {
+		only = c.Number
+	}
+	denials := d.network().WatchCall(only)
 	return func() {
 		denials.Stop()
 		c.Notices = append(c.Notices, denials.Take()...)

@@ -58,7 +58,9 @@ func (c *Call) origin(how change) checkpoint.Origin {
 	name, words := c.Tool, audit.Opening(c.command)
 	// Redacting takes time, so it waits for the first change.
 	o.Number, o.Summarize = c.Number, func() string { return clip(name + " " + audit.Command(words)) }
-	o.Hosts = c.hostsAgent || c.Surface == "acp" && c.Stream != nil && c.Stream.Background
+	if o.Hosts = c.Surface == "acp" && c.Stream != nil && c.Stream.Background; c.agent != nil {
+		o.Hosts, o.Agent = true, c.agent.name
+	}
 	if o.Hosts || how == byInteractive && c.Stream != nil || checkpoint.TakesCommands(c.command) {
 		o.Describe = func(argv []string) string { return clip(audit.Command(argv)) }
 	}

@@ -14,7 +14,7 @@ import (
 // liveKeys can change under a running container. Any other key, a new one
 // included, waits for the next session.
 var liveKeys = []string{
-	"egressAllow", "secrets", "hostPorts", "git", "sign", "mounts", "env",
+	"egressAllow", "secrets", "hostPorts", "git", "sign", "mounts", "env", "agents",
 	"mode", "workspaceRoots", "shellEnabled", "checkpoints", "toolQueueMs", "startupBudgetMs", "idleTimeoutMs",
 }
 

@@ -52,7 +52,7 @@ func (s *Session) newNetwork() *Network {
 		session: s, hostPorts: s.policy.HostPorts,
 	}
 	n.Proxy = egress.New(egress.Config{
-		Record: n.Record, Notify: n.Notify, Expose: n.expose, Caller: n.caller, Run: n.runOutside,
+		Record: n.Record, Notify: n.Notify, Expose: n.expose, Caller: n.caller, CallOf: n.callOf, Run: n.runOutside,
 		Lookup: net.DefaultResolver.LookupNetIP, Upstream: egress.UpstreamFrom(os.Getenv), Getenv: os.Getenv,
 	})
 	return n
@@ -149,14 +149,24 @@ func (n *Network) recorder(via string, port int) func() error {
 	}
 }
 
-func (n *Network) caller(from net.Addr, to netip.AddrPort) []string {
+func (n *Network) container() *sandbox.Sandbox {
 	n.mu.Lock()
-	box := n.box
-	n.mu.Unlock()
-	if box == nil {
-		return nil
+	defer n.mu.Unlock()
+	return n.box
+}
+
+func (n *Network) caller(from net.Addr, to netip.AddrPort) []string {
+	if box := n.container(); box != nil {
+		return box.Caller(from, to)
 	}
-	return box.Caller(from, to)
+	return nil
+}
+
+func (n *Network) callOf(from net.Addr, to netip.AddrPort) uint64 {
+	if box := n.container(); box != nil {
+		return box.CallAt(from, to)
+	}
+	return 0
 }
 
 // Uninstall ends every connection from inside.

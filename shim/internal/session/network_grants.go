@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 
 	"realm/internal/outside"
@@ -47,9 +46,7 @@ func (n *Network) Extend(name string, extra egress.Grants) error {
 	defer n.mu.Unlock()
 	extras := map[string]egress.Grants{}
 	maps.Copy(extras, n.extras)
-	if extras[name] = extra; reflect.ValueOf(extra).IsZero() {
-		delete(extras, name)
-	}
+	extras[name] = extra
 	if err := n.grant(n.byPolicy, extras, n.user); err != nil {
 		return spec.Classify(err, spec.IOFailed)
 	}
@@ -59,23 +56,41 @@ func (n *Network) Extend(name string, extra egress.Grants) error {
 	return nil
 }
 
-// grant puts the sum in force. The caller holds mu.
-func (n *Network) grant(byPolicy egress.Grants, extras map[string]egress.Grants, user outside.Runner) error {
-	granted := byPolicy
+// Retract takes away what Extend granted under name. It asks nothing of the
+// container, so it cannot fail.
+func (n *Network) Retract(name string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.extras, name)
+	n.enforce(sum(n.byPolicy, n.extras), n.user)
+}
+
+func sum(granted egress.Grants, extras map[string]egress.Grants) egress.Grants {
 	for _, name := range slices.Sorted(maps.Keys(extras)) {
 		granted = granted.Plus(extras[name])
 	}
+	return granted
+}
+
+// grant puts the sum in force. The caller holds mu.
+func (n *Network) grant(byPolicy egress.Grants, extras map[string]egress.Grants, user outside.Runner) error {
+	granted := sum(byPolicy, extras)
 	ctx, cancel := context.WithTimeout(context.Background(), probeLimit)
 	defer cancel()
 	if err := n.prepare(ctx, granted); err != nil {
 		return err
 	}
 	n.byPolicy, n.extras = byPolicy, extras
+	n.enforce(granted, user)
+	return nil
+}
+
+// enforce hands grants to the proxy. The caller holds mu.
+func (n *Network) enforce(granted egress.Grants, user outside.Runner) {
 	n.grants.Lock()
 	n.granted, n.user = granted, user
 	n.grants.Unlock()
 	n.Proxy.SetGrants(granted)
-	return nil
 }
 
 // prepare readies the container, if there is one, for grants. What it does

@@ -124,7 +124,7 @@ func (s *Session) build(ctx context.Context, id string, policy *spec.Policy) (*s
 		ID: id, Dir: s.Dir.Container(s.Key), Home: s.Dir.Home(s.Key),
 		Workspace: s.Root, Pin: workspace.Stat(), Policy: *policy,
 		StarterPath: os.Getenv("PATH"), Umask: s.umask, Hosted: s.hosted,
-		Env: map[string]string{}, Files: map[string]string{},
+		Env: map[string]string{}, Files: map[string]string{WorkspaceFile: s.Root},
 	}
 	if err := s.Dir.LabelHome(s.Root); err != nil {
 		logrus.WithError(err).Warn("cannot label the private home")

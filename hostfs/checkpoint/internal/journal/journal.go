@@ -130,6 +130,8 @@ type Listed struct {
 	Complete bool
 	// Empty says that it has taken back all that it changed.
 	Empty bool
+	// Idle says that it is a tool call which has changed nothing.
+	Idle bool
 }
 
 // Steps brings up to date, and returns, the steps that the store does not hold yet.
@@ -148,7 +150,7 @@ func (j *Journal) list() (steps []Listed) {
 	defer j.mu.Unlock()
 	for _, s := range j.steps {
 		if s.info.ID != 0 {
-			steps = append(steps, Listed{s, s.info, s.complete, s.count == 0 && s.info.Mark == ""})
+			steps = append(steps, Listed{s, s.info, s.complete, s.count == 0 && s.info.Mark == "", s.count == 0 && s.info.Mark == MarkTool})
 		}
 	}
 	return steps

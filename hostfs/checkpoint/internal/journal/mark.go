@@ -52,7 +52,7 @@ func (src *Source) Mark(kind Mark, label string) {
 		return
 	}
 	call := src.Call
-	call.Summary = label
+	call.By, call.Summary = call.By+"/"+src.Agent, label
 	s := j.newStep(src, call)
 	s.info.Mark = kind
 	if s.advance(); kind == MarkPrompt {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"realm/spec/profile"
 )
 
 const (
@@ -86,6 +88,11 @@ func isInit(pid int) bool {
 	return bytes.HasSuffix(line, []byte("\t1"))
 }
 
+// isKeeper reports whether pid is the process that gives an agent job control.
+func isKeeper(pid int) bool {
+	return bytes.HasPrefix(readProc(pid, "cmdline"), []byte(profile.Supervisor+"\x00"+profile.Keep+"\x00"))
+}
+
 // AgentName returns the agent that argv runs, itself or through an interpreter, or "".
 func AgentName(argv []string) string {
 	for i, arg := range argv {
@@ -131,6 +138,8 @@ type tree struct {
 	host, command process
 	// own says that it is the host's own doing, and no command's.
 	own bool
+	// top says that the host is the call's own process.
+	top bool
 }
 
 // findTree climbs from a process to the nearest that takes commands. With
@@ -142,7 +151,7 @@ func findTree(pid int, topHosts bool) *tree {
 		if !ok {
 			return nil
 		}
-		top := p.parent == os.Getpid() || p.parent == 0 || isInit(p.parent)
+		top := p.parent == os.Getpid() || p.parent == 0 || isInit(p.parent) || topHosts && isKeeper(p.parent)
 		if !p.takesCommands() && (!top || !topHosts) {
 			if top {
 				return nil
@@ -151,9 +160,9 @@ func findTree(pid int, topHosts bool) *tree {
 			continue
 		}
 		if depth == 0 {
-			return &tree{key: p.processID, host: p, command: p, own: true}
+			return &tree{key: p.processID, host: p, command: p, own: true, top: top}
 		}
-		t := &tree{key: below.processID, host: p, command: below}
+		t := &tree{key: below.processID, host: p, command: below, top: top}
 		// A shell with job control gives the commands of a pipeline one group.
 		if below.group != p.group {
 			t.key = processID{pid: below.group}

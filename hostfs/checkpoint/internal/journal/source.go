@@ -30,6 +30,8 @@ type Origin struct {
 	Describe func(argv []string) string
 	// Hosts says that the call's own process is an agent, whatever its name.
 	Hosts bool
+	// Agent is that agent's name, if the user started it by one.
+	Agent string
 }
 
 // Source is a call, with the steps that it and its descendants make.
@@ -169,9 +171,13 @@ func (src *Source) stepIn(t *tree) *Step {
 	}
 	maps.DeleteFunc(src.trees, func(_ processID, s *Step) bool { return !s.running() })
 	call := src.Call
-	call.By, call.Summary = call.By+"/"+t.host.name(), src.Describe(t.command.argv)
+	host := t.host.name()
+	if t.top && src.Agent != "" {
+		host = src.Agent
+	}
+	call.By, call.Summary = call.By+"/"+host, src.Describe(t.command.argv)
 	if t.own || t.command.forked {
-		call.Summary = t.host.name() + " itself"
+		call.Summary = host + " itself"
 	}
 	s := src.j.newStep(src, call)
 	if s.leader, s.pauses = t.command.processID, t.own; src.trees == nil {
