@@ -100,6 +100,7 @@ for_test() {
 for_long() {
 	for_test
 	debian mmdebstrap debian-archive-keyring man-db gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+	peers opencode
 	suites
 }
 
