@@ -87,6 +87,10 @@ func (p *Proxy) forward(w http.ResponseWriter, in *http.Request, c *client, r re
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if len(x.filters) > 0 {
+		// A tunnel's own connection ends with its client, and a filter may have to finish its request.
+		transport = p.transport
+	}
 	for _, filter := range x.filters {
 		transport = filter.Wrap(transport)
 	}

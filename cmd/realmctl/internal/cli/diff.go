@@ -24,13 +24,14 @@ func (a *app) diffCommand() *cobra.Command {
 	var params tool.DiffParams
 	var color string
 	command := &cobra.Command{
-		Use: "diff [--step ID | FROM [TO]] [-- PATH...]", Short: "Show what changed, as a patch",
+		Use: "diff [--step ID | --call ID | FROM [TO]] [-- PATH...]", Short: "Show what changed, as a patch",
 		Long: "Prints a unified diff that `git apply` accepts. FROM and TO are steps or checkpoints, by id or name. By default it goes\n" +
 			"from the start of the last session that changed something to the workspace as it is. FROM 0 is the start of all on record.",
 		Example: "  realmctl diff\n  realmctl diff --step 5\n  realmctl diff --stat 3 7\n  realmctl diff -- src > agent.patch",
 	}
 	command.Flags().BoolVar(&params.Stat, "stat", false, "list the changed paths without the patch")
 	command.Flags().IntVar(&params.Step, "step", 0, "show only the step with this `id`, or a prompt's whole turn")
+	command.Flags().StringVar(&params.Call, "call", "", "show only the steps of the call with this `id`, such as one run of an agent")
 	command.Flags().StringVar(&color, "color", "auto", "`when` to colour the patch: auto, always or never")
 	command.RunE = func(cmd *cobra.Command, refs []string) error {
 		var paths []string
@@ -41,6 +42,8 @@ func (a *app) diffCommand() *cobra.Command {
 			return usageError("diff takes up to two checkpoints; put paths after --")
 		} else if !slices.Contains([]string{"auto", "always", "never"}, color) {
 			return usageError("--color must be auto, always or never")
+		} else if cmd.Flags().Changed("call") && (params.Call == "" || len(refs) > 0 || params.Step != 0) {
+			return usageError("--call takes an id, and goes with neither --step nor a checkpoint")
 		}
 		if err := checkStepFlag(cmd, params.Step, len(refs) > 0); err != nil {
 			return err
@@ -107,7 +110,7 @@ func (a *app) diff(ctx context.Context, c *client.Client, params tool.DiffParams
 	}
 	return a.report(result, func() {
 		if params.Stat {
-			showStat(result, params.Step)
+			showStat(result, params)
 		}
 		if result.EarlierSteps > 0 {
 			warn(fmt.Sprintf("this leaves out earlier sessions, with %d of the steps on record", result.EarlierSteps), "`realmctl diff 0` shows their changes too")
@@ -177,11 +180,13 @@ func changeRows(changes []tool.PathChange, counts tool.ChangeCounts) (rows [][]s
 	return rows
 }
 
-func showStat(result tool.DiffResult, step int) {
+func showStat(result tool.DiffResult, asked tool.DiffParams) {
 	table(changeRows(result.Changes, result.ChangeCounts))
 	span := fmt.Sprint("since checkpoint ", result.From)
-	if step != 0 {
-		span = fmt.Sprint("step ", step)
+	if asked.Step != 0 {
+		span = fmt.Sprint("step ", asked.Step)
+	} else if asked.Call != "" {
+		span = "call " + asked.Call
 	}
 	say("%s: %s; +%d -%d lines", span, describeCounts(result.ChangeCounts), result.Insertions, result.Deletions)
 }

@@ -64,14 +64,38 @@ func (a *app) shellCommand() *cobra.Command {
 	}
 }
 
-func (a *app) execute(ctx context.Context, life client.Lifetime, params tool.ExecParams) (err error) {
+func (a *app) execute(ctx context.Context, life client.Lifetime, params tool.ExecParams) error {
+	target, err := a.options.Resolve()
+	if err != nil {
+		return err
+	}
+	params.Cwd = subfolder(target.Workspace)
+	return inSession(ctx, target, life, func(ctx context.Context, c *client.Client, signals *relay) (*tool.ExecResult, error) {
+		if a.checkpoint {
+			if err := c.Call(ctx, client.Request{Tool: "checkpoint_calls", User: true}, nil); err != nil {
+				return nil, err
+			}
+		}
+		result, err := a.attach(ctx, c, params, signals)
+		if ran(result) {
+			_ = a.report(result, func() { showNotices(result.Notices) })
+		}
+		return result, err
+	})
+}
+
+// ran goes by the list of notices, which only a command that ran has, if an empty one.
+func ran(result *tool.ExecResult) bool { return result != nil && result.Notices != nil }
+
+// inSession has run start one command in a working sandbox, and returns its exit status.
+func inSession(ctx context.Context, target client.Target, life client.Lifetime, run func(context.Context, *client.Client, *relay) (*tool.ExecResult, error)) (err error) {
 	ctx, signals := catchSignals(ctx)
 	defer func() {
 		if err != nil && ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
 	}()
-	c, err := a.open(ctx, life)
+	c, err := target.Open(ctx, life)
 	if err != nil {
 		return err
 	}
@@ -79,17 +103,7 @@ func (a *app) execute(ctx context.Context, life client.Lifetime, params tool.Exe
 	if err := c.StartError(); err != nil {
 		return err
 	}
-	if a.checkpoint {
-		if err := c.Call(ctx, client.Request{Tool: "checkpoint_calls", User: true}, nil); err != nil {
-			return err
-		}
-	}
-	params.Cwd = subfolder(c.Target().Workspace)
-	result, err := a.attach(ctx, c, params, signals)
-	// Only a command that ran has a list of notices, if an empty one.
-	if result != nil && result.Notices != nil {
-		_ = a.report(result, func() { showNotices(result.Notices) })
-	}
+	result, err := run(ctx, c, signals)
 	if err == nil && result.ExitCode != 0 {
 		return exitStatus(result.ExitCode)
 	}

@@ -24,9 +24,12 @@ type toolchainGrant struct {
 	Dropped []string `json:"dropped"`
 }
 
+func userHost(reserved spec.Reserved, workspace string) toolchain.Host {
+	return toolchain.Host{Getenv: os.Getenv, Admit: func(path string) error { return reserved.CheckMount(path, workspace) }}
+}
+
 func findToolchains(reserved spec.Reserved, workspace string) *toolchainGrant {
-	host := toolchain.Host{Getenv: os.Getenv, Admit: func(path string) error { return reserved.CheckMount(path, workspace) }}
-	found := host.Find()
+	found := userHost(reserved, workspace).Find()
 	return &toolchainGrant{Found: found, Env: found.Env(), Dropped: []string{}}
 }
 

@@ -21,6 +21,8 @@ type app struct {
 	checkpoint bool
 	// background is exec's and run's.
 	background bool
+	// stopMark is agent's, and comes with the output once the agent has been suspended.
+	stopMark string
 	// reported says that stdout already has a JSON value.
 	reported bool
 }
@@ -52,7 +54,8 @@ func (a *app) root() *cobra.Command {
 		Short:   "Work freely in one folder, and touch nothing else",
 		Long:    "Realm runs commands and file operations in a sandbox that holds one folder, the workspace.",
 		Version: spec.Version(),
-		Example: `  realmctl run -- make test    one command in a sandbox on this folder
+		Example: `  realmctl agent claude        a whole agent in a sandbox on this folder
+  realmctl run -- make test    one command in such a sandbox
   realmctl init                grant this folder in the policy
   realmctl exec -- go build    a command in the folder's lasting session
   realmctl doctor              what is wrong with this host`,
@@ -76,6 +79,7 @@ func (a *app) root() *cobra.Command {
 		}
 	}
 	group(groupRun, "Run commands",
+		a.agentCommand(),
 		a.initCommand(),
 		a.runCommand(),
 		a.execCommand(),
@@ -122,6 +126,7 @@ func (a *app) root() *cobra.Command {
 		a.mcpCommand(),
 		a.acpCommand(),
 		a.hostCommand(),
+		markCommand(),
 	)
 	return root
 }
@@ -134,6 +139,7 @@ func Main(args []string) int {
 	// Cobra has checked flags and arguments by then, so a later error is not one of usage.
 	started := false
 	root.PersistentPreRunE = func(c *cobra.Command, _ []string) error {
+		yieldInside(c, args)
 		err := errors.Join(c.ValidateRequiredFlags(), c.ValidateFlagGroups())
 		started = err == nil
 		return err

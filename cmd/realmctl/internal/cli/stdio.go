@@ -11,13 +11,14 @@ import (
 
 	"realm/shim/client"
 	"realm/shim/tool"
-	"realm/spec"
 )
 
 // attach runs a command on this process's own streams and signals. The streams
 // are copied, never passed inside: a command could keep a descriptor of the
 // user's terminal, or reopen a file's for writing.
-func (a *app) attach(ctx context.Context, c *client.Client, params tool.ExecParams, signals *relay) (*tool.ExecResult, error) {
+func (a *app) attach(ctx context.Context, c *client.Client, params tool.ExecParams, signals *relay) (result *tool.ExecResult, err error) {
+	var process *client.Process
+	started := make(chan struct{})
 	command := client.Command{ExecParams: params, Input: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	// A job that the user's shell has put in the background runs beside their own work.
 	command.Background = a.background || !inForeground()
@@ -29,11 +30,19 @@ func (a *app) attach(ctx context.Context, c *client.Client, params tool.ExecPara
 	if !a.json && term.IsTerminal(0) && term.IsTerminal(1) && inForeground() {
 		rows, columns := terminalSize()
 		command.Terminal = &tool.Terminal{Rows: rows, Columns: columns, Name: os.Getenv("TERM")}
-		saved, err := term.MakeRaw(0)
-		if err != nil {
-			return nil, spec.Errorf(spec.IOFailed, "cannot set up the terminal: %w", err)
+		var raw rawTerminal
+		if err := raw.take(); err != nil {
+			return nil, err
 		}
-		defer func() { _ = term.Restore(0, saved) }()
+		defer func() { raw.release(result != nil && (err != nil || result.Signal != "" && a.stopMark != "")) }()
+		if a.stopMark != "" {
+			command.Stdout = &markWatcher{Writer: os.Stdout, mark: []byte(a.stopMark), stopped: func() {
+				<-started
+				raw.suspend()
+				process.Resize(terminalSize())
+				process.Signal(unix.SIGCONT)
+			}}
+		}
 	} else if term.IsTerminal(0) {
 		command.Input = sharedTerminal{}
 	}
@@ -46,12 +55,13 @@ func (a *app) attach(ctx context.Context, c *client.Client, params tool.ExecPara
 		}
 	}
 
-	process, err := signals.start(command.Terminal != nil, func() (*client.Process, error) { return c.Exec(ctx, command) })
+	process, err = signals.start(command.Terminal != nil, func() (*client.Process, error) { return c.Exec(ctx, command) })
 	if err != nil {
 		return nil, err
 	}
-	result, err := process.Wait()
-	return &result, err
+	close(started)
+	ended, err := process.Wait()
+	return &ended, err
 }
 
 func sameFile(a, b *os.File) bool {

@@ -159,8 +159,7 @@ func (h Host) userPrograms(dir string) *Toolchain {
 // linked returns what a program needs if it is a link, and otherwise nothing.
 func (h Host) linked(link string) []string {
 	target, err := os.Readlink(link)
-	info, statErr := os.Stat(link)
-	if err != nil || statErr != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
+	if err != nil || !isProgram(link) {
 		return nil
 	}
 	if !filepath.IsAbs(target) {

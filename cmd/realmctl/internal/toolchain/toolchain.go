@@ -151,6 +151,11 @@ func isDir(path string) bool {
 	return err == nil && info.IsDir()
 }
 
+func isProgram(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
+}
+
 // below returns those of the names that exist in dir, as paths.
 func below(dir string, names ...string) []string {
 	var paths []string
