@@ -1,6 +1,11 @@
 package integration
 
 import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/pem"
 	"io"
 	"log"
@@ -13,6 +18,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/net/dns/dnsmessage"
 	"golang.org/x/sys/unix"
@@ -29,11 +35,11 @@ const publicAddress = "203.0.113.10"
 const holdNamespaces = `
 import socket, subprocess, sys
 for step in (["ip", "link", "set", "lo", "up"], ["ip", "route", "add", "local", "203.0.113.0/24", "dev", "lo"],
-        ["mount", "--bind", sys.argv[1], "/etc/resolv.conf"]):
+        *(["mount", "--bind", *pair] for pair in zip(sys.argv[2::2], sys.argv[3::2]))):
     subprocess.run(step, check=True)
 dns = socket.socket(type=socket.SOCK_DGRAM)
-dns.bind((sys.argv[2], 53))
-sockets = [dns] + [socket.create_server((sys.argv[2], port)) for port in (443, 80, 22)]
+dns.bind((sys.argv[1], 53))
+sockets = [dns] + [socket.create_server((sys.argv[1], port)) for port in (443, 80, 22)]
 test = socket.socket(fileno=3)
 socket.send_fds(test, [b"x"], [s.fileno() for s in sockets])
 test.recv(1)`
@@ -52,10 +58,22 @@ type internet struct {
 	looked []string
 }
 
+// internetParts are what few tests need.
+type internetParts struct {
+	// names are vouched for in place of example.com.
+	names []string
+	// bind has pairs of a folder and where it is shown.
+	bind []string
+}
+
 // newInternet serves handler over HTTP and HTTPS, with HTTP/2.
 func newInternet(r *rig.Rig, handler http.Handler) *internet {
+	return newInternetWith(r, handler, internetParts{})
+}
+
+func newInternetWith(r *rig.Rig, handler http.Handler, parts internetParts) *internet {
 	w := &internet{r: r}
-	files := w.hold()
+	files := w.hold(parts.bind)
 	dns, err := net.FilePacketConn(files[0])
 	rig.Must(r.T, err)
 	r.T.Cleanup(func() { dns.Close() })
@@ -68,6 +86,13 @@ func newInternet(r *rig.Rig, handler http.Handler) *internet {
 		r.T.Cleanup(func() { server.Listener.Close(); _ = server.Config.Close() })
 		servers = append(servers, server)
 	}
+	if parts.names != nil {
+		key, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+		own := &x509.Certificate{DNSNames: parts.names, NotAfter: time.Now().Add(time.Hour)}
+		der, err := x509.CreateCertificate(rand.Reader, own, own, key.Public(), key)
+		rig.Must(r.T, err)
+		servers[0].TLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}, NextProtos: []string{"h2", "http/1.1"}}
+	}
 	servers[0].StartTLS()
 	servers[1].Start()
 	w.ca = r.Write(r.Base+"/internet.crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: servers[0].Certificate().Raw})))
@@ -75,12 +100,13 @@ func newInternet(r *rig.Rig, handler http.Handler) *internet {
 	return w
 }
 
-func (w *internet) hold() (files []*os.File) {
+func (w *internet) hold(bind []string) (files []*os.File) {
 	r := w.r
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	rig.Must(r.T, err)
 	r.T.Cleanup(func() { unix.Close(pair[0]) })
-	args := []string{"--net", "--mount", "python3", "-c", holdNamespaces, r.Write(r.Base+"/resolv.conf", "nameserver "+publicAddress+"\n"), publicAddress}
+	resolver := r.Write(r.Base+"/resolv.conf", "nameserver "+publicAddress+"\n")
+	args := append([]string{"--net", "--mount", "python3", "-c", holdNamespaces, publicAddress, resolver, "/etc/resolv.conf"}, bind...)
 	if os.Geteuid() != 0 {
 		args = append([]string{"--map-current-user", "--keep-caps"}, args...)
 	}
