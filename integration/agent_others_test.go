@@ -15,7 +15,10 @@ var otherAgents = []realAgent{
 		host: "api.openai.com", variable: "CODEX_API_KEY", headless: []string{"exec", "-m", "gpt-5", "do the three steps"}, instructions: ".codex/AGENTS.md",
 		loginFiles: [][2]string{{".codex/auth.json", fmt.Sprintf(
 			`{"auth_mode":"chatgpt","tokens":{"id_token":%q,"access_token":%q,"refresh_token":%q,"account_id":"a1"},"last_refresh":"2020-01-01T00:00:00Z"}`,
-			jwt(`"email":"user@example.com","https://api.openai.com/auth":{"chatgpt_plan_type":"plus","chatgpt_account_id":"a1"}`), expiredToken, realRefresh)}},
+			jwt(`"email":"user@example.com","https://api.openai.com/auth":{"chatgpt_plan_type":"plus","chatgpt_account_id":"a1"}`), expiredToken, realRefresh)},
+			// The scripted model reads no zstd.
+			{".codex/config.toml", "[features]\nenable_request_compression = false\n"},
+		},
 	},
 	{
 		name: "gemini", peers: "mcp", program: "@google/gemini-cli/bundle/gemini.js",

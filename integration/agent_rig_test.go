@@ -73,6 +73,14 @@ func newAgentWorld(r *rig.Rig, a realAgent) *agentWorld {
 	r.Write(r.Home+"/"+a.instructions, "Always mention the heron.\n")
 	r.SetPolicy(map[string]any{"limits": map[string]any{"memoryBytes": 4 << 30, "pids": 2048}})
 	r.Host("git init -q .").OK()
+	r.T.Cleanup(func() {
+		if r.T.Failed() {
+			for _, q := range m.Requests() {
+				r.T.Log("asked:", q.Host, q.Path, q.Key)
+			}
+			r.T.Log(r.Ctl("audit").Stdout)
+		}
+	})
 	return w
 }
 

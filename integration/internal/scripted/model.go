@@ -73,7 +73,11 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		m.anthropic(w, body)
 	case strings.HasSuffix(path, "/responses"):
 		m.openAI(w, body)
-	case strings.Contains(path, ":") || path == "/tokeninfo":
+	case strings.HasSuffix(path, "/accounts/check"):
+		_, _ = io.WriteString(w, `{"accounts":[{"id":"a1","workspace_backend_origin":"NO_CONSTRAINT","account_routing_override":"NO_CONSTRAINT"}]}`)
+	case path == "/tokeninfo":
+		_, _ = io.WriteString(w, `{"scope":"all","expires_in":3600}`)
+	case strings.Contains(path, ":"):
 		m.google(w, path, body)
 	default:
 		http.NotFound(w, r)
