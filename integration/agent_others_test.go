@@ -12,7 +12,7 @@ import (
 var otherAgents = []realAgent{
 	{
 		name: "codex", peers: "mcp", program: "@openai/codex/bin/codex.js",
-		host: "api.openai.com", variable: "CODEX_API_KEY", headless: []string{"exec", "-m", "gpt-5", "do the three steps"}, instructions: ".codex/AGENTS.md",
+		host: "api.openai.com", variable: "CODEX_API_KEY", headless: []string{"exec", "-m", "gpt-5", "do the three steps"}, instructions: ".codex/AGENTS.md", ready: "YOLO",
 		loginFiles: [][2]string{{".codex/auth.json", fmt.Sprintf(
 			`{"auth_mode":"chatgpt","tokens":{"id_token":%q,"access_token":%q,"refresh_token":%q,"account_id":"a1"},"last_refresh":"2020-01-01T00:00:00Z"}`,
 			jwt(`"email":"user@example.com","https://api.openai.com/auth":{"chatgpt_plan_type":"plus","chatgpt_account_id":"a1"}`), expiredToken, realRefresh)},
@@ -22,7 +22,7 @@ var otherAgents = []realAgent{
 	},
 	{
 		name: "gemini", peers: "mcp", program: "@google/gemini-cli/bundle/gemini.js",
-		host: "generativelanguage.googleapis.com", variable: "GEMINI_API_KEY", headless: []string{"-m", "gemini-2.5-pro", "-p", "do the three steps"}, instructions: ".gemini/GEMINI.md",
+		host: "generativelanguage.googleapis.com", variable: "GEMINI_API_KEY", headless: []string{"-m", "gemini-2.5-pro", "-p", "do the three steps"}, instructions: ".gemini/GEMINI.md", ready: "Type your",
 		loginFiles: [][2]string{
 			{".gemini/oauth_creds.json", fmt.Sprintf(`{"access_token":%q,"refresh_token":%q,"token_type":"Bearer","expiry_date":1000}`, expiredToken, realRefresh)},
 			{".gemini/settings.json", `{"security":{"auth":{"selectedType":"oauth-personal"}}}`},
@@ -30,7 +30,7 @@ var otherAgents = []realAgent{
 	},
 	{
 		name: "opencode", peers: "opencode", program: "opencode-linux-x64/bin/opencode",
-		host: "api.anthropic.com", variable: "ANTHROPIC_API_KEY", headless: []string{"run", "do the three steps"}, instructions: ".config/opencode/AGENTS.md",
+		host: "api.anthropic.com", variable: "ANTHROPIC_API_KEY", headless: []string{"run", "do the three steps"}, instructions: ".config/opencode/AGENTS.md", ready: "Ask anything",
 	},
 }
 
@@ -46,6 +46,22 @@ func TestOtherAgentsRefreshTheirLoginsOutside(t *testing.T) {
 	for _, a := range otherAgents[:2] {
 		t.Run(a.name, func(t *testing.T) {
 			rig.Each(t, func(_ *testing.T, r *rig.Rig) { refreshesItsLoginOutside(r, a) })
+		})
+	}
+}
+
+func TestOtherAgentsAskNothingOnATerminal(t *testing.T) {
+	for _, a := range otherAgents {
+		t.Run(a.name, func(t *testing.T) {
+			w := newAgentWorld(rig.New(t, rig.Ordinary()), a)
+			w.useKey()
+			// On a terminal Codex takes its key from here alone.
+			w.r.Write(w.r.Home+"/.codex/auth.json", fmt.Sprintf(`{"auth_mode":"apikey","OPENAI_API_KEY":%q}`, usersKey))
+			term := w.promptOnATerminal(map[string]string{"codex": "-m gpt-5", "gemini": "-m gemini-2.5-pro"}[a.name])
+			w.checkKeyStayedOutside()
+			w.r.Ctl("down").OK().Says(a.name)
+			term.expect("the session ended under " + a.name)
+			w.checkSteps()
 		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"testing"
 	"time"
 
 	"realm/integration/internal/rig"
@@ -35,6 +36,8 @@ type realAgent struct {
 	// host gets the key, which the user has in variable.
 	host, variable string
 	headless       []string
+	// ready is on its screen once it takes a prompt.
+	ready string
 	// instructions is a file of the user's that the model is to be told of.
 	instructions string
 	// loginFiles hold a subscription's expired login, and the first has its tokens.
@@ -43,7 +46,7 @@ type realAgent struct {
 
 var claudeCode = realAgent{
 	name: "claude", peers: "mcp", program: "@anthropic-ai/claude-code/bin/claude.exe",
-	host: "api.anthropic.com", variable: "ANTHROPIC_API_KEY", headless: []string{"-p", "do the three steps"}, instructions: ".claude/CLAUDE.md",
+	host: "api.anthropic.com", variable: "ANTHROPIC_API_KEY", headless: []string{"-p", "do the three steps"}, instructions: ".claude/CLAUDE.md", ready: "bypass",
 	loginFiles: [][2]string{{".claude/.credentials.json", fmt.Sprintf(
 		`{"claudeAiOauth":{"accessToken":%q,"refreshToken":%q,"expiresAt":1000,"scopes":["user:inference"],"subscriptionType":"max"}}`, expiredToken, realRefresh)}},
 }
@@ -153,6 +156,22 @@ func runsWithItsKeyOutside(r *rig.Rig, a realAgent) *agentWorld {
 	}
 	w.checkSteps()
 	return w
+}
+
+// promptOnATerminal starts the agent from the user's shell, and sees the three steps through.
+func (w *agentWorld) promptOnATerminal(args string) *terminal {
+	w.r.Env = append(w.r.Env, "TERM=xterm-256color", "PS1=outside> ")
+	term := startOnTerminal(w.r.T.(*testing.T), w.r, w.command("bash", "--norc"))
+	term.resize(40, 120)
+	term.send("realmctl agent " + w.name + " --yolo -- " + args + "\n")
+	term.expect(w.ready)
+	term.send("\x1b[200~do the three steps\x1b[201~")
+	term.expect("steps")
+	// An Enter that comes with a paste is taken for a part of it.
+	time.Sleep(time.Second)
+	term.send("\r")
+	term.expect(scripted.Done)
+	return term
 }
 
 func refreshesItsLoginOutside(r *rig.Rig, a realAgent) {

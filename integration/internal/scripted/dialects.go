@@ -7,11 +7,11 @@ import (
 )
 
 func (m *Model) anthropic(w http.ResponseWriter, body string) {
-	tool, command, id := m.next(body, `"type":"tool_result"`, "Bash", "bash")
-	block, delta, stop := object{"type": "text", "text": ""}, object{"type": "text_delta", "text": Done}, "end_turn"
+	tool, words, id := m.next(body, `"type":"tool_result"`, "Bash", "bash")
+	block, delta, stop := object{"type": "text", "text": ""}, object{"type": "text_delta", "text": words}, "end_turn"
 	if tool != "" {
 		block, stop = object{"type": "tool_use", "id": id, "name": tool, "input": object{}}, "tool_use"
-		delta = object{"type": "input_json_delta", "partial_json": text(object{"command": command, "description": "a step"})}
+		delta = object{"type": "input_json_delta", "partial_json": text(object{"command": words, "description": "a step"})}
 	}
 	usage := object{"input_tokens": 1, "output_tokens": 1}
 	stream(w,
@@ -24,10 +24,10 @@ func (m *Model) anthropic(w http.ResponseWriter, body string) {
 }
 
 func (m *Model) openAI(w http.ResponseWriter, body string) {
-	tool, command, id := m.next(body, `"type":"function_call_output"`, "exec_command")
-	item := object{"type": "message", "id": id, "role": "assistant", "content": []object{{"type": "output_text", "text": Done}}}
+	tool, words, id := m.next(body, `"type":"function_call_output"`, "exec_command")
+	item := object{"type": "message", "id": id, "role": "assistant", "content": []object{{"type": "output_text", "text": words}}}
 	if tool != "" {
-		item = object{"type": "function_call", "call_id": id, "name": tool, "arguments": text(object{"cmd": command})}
+		item = object{"type": "function_call", "call_id": id, "name": tool, "arguments": text(object{"cmd": words})}
 	}
 	stream(w,
 		object{"type": "response.created", "response": object{"id": id}},
@@ -36,10 +36,10 @@ func (m *Model) openAI(w http.ResponseWriter, body string) {
 }
 
 func (m *Model) google(w http.ResponseWriter, path, body string) {
-	tool, command, _ := m.next(body, `"functionResponse"`, "run_shell_command")
-	part := object{"text": Done}
+	tool, words, _ := m.next(body, `"functionResponse"`, "run_shell_command")
+	part := object{"text": words}
 	if tool != "" {
-		part = object{"functionCall": object{"name": tool, "args": object{"command": command}}}
+		part = object{"functionCall": object{"name": tool, "args": object{"command": words}}}
 	}
 	answer := object{"candidates": []object{{"content": object{"role": "model", "parts": []object{part}}, "finishReason": "STOP"}}}
 	// A subscription's endpoint wraps the same answer.

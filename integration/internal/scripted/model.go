@@ -96,15 +96,17 @@ func (m *Model) refresh(w http.ResponseWriter, body string) {
 	_ = json.NewEncoder(w).Encode(object{"access_token": m.key, "refresh_token": m.refreshToken, "token_type": "Bearer", "expires_in": 3600, "scope": "user:inference"})
 }
 
-// next returns the first of the tools that the request offers, if a command is left for it.
-func (m *Model) next(body, result string, tools ...string) (tool, command, id string) {
+// next returns one of the tools with its command, or no tool and what to say.
+func (m *Model) next(body, result string, tools ...string) (tool, words, id string) {
 	done := strings.Count(body, result)
-	for _, tool := range tools {
-		if strings.Contains(body, `"name":"`+tool+`"`) && done < len(m.Commands) {
-			return tool, m.Commands[done], fmt.Sprint("call_", done)
-		}
+	id = fmt.Sprint("call_", done)
+	switch i := slices.IndexFunc(tools, func(tool string) bool { return strings.Contains(body, `"name":"`+tool+`"`) }); {
+	case i < 0:
+		return "", "an aside, such as a title", id
+	case done < len(m.Commands):
+		return tools[i], m.Commands[done], id
 	}
-	return "", "", fmt.Sprint("text_", done)
+	return "", Done, id
 }
 
 func text(value any) string {
