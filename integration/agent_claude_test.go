@@ -4,10 +4,15 @@ import (
 	"testing"
 
 	"realm/integration/internal/rig"
+	"realm/integration/internal/scripted"
 )
 
 func TestClaudeCodeRunsWithItsKeyOutside(t *testing.T) {
-	rig.Each(t, func(t *testing.T, r *rig.Rig) { runsWithItsKeyOutside(r, claudeCode) })
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		w := runsWithItsKeyOutside(r, claudeCode)
+		// In a new session the conversation goes on, so no step is made again.
+		w.run("--continue", "-p", "go on").OK().Says(scripted.Done, "changed no file")
+	})
 }
 
 func TestClaudeCodeRefreshesItsLoginOutside(t *testing.T) {

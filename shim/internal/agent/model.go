@@ -121,7 +121,8 @@ func (s *Setup) endpoints(m spec.AgentModel, member string) (found []endpoint, _
 			return nil, spec.Errorf(spec.SchemaInvalid, "the base URL in %s cannot be used: %w", at, err).WithHint("write it as https://gateway.example.com or http://localhost:4000")
 		}
 		s.put(at, e.url.String())
-		e.own, found = true, append(found, e)
+		e.own = true
+		found = append(found, e)
 	}
 	if len(found) > 0 || m.URL == "" {
 		return found, nil

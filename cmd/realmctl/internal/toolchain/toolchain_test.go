@@ -28,13 +28,15 @@ func lay(t *testing.T, home string, files ...string) {
 	}
 }
 
-func find(home, path string) Found {
+func find(home, path string) Found { return hostAt(home, path).Find() }
+
+func hostAt(home, path string) Host {
 	env := map[string]string{"HOME": home, "PATH": strings.ReplaceAll(path, "~", home)}
 	reserved := spec.Reserved{Policy: home + "/.config/realm/policy.json", StateDir: home + "/.local/state/realm", Home: home}
 	return Host{
 		Getenv: func(name string) string { return env[name] },
 		Admit:  func(mount string) error { return reserved.CheckMount(mount, home+"/app") },
-	}.Find()
+	}
 }
 
 func TestLayouts(t *testing.T) {
