@@ -12,7 +12,7 @@ import (
 var otherAgents = []realAgent{
 	{
 		name: "codex", peers: "mcp", program: "@openai/codex/bin/codex.js",
-		host: "api.openai.com", variable: "CODEX_API_KEY", headless: []string{"exec", "-m", "gpt-5", "do the three steps"}, instructions: ".codex/AGENTS.md", ready: "YOLO",
+		endpoint: "api.openai.com", variable: "CODEX_API_KEY", headless: []string{"exec", "-m", "gpt-5", "do the three steps"}, instructions: ".codex/AGENTS.md", ready: "YOLO",
 		loginFiles: [][2]string{{".codex/auth.json", fmt.Sprintf(
 			`{"auth_mode":"chatgpt","tokens":{"id_token":%q,"access_token":%q,"refresh_token":%q,"account_id":"a1"},"last_refresh":"2020-01-01T00:00:00Z"}`,
 			jwt(`"email":"user@example.com","https://api.openai.com/auth":{"chatgpt_plan_type":"plus","chatgpt_account_id":"a1"}`), expiredToken, realRefresh)},
@@ -22,7 +22,7 @@ var otherAgents = []realAgent{
 	},
 	{
 		name: "gemini", peers: "mcp", program: "@google/gemini-cli/bundle/gemini.js",
-		host: "generativelanguage.googleapis.com", variable: "GEMINI_API_KEY", headless: []string{"-m", "gemini-2.5-pro", "-p", "do the three steps"}, instructions: ".gemini/GEMINI.md", ready: "Type your",
+		endpoint: "generativelanguage.googleapis.com", variable: "GEMINI_API_KEY", headless: []string{"-m", "gemini-2.5-pro", "-p", "do the three steps"}, instructions: ".gemini/GEMINI.md", ready: "Type your",
 		loginFiles: [][2]string{
 			{".gemini/oauth_creds.json", fmt.Sprintf(`{"access_token":%q,"refresh_token":%q,"token_type":"Bearer","expiry_date":1000}`, expiredToken, realRefresh)},
 			{".gemini/settings.json", `{"security":{"auth":{"selectedType":"oauth-personal"}}}`},
@@ -30,7 +30,7 @@ var otherAgents = []realAgent{
 	},
 	{
 		name: "opencode", peers: "opencode", program: "opencode-linux-x64/bin/opencode",
-		host: "api.anthropic.com", variable: "ANTHROPIC_API_KEY", headless: []string{"run", "do the three steps"}, instructions: ".config/opencode/AGENTS.md", ready: "Ask anything",
+		endpoint: "api.anthropic.com", variable: "ANTHROPIC_API_KEY", headless: []string{"run", "do the three steps"}, instructions: ".config/opencode/AGENTS.md", ready: "Ask anything",
 	},
 }
 

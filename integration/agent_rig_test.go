@@ -33,9 +33,9 @@ var threeSteps = []string{
 // realAgent is how a user has set one up.
 type realAgent struct {
 	name, peers, program string
-	// host gets the key, which the user has in variable.
-	host, variable string
-	headless       []string
+	// endpoint gets the key, which the user has in variable.
+	endpoint, variable string
+	headless           []string
 	// ready is on its screen once it takes a prompt.
 	ready string
 	// instructions is a file of the user's that the model is to be told of.
@@ -46,7 +46,7 @@ type realAgent struct {
 
 var claudeCode = realAgent{
 	name: "claude", peers: "mcp", program: "@anthropic-ai/claude-code/bin/claude.exe",
-	host: "api.anthropic.com", variable: "ANTHROPIC_API_KEY", headless: []string{"-p", "do the three steps"}, instructions: ".claude/CLAUDE.md", ready: "bypass",
+	endpoint: "api.anthropic.com", variable: "ANTHROPIC_API_KEY", headless: []string{"-p", "do the three steps"}, instructions: ".claude/CLAUDE.md", ready: "bypass",
 	loginFiles: [][2]string{{".claude/.credentials.json", fmt.Sprintf(
 		`{"claudeAiOauth":{"accessToken":%q,"refreshToken":%q,"expiresAt":1000,"scopes":["user:inference"],"subscriptionType":"max"}}`, expiredToken, realRefresh)}},
 }
@@ -150,7 +150,7 @@ func runsWithItsKeyOutside(r *rig.Rig, a realAgent) *agentWorld {
 	w.run(a.headless...).OK().Says(scripted.Done, "3 added, 0 changed, 0 deleted: first.txt, second.txt, third.txt").Omits("notice")
 	w.checkKeyStayedOutside()
 	for _, q := range w.model.Requests() {
-		if q.Host != a.host {
+		if q.Host != a.endpoint {
 			r.T.Errorf("%s%s was reached", q.Host, q.Path)
 		}
 	}

@@ -1,5 +1,5 @@
 // Package catalog has the descriptions of the agents that Realm knows. They are
-// in the form of the policy's agents key, and docs/agents.md gives their reasons.
+// in the form of the policy's agents key, which docs/agents.md explains.
 package catalog
 
 import (

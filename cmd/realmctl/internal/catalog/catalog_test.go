@@ -11,10 +11,17 @@ import (
 
 // The policy's reader refuses unknown keys and bad places, which Find does not look for.
 func TestDescriptionsAreValidInAPolicy(t *testing.T) {
+	manual, _ := os.ReadFile("../../../../docs/agents.md")
+	_, example, _ := strings.Cut(string(manual), "```json\n")
+	example, _, _ = strings.Cut(example, "```")
+	policies := map[string]string{"the manual's example": example}
 	for _, name := range Names(&spec.Policy{}) {
 		data, _ := descriptions.ReadFile(name + ".json")
+		policies[name] = `{"agents":{"mine":` + string(data) + `}}`
+	}
+	for name, policy := range policies {
 		path := t.TempDir() + "/policy.json"
-		if err := os.WriteFile(path, []byte(`{"agents":{"mine":`+string(data)+`}}`), 0o600); err != nil {
+		if err := os.WriteFile(path, []byte(policy), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		if _, err := spec.LoadPolicy(path); err != nil {
