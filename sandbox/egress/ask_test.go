@@ -2,7 +2,6 @@ package egress
 
 import (
 	"fmt"
-	"net"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -64,11 +63,10 @@ func TestWaitingIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := &Proxy{config: Config{Caller: askedByCurl}}
 		p.Attend()
-		conn, _ := net.Pipe()
 		start, waited := time.Now(), make(chan time.Duration)
 		for port := range maxQuestions + 1 {
 			go func() {
-				if p.ask(t.Context(), &client{Conn: conn}, &request{}, spec.EgressEntry{Host: "example.com", Port: port}) {
+				if p.ask(t.Context(), &request{}, spec.EgressEntry{Host: "example.com", Port: port}) {
 					t.Error("silence allowed a connection")
 				}
 				waited <- time.Since(start)
