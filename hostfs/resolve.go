@@ -87,7 +87,7 @@ func (w *Workspace) resolve(unsafePath string, followLast bool) (string, error) 
 			if hops++; hops > maxHops {
 				return "", escape("passes through more than 40 links")
 			}
-			more, inside := w.segments(target)
+			more, inside := w.segments(w.Unalias(target))
 			if !inside {
 				return "", escape("leads out of the workspace")
 			}

@@ -145,10 +145,14 @@ func (h *Hosted) supervise(s *Sandbox) error {
 }
 
 // inside returns where the container shows a path. An engine may bind the
-// workspace anywhere; in Realm's own container it keeps its host path.
+// workspace anywhere; in Realm's own container it is where Config.Inside says.
 func (s *Sandbox) inside(path string) string {
-	if h := s.config.Hosted; h != nil && spec.Within(path, s.config.Workspace) {
-		return h.record.Workspace + strings.TrimPrefix(path, s.config.Workspace)
+	at := s.config.Inside
+	if h := s.config.Hosted; h != nil {
+		at = h.record.Workspace
+	}
+	if at != "" && spec.Within(path, s.config.Workspace) {
+		return at + strings.TrimPrefix(path, s.config.Workspace)
 	}
 	return path
 }

@@ -23,6 +23,8 @@ type Config struct {
 	// Dir is a folder, not yet made, for the container's state. See Reap.
 	Dir       string
 	Workspace string
+	// Inside is where commands see the workspace, if not at its own path.
+	Inside string
 	// Pin is the workspace as it was bound.
 	Pin unix.Stat_t
 	// Home is the host folder that holds the private home.
@@ -102,7 +104,7 @@ func (c *Config) binds(id profile.Identity) ([]profile.Bind, error) {
 	binds := []profile.Bind{
 		{Source: binary, Target: profile.Supervisor},
 		{Source: c.Home, Target: profile.Home, Writable: true},
-		{Source: c.Workspace, Target: c.Workspace, Writable: true},
+		{Source: c.Workspace, Target: cmp.Or(c.Inside, c.Workspace), Writable: true},
 	}
 	for _, m := range c.Policy.Mounts {
 		binds = append(binds, profile.Bind{Source: m.Source, Target: filepath.Clean(cmp.Or(m.Target, m.Source)), Writable: m.Writable})

@@ -41,9 +41,9 @@ type server struct {
 	vacant chan struct{}
 }
 
-// Serve runs the session of a workspace until it ends: in an engine's
-// container, or if that is nil in one of its own.
-func Serve(stateDir, workspace string, container *sandbox.Hosted) error {
+// Serve runs the session of a workspace, or of its fork, until it ends: in an
+// engine's container, or if that is nil in one of its own.
+func Serve(stateDir, workspace, fork string, container *sandbox.Hosted) error {
 	unix.CloseOnExec(lockFD)
 	lock, socket := os.NewFile(lockFD, "lock"), os.NewFile(listenerFD, "listener")
 	listener, err := net.FileListener(socket)
@@ -56,7 +56,7 @@ func Serve(stateDir, workspace string, container *sandbox.Hosted) error {
 	unix.Umask(umask)
 
 	dir := statedir.Dir(stateDir)
-	s := &server{session: session.New(dir, workspace, uint32(umask)), vacant: make(chan struct{}, 1)}
+	s := &server{session: session.New(dir, workspace, fork, uint32(umask)), vacant: make(chan struct{}, 1)}
 	if container != nil {
 		s.session.Host(container)
 	}

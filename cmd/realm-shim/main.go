@@ -29,13 +29,15 @@ func run(verb string, args []string) error {
 	case stage != nil:
 		return stage()
 	case verb == "serve" && len(args) == 2:
-		return shim.Serve(args[0], args[1], nil)
+		return shim.Serve(args[0], args[1], "", nil)
+	case verb == "serve" && len(args) == 3:
+		return shim.Serve(args[0], args[1], args[2], nil)
 	case verb == "serve" && len(args) == 4:
 		container, err := sandbox.OpenHosted(args[2], args[3])
 		if err != nil {
 			return err
 		}
-		return shim.Serve(args[0], args[1], container)
+		return shim.Serve(args[0], args[1], "", container)
 	case verb == "reap" && len(args) == 1:
 		shim.Reap(args[0])
 	case verb == "committed" && len(args) == 2:

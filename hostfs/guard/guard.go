@@ -26,6 +26,9 @@ type Options struct {
 	Pin  int
 	// Inside is where commands see the workspace, if not at Root.
 	Inside string
+	// Fork says that Root is a copy of the workspace at Inside, and shares some
+	// files with it by hard links.
+	Fork bool
 	// Binaries are programs that the host is running.
 	Binaries []string
 	// MaxWatches bounds the use of inotify. What is beyond it is scanned instead.
@@ -198,6 +201,14 @@ func (g *Guard) Close() error {
 	g.dropTrees()
 	g.watched.Remove()
 	return err
+}
+
+// origin is the workspace's path as the policy names it.
+func (g *Guard) origin() string {
+	if g.options.Fork {
+		return g.options.Inside
+	}
+	return g.options.Root
 }
 
 func (g *Guard) gated() bool { return g.view.Load().gated }

@@ -69,7 +69,7 @@ func (h *hardLinks) before(c *change.Change, vetted bool) func() {
 // mayChangeNameless judges a file that has lost the name that it was opened by.
 // If it has another, nothing says what that is.
 func (g *Guard) mayChangeNameless(op change.Op, st *unix.Stat_t) unix.Errno {
-	if op == change.Touch || kindOf(st.Mode) != rule.Regular || g.links.isSole(st) {
+	if op == change.Touch && (!g.options.Fork || st.Nlink == 0) || kindOf(st.Mode) != rule.Regular || g.links.isSole(st) {
 		return 0
 	}
 	return unix.EPERM
@@ -79,11 +79,17 @@ func (g *Guard) mayChangeNameless(op change.Op, st *unix.Stat_t) unix.Errno {
 // could as well be made through each of its names.
 func (g *Guard) unshare(c *change.Change, op change.Op, v rule.Verdict) (_ change.Ruling, shared bool) {
 	st, path := c.At.Stat, c.At.Path
-	if op != change.Write && op != change.Chmod && op != change.Annotate || !c.At.Is(unix.S_IFREG) || st.Nlink <= 1 || !g.writable(path) {
+	// Not even a time may get from a fork to its workspace.
+	reaches := op == change.Write || op == change.Chmod || op == change.Annotate || op == change.Touch && g.options.Fork
+	if !reaches || !c.At.Is(unix.S_IFREG) || st.Nlink <= 1 || !g.writable(path) {
 		return change.Ruling{}, false
 	}
 	if !v.Stage && g.links.isSole(st) {
 		return change.Ruling{}, false
+	}
+	if op == change.Touch && st.Size > largeFile && strings.Contains(path, "/objects/pack/") {
+		// Git touches a pack to keep an object in it alive. If it cannot, it stores that object again.
+		return change.Ruling{Errno: unix.EPERM}, true
 	}
 	id := inode{st.Dev, st.Ino}
 	g.links.mu.Lock()

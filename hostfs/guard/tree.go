@@ -80,7 +80,7 @@ func (g *Guard) addMount(m spec.Mount) (err error) {
 	t := &tree{Tree: rule.Tree{Base: m.Source, Writable: m.Writable}, source: m.Source, target: cmp.Or(m.Target, m.Source)}
 	t.skip = func(rel string) bool {
 		// Nothing is masked among dependencies, and only a command could plant a repository there.
-		return t.Base != m.Source || t.path(rel) == g.options.Root || !m.Writable && spec.Dependency(rel) != ""
+		return t.Base != m.Source || t.path(rel) == g.origin() || !m.Writable && spec.Dependency(rel) != ""
 	}
 	var st unix.Stat_t
 	if err = unix.Stat(m.Source, &st); err == nil {
@@ -101,7 +101,11 @@ func (g *Guard) addMount(m spec.Mount) (err error) {
 
 func (g *Guard) addTree(t *tree) {
 	v := *g.view.Load()
-	t.Rules = spec.NewRulesAt(v.policy, t.Base, g.world.host.Home)
+	named := t.Base
+	if t.Workspace {
+		named = g.origin()
+	}
+	t.Rules = spec.NewRulesAt(v.policy, named, g.world.host.Home)
 	// A rule may need part of a mount's own path, as for ~/.aws or ~/.config.
 	// Asking that of every file in a toolchain would be slow.
 	outer := "." + t.Base

@@ -111,7 +111,7 @@ func (t Target) Connect() (*Client, error) {
 			return nil, errNoSocket(pid)
 		}
 	}
-	return nil, spec.Errorf(spec.RealmUnbound, "%s has no session", t.Workspace)
+	return nil, spec.Errorf(spec.RealmUnbound, "%s has no session", t)
 }
 
 func errNoSocket(pid int) error {
@@ -148,7 +148,11 @@ func (t Target) reach(ctx context.Context) (c *Client, spawned bool, err error) 
 // checkPlace runs before the state folder is made, so that a refusal leaves
 // nothing in a workspace that would have held it.
 func (t Target) checkPlace() error {
-	if info, err := os.Stat(t.Workspace); err != nil || !info.IsDir() {
+	if t.Fork != "" {
+		if _, err := t.dir().Fork(t.Workspace, t.Fork); err != nil {
+			return err
+		}
+	} else if info, err := os.Stat(t.Workspace); err != nil || !info.IsDir() {
 		return spec.Errorf(spec.WorkspaceInvalid, "%s is not a folder", t.Workspace)
 	}
 	if err := spec.Reserve(t.Policy, t.StateDir).CheckWorkspace(t.Workspace); err != nil {
@@ -199,8 +203,12 @@ func (t Target) spawn(lock *os.File) (conn *net.UnixConn, err error) {
 	// A pipe that this program inherited would otherwise stay open in the shim,
 	// and its reader would never see the end.
 	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
+	args := append([]string{binary, "serve", t.StateDir, t.Workspace}, t.hosted...)
+	if t.Fork != "" {
+		args = append(args, t.Fork)
+	}
 	shim := &exec.Cmd{
-		Path: binary, Args: append([]string{binary, "serve", t.StateDir, t.Workspace}, t.hosted...), Dir: "/",
+		Path: binary, Args: args, Dir: "/",
 		Stdout: log, Stderr: log, ExtraFiles: []*os.File{lock, listener},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}

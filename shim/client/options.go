@@ -21,6 +21,8 @@ type Options struct {
 	// has a live session; else the top of the git checkout, if the policy grants
 	// it; else the current folder.
 	Workspace string
+	// Fork names one of the workspace's forks, to act on in its place.
+	Fork string
 	// Policy and StateDir default to their XDG places.
 	Policy, StateDir string
 	// Shim defaults to the realm-shim beside this program, then the one on PATH.
@@ -33,6 +35,8 @@ type Options struct {
 // are absolute, and Workspace is free of links.
 type Target struct {
 	Workspace, Policy, StateDir string
+	// Fork is empty for the workspace itself.
+	Fork string
 
 	options Options
 	// hosted holds a new shim's further arguments. See Host.
@@ -42,7 +46,7 @@ type Target struct {
 // Resolve fills in the defaults.
 func (o Options) Resolve() (Target, error) {
 	go warmCodecs()
-	t := Target{options: o}
+	t := Target{options: o, Fork: o.Fork}
 	var err error
 	if t.Policy, err = place(o.Policy, "XDG_CONFIG_HOME", ".config", "realm/policy.json"); err != nil {
 		return t, err
@@ -57,7 +61,10 @@ func (o Options) Resolve() (Target, error) {
 	if t.Workspace = spec.Resolve(t.Workspace); o.Workspace == "" {
 		t.Workspace = t.nearest()
 	}
-	return t, nil
+	if t.Fork != "" {
+		_, err = t.dir().Fork(t.Workspace, t.Fork)
+	}
+	return t, err
 }
 
 func place(given, variable, belowHome, name string) (string, error) {
@@ -80,6 +87,11 @@ func place(given, variable, belowHome, name string) (string, error) {
 }
 
 func (t Target) nearest() string {
+	for dir := t.Workspace; dir != "/" && t.Fork != ""; dir = filepath.Dir(dir) {
+		if _, err := t.dir().Fork(dir, t.Fork); err == nil {
+			return dir
+		}
+	}
 	for dir := t.Workspace; dir != "/"; dir = filepath.Dir(dir) {
 		if pid, _ := t.holder(statedir.Key(dir)); pid != 0 {
 			return dir
@@ -102,8 +114,16 @@ func (t Target) nearest() string {
 
 func (t Target) dir() statedir.Dir { return statedir.Dir(t.StateDir) }
 
-// Key names the workspace in the state folder's file names.
-func (t Target) Key() string { return statedir.Key(t.Workspace) }
+// Key names the workspace, or its fork, in the state folder's file names.
+func (t Target) Key() string { return statedir.Key(statedir.Subject(t.Workspace, t.Fork)) }
+
+// String names the workspace, or its fork, in a sentence.
+func (t Target) String() string {
+	if t.Fork == "" {
+		return t.Workspace
+	}
+	return "the fork " + t.Fork + " of " + t.Workspace
+}
 
 func (t Target) holder(key string) (pid int, held bool) {
 	_ = t.dir().Exclusively(func() error {

@@ -3,6 +3,7 @@ package client
 import (
 	"errors"
 	"os"
+	"strings"
 )
 
 // Prune says what to free. The zero value frees the caches in every private home.
@@ -17,7 +18,9 @@ type Prune struct {
 // Pruned is the outcome for one private home.
 type Pruned struct {
 	WorkspaceRoot string `json:"workspaceRoot"`
-	Bytes         int64  `json:"bytes"`
+	// Fork is set for the home of one of the workspace's forks.
+	Fork  string `json:"fork,omitempty"`
+	Bytes int64  `json:"bytes"`
 	// Live says that the home was left alone, because its session runs.
 	Live bool `json:"live"`
 }
@@ -43,7 +46,8 @@ func (t Target) Prune(p Prune) ([]Pruned, error) {
 			lock, err = dir.TryLock(key)
 			return err
 		})
-		pruned := Pruned{WorkspaceRoot: dir.HomeOf(key), Live: lock == nil && err == nil}
+		pruned := Pruned{Live: lock == nil && err == nil}
+		pruned.WorkspaceRoot, pruned.Fork, _ = strings.Cut(dir.HomeOf(key), "\x00")
 		if lock != nil {
 			pruned.Bytes, err = dir.PruneHome(key, p.Home, p.DryRun)
 			err = errors.Join(err, dir.Unlock(key, lock))

@@ -104,18 +104,20 @@ func (t Target) Sessions(ctx context.Context) []tool.Status {
 	})
 	sessions := []tool.Status{}
 	for _, r := range records {
-		t.Workspace = r.WorkspaceRoot
+		t.Workspace, t.Fork = cmp.Or(r.Origin, r.WorkspaceRoot), r.Fork
 		status, err := t.ask(ctx)
 		if err != nil {
 			// A shim that does not answer is still worth listing.
-			status = tool.Status{State: r.State, Reason: "the shim does not answer", SessionID: r.SessionID, RealmID: r.RealmID, WorkspaceRoot: r.WorkspaceRoot}
+			status = tool.Status{State: r.State, Reason: "the shim does not answer", SessionID: r.SessionID, RealmID: r.RealmID, WorkspaceRoot: t.Workspace, Fork: t.Fork}
 			if status.ShimPid, _ = t.holder(t.Key()); status.ShimPid == 0 {
 				continue
 			}
 		}
 		sessions = append(sessions, status)
 	}
-	slices.SortFunc(sessions, func(a, b tool.Status) int { return cmp.Compare(a.WorkspaceRoot, b.WorkspaceRoot) })
+	slices.SortFunc(sessions, func(a, b tool.Status) int {
+		return cmp.Or(cmp.Compare(a.WorkspaceRoot, b.WorkspaceRoot), cmp.Compare(a.Fork, b.Fork))
+	})
 	return sessions
 }
 

@@ -34,7 +34,9 @@ type Status struct {
 	RealmID       string `json:"realmId,omitempty"`
 	ContainerID   string `json:"containerId,omitempty"`
 	WorkspaceRoot string `json:"workspaceRoot"`
-	PolicyPath    string `json:"policyPath,omitempty"`
+	// Fork names the workspace's fork that the session works in, if it does.
+	Fork       string `json:"fork,omitempty"`
+	PolicyPath string `json:"policyPath,omitempty"`
 	// PolicyChanged says that the file is no longer what the session read.
 	PolicyChanged bool      `json:"policyChanged,omitempty"`
 	Mode          spec.Mode `json:"mode,omitempty"`

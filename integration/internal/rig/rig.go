@@ -90,7 +90,11 @@ func (r *Rig) EndSessions() {
 	var sessions []tool.Status
 	_ = json.Unmarshal([]byte(r.Ctl("ps", "--json").Stdout), &sessions)
 	for _, s := range append(sessions, tool.Status{WorkspaceRoot: r.Workspace}) {
-		r.Ctl("down", "--workspace", s.WorkspaceRoot)
+		if s.Fork != "" {
+			r.Ctl("down", "--workspace", s.WorkspaceRoot, "--fork", s.Fork)
+		} else {
+			r.Ctl("down", "--workspace", s.WorkspaceRoot)
+		}
 	}
 }
 

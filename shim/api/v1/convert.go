@@ -37,7 +37,7 @@ func NewSnapshot(s tool.Status) *Snapshot {
 	return &Snapshot{
 		State: string(s.State), Reason: text(s.Reason), LastTransitionUnixNano: s.LastTransitionAt.UnixNano(),
 		ShimPid: int32(s.ShimPid), ShimVersion: s.ShimVersion,
-		SessionId: s.SessionID, RealmId: s.RealmID, ContainerId: s.ContainerID, WorkspaceRoot: text(s.WorkspaceRoot),
+		SessionId: s.SessionID, RealmId: s.RealmID, ContainerId: s.ContainerID, WorkspaceRoot: text(s.WorkspaceRoot), Fork: s.Fork,
 		PolicyPath: text(s.PolicyPath), PolicyChanged: s.PolicyChanged, Mode: string(s.Mode), Persistent: s.Persistent, Clients: int32(s.Clients),
 		Pids: limit(s.Limits.Pids), MemoryBytes: limit(s.Limits.MemoryBytes), Cpus: limit(s.Limits.CPUs),
 		WriteGateActive: s.WriteGate.Active, WriteGateReason: text(s.WriteGate.Reason),
@@ -55,7 +55,7 @@ func (s *Snapshot) Status() tool.Status {
 	return tool.Status{
 		State: tool.State(s.State), Reason: s.Reason, LastTransitionAt: time.Unix(0, s.LastTransitionUnixNano).UTC(),
 		ShimPid: int(s.ShimPid), ShimVersion: s.ShimVersion,
-		SessionID: s.SessionId, RealmID: s.RealmId, ContainerID: s.ContainerId, WorkspaceRoot: s.WorkspaceRoot,
+		SessionID: s.SessionId, RealmID: s.RealmId, ContainerID: s.ContainerId, WorkspaceRoot: s.WorkspaceRoot, Fork: s.Fork,
 		PolicyPath: s.PolicyPath, PolicyChanged: s.PolicyChanged, Mode: spec.Mode(s.Mode), Persistent: s.Persistent, Clients: int(s.Clients),
 		Limits:    spec.LimitReport{Pids: limit(s.Pids), MemoryBytes: limit(s.MemoryBytes), CPUs: limit(s.Cpus)},
 		WriteGate: spec.WriteGateStatus{Active: s.WriteGateActive, Reason: s.WriteGateReason},

@@ -416,8 +416,10 @@ type Snapshot struct {
 	// Every process that can write the workspace passes the write gate; or why not.
 	WriteGateActive bool   `protobuf:"varint,18,opt,name=write_gate_active,json=writeGateActive,proto3" json:"write_gate_active,omitempty"`
 	WriteGateReason string `protobuf:"bytes,19,opt,name=write_gate_reason,json=writeGateReason,proto3" json:"write_gate_reason,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The workspace's fork that the session works in, if it does.
+	Fork          string `protobuf:"bytes,20,opt,name=fork,proto3" json:"fork,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Snapshot) Reset() {
@@ -579,6 +581,13 @@ func (x *Snapshot) GetWriteGateActive() bool {
 func (x *Snapshot) GetWriteGateReason() string {
 	if x != nil {
 		return x.WriteGateReason
+	}
+	return ""
+}
+
+func (x *Snapshot) GetFork() string {
+	if x != nil {
+		return x.Fork
 	}
 	return ""
 }
@@ -1433,7 +1442,7 @@ const file_shim_api_v1_realm_proto_rawDesc = "" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x1c\n" +
 	"\tretryable\x18\x03 \x01(\bR\tretryable\x12\x12\n" +
-	"\x04hint\x18\x04 \x01(\tR\x04hint\"\xa1\x05\n" +
+	"\x04hint\x18\x04 \x01(\tR\x04hint\"\xb5\x05\n" +
 	"\bSnapshot\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x129\n" +
@@ -1458,7 +1467,8 @@ const file_shim_api_v1_realm_proto_rawDesc = "" +
 	"\x04cpus\x18\x10 \x01(\v2\x0f.realm.v1.LimitR\x04cpus\x12%\n" +
 	"\x0epolicy_changed\x18\x11 \x01(\bR\rpolicyChanged\x12*\n" +
 	"\x11write_gate_active\x18\x12 \x01(\bR\x0fwriteGateActive\x12*\n" +
-	"\x11write_gate_reason\x18\x13 \x01(\tR\x0fwriteGateReason\"a\n" +
+	"\x11write_gate_reason\x18\x13 \x01(\tR\x0fwriteGateReason\x12\x12\n" +
+	"\x04fork\x18\x14 \x01(\tR\x04fork\"a\n" +
 	"\x05Limit\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\x01R\x05value\x12\x1a\n" +
 	"\benforced\x18\x02 \x01(\bR\benforced\x12\x0e\n" +

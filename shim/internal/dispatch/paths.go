@@ -61,7 +61,10 @@ func (d *Dispatcher) whyPath(_ context.Context, c *Call, p *tool.WhyPathParams) 
 	if err := d.admit(c, false); err != nil {
 		return nil, err
 	}
-	e := d.paths().Explain(p.Path)
+	e := d.paths().Explain(d.session.Workspace().Unalias(p.Path))
+	if s := d.session; spec.Within(e.Path, s.Root) {
+		e.Path = s.Origin + e.Path[len(s.Root):]
+	}
 	e.Path, e.Change = validText(e.Path), validText(e.Change)
 	return tool.WhyPathResult(e), nil
 }

@@ -33,7 +33,7 @@ func (d *Dispatcher) checkPaths(c *Call, paths []string) error {
 		if !path.IsAbs(unsafePath) {
 			unsafePath = path.Join(d.session.Root, unsafePath)
 		}
-		rel, err := filepath.Rel(d.session.Root, unsafePath)
+		rel, err := filepath.Rel(d.session.Root, d.session.Workspace().Unalias(unsafePath))
 		if err != nil || !filepath.IsLocal(rel) {
 			return spec.Errorf(spec.PathEscape, "%.256q is outside the workspace", paths[i])
 		}

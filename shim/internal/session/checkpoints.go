@@ -80,10 +80,10 @@ func (c *Checkpoints) History() (_ *checkpoint.History, err error) {
 		_ = paths.Refresh()
 		c.history, err = checkpoint.Open(workspace, checkpoint.Options{
 			Dir: s.checkpointsDir(), Session: s.ID, GitDir: policy.GitDir, Secret: paths.Secret,
-			Policy: policy.Checkpoints, Rules: spec.NewRulesAt(policy, s.Root, os.Getenv("HOME")),
+			Policy: policy.Checkpoints, Rules: spec.NewRulesAt(policy, s.Origin, os.Getenv("HOME")),
 		})
 	} else if policy != c.policy {
-		c.history.Reconfigure(policy.Checkpoints, spec.NewRulesAt(policy, s.Root, os.Getenv("HOME")))
+		c.history.Reconfigure(policy.Checkpoints, spec.NewRulesAt(policy, s.Origin, os.Getenv("HOME")))
 	}
 	c.policy = policy
 	return c.history, err

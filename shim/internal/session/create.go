@@ -25,15 +25,18 @@ type Request struct {
 }
 
 // admit reads the policy file afresh.
-func (r Request) admit(dir statedir.Dir, root string) (*spec.Policy, error) {
+func (r Request) admit(s *Session) (*spec.Policy, error) {
 	file, err := spec.LoadPolicy(r.PolicyPath)
 	if err != nil {
 		return nil, err
 	}
 	if file.Missing && r.GrantWithoutPolicy {
-		file.Base.Mode, file.Base.WorkspaceRoots = spec.FailClosed, []string{root}
+		file.Base.Mode, file.Base.WorkspaceRoots = spec.FailClosed, []string{s.Origin}
 	}
-	policy, err := spec.Reserve(r.PolicyPath, string(dir)).Admit(file, root)
+	policy, err := spec.Reserve(r.PolicyPath, string(s.Dir)).Admit(file, s.Origin)
+	if s.Fork != "" {
+		policy = policy.InFork()
+	}
 	return &policy, err
 }
 
@@ -50,7 +53,7 @@ func (s *Session) Create(r Request) error {
 			return err
 		}
 	case r.PolicyMustMatch && spec.Resolve(r.PolicyPath) != spec.Resolve(s.request.PolicyPath):
-		return spec.Errorf(spec.PolicyDenied, "the session for %s runs under another policy, %s", s.Root, s.request.PolicyPath).
+		return spec.Errorf(spec.PolicyDenied, "the session for %s runs under another policy, %s", s.Origin, s.request.PolicyPath).
 			WithHint("end it with `realmctl down`, or leave out --policy")
 	}
 	if !r.GrantWithoutPolicy {
@@ -62,7 +65,7 @@ func (s *Session) Create(r Request) error {
 }
 
 func (s *Session) bind(r Request) error {
-	policy, err := r.admit(s.Dir, s.Root)
+	policy, err := r.admit(s)
 	if err != nil {
 		return err
 	}
@@ -77,6 +80,8 @@ func (s *Session) bind(r Request) error {
 	}
 	if s.hosted != nil {
 		workspace.Alias(s.hosted.Workspace())
+	} else if s.Fork != "" {
+		workspace.Alias(s.Origin)
 	}
 	if err := workspace.KeepJournal(s.Dir.Writes(s.Key)); err != nil {
 		return errors.Join(spec.Errorf(spec.StateUnusable, "cannot clear away the last session's writes: %w", err), workspace.Close())

@@ -44,7 +44,7 @@ func (s *Session) Revoke(ctx context.Context, c Change) ([]spec.Notice, error) {
 func (s *Session) Reload(ctx context.Context, keyEnv map[string]string) (tool.Reloaded, error) {
 	result := tool.Reloaded{Applied: []string{}, Pending: []tool.PendingKey{}}
 	notices, err := s.change(ctx, keyChange{all: true, env: keyEnv}, func(set grant.Set) (grant.Set, error) {
-		now, err := s.Request().admitWith(s.Dir, s.Root, set.Added.Mounts)
+		now, err := s.Request().admitWith(s, set.Added.Mounts)
 		if err != nil {
 			return set, err
 		}

@@ -7,23 +7,22 @@ import (
 
 	"realm/sandbox"
 	"realm/shim/internal/grant"
-	"realm/shim/internal/statedir"
 	"realm/spec"
 )
 
 // admitWith is admit for a session to which the user has added mounts. They are
 // not in the result, but must pass the same checks together with the file's.
-func (r Request) admitWith(dir statedir.Dir, root string, added []spec.Mount) (*spec.Policy, error) {
+func (r Request) admitWith(s *Session, added []spec.Mount) (*spec.Policy, error) {
 	if len(added) > 0 {
 		file, err := spec.LoadPolicy(r.PolicyPath)
 		if err != nil {
 			return nil, err
 		}
-		if err := spec.Reserve(r.PolicyPath, string(dir)).CheckMounts(file.For(root), root, added); err != nil {
+		if err := spec.Reserve(r.PolicyPath, string(s.Dir)).CheckMounts(file.For(s.Origin), s.Origin, added); err != nil {
 			return nil, err
 		}
 	}
-	return r.admit(dir, root)
+	return r.admit(s)
 }
 
 // admitMounts returns mounts as an admitted policy spells them.
@@ -31,7 +30,10 @@ func (s *Session) admitMounts(set grant.Set, mounts []spec.Mount) ([]spec.Mount,
 	if len(mounts) == 0 {
 		return nil, nil
 	}
-	if _, err := s.Request().admitWith(s.Dir, s.Root, set.Added.Plus(spec.Grants{Mounts: mounts}).Mounts); err != nil {
+	if s.Fork != "" && slices.ContainsFunc(mounts, func(m spec.Mount) bool { return m.Writable }) {
+		return nil, spec.Errorf(spec.PolicyDenied, "a fork has no writable mounts, since its writes must not get out").WithHint("mount it read-only, or work in the workspace itself")
+	}
+	if _, err := s.Request().admitWith(s, set.Added.Plus(spec.Grants{Mounts: mounts}).Mounts); err != nil {
 		return nil, err
 	}
 	mounts = slices.Clone(mounts)

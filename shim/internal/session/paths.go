@@ -57,6 +57,8 @@ func (s *Session) newPaths() (_ *Paths, err error) {
 	}
 	if s.hosted != nil {
 		options.Inside = s.hosted.Workspace()
+	} else if s.Fork != "" {
+		options.Inside, options.Fork = s.Origin, true
 	}
 	if p.Guard, err = guard.New(options); err != nil {
 		return p, err

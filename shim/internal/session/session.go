@@ -29,8 +29,10 @@ type Session struct {
 	// ID starts with Key, which names the workspace in Dir.
 	ID, Key string
 	Dir     statedir.Dir
-	Root    string
-	Log     *audit.Log
+	// Root is the folder that is worked on, and Origin the workspace's own path,
+	// which the policy names and commands see. They differ in a Fork.
+	Root, Origin, Fork string
+	Log                *audit.Log
 
 	realmID string
 	umask   uint32
@@ -73,8 +75,12 @@ type Session struct {
 }
 
 // New returns an unbound session. The caller holds the workspace's lock.
-func New(dir statedir.Dir, root string, umask uint32) *Session {
-	s := &Session{Dir: dir, Root: root, Key: statedir.Key(root), realmID: uuid.NewString(), umask: umask, ended: make(chan struct{})}
+// fork is empty for a session on the workspace itself.
+func New(dir statedir.Dir, workspace, fork string, umask uint32) *Session {
+	s := &Session{Dir: dir, Root: workspace, Origin: workspace, Fork: fork, realmID: uuid.NewString(), umask: umask, ended: make(chan struct{})}
+	if s.Key = statedir.Key(statedir.Subject(workspace, fork)); fork != "" {
+		s.Root = dir.ForkPlace(workspace, fork).Tree()
+	}
 	s.ID = s.Key + "-" + randomSuffix()
 	s.Log = audit.New(audit.Place{Dir: dir.Audit(), Key: s.Key}, s.ID)
 	s.machine = machine.New(s.ID, func(err error) { logrus.WithError(err).Warn("an event was not delivered") })
@@ -144,7 +150,7 @@ func (s *Session) Snapshot() tool.Status {
 	status := tool.Status{
 		State: at.State, Reason: at.Reason, LastTransitionAt: at.At,
 		ShimPid: os.Getpid(), ShimVersion: spec.Version(),
-		SessionID: s.ID, RealmID: s.realmID, ContainerID: s.containerID, WorkspaceRoot: s.Root,
+		SessionID: s.ID, RealmID: s.realmID, ContainerID: s.containerID, WorkspaceRoot: s.Origin, Fork: s.Fork,
 		PolicyPath: s.request.PolicyPath, Persistent: s.life.persistent, Clients: s.life.attached,
 		Limits: spec.DefaultPolicy().Limits.Unenforced(), WriteGate: s.writeGate(),
 	}
@@ -164,7 +170,7 @@ func (s *Session) Status() tool.Status {
 	read := s.grants.File
 	s.mu.Unlock()
 	if read != nil {
-		now, err := s.Request().admit(s.Dir, s.Root)
+		now, err := s.Request().admit(s)
 		status.PolicyChanged = err != nil || len(grant.Changed(read, now)) > 0
 	}
 	return status
@@ -189,6 +195,9 @@ func (s *Session) move(to tool.State, reason string) error {
 // record writes the session's record. The caller holds mu.
 func (s *Session) record(state tool.State) error {
 	r := statedir.Record{RealmID: s.realmID, SessionID: s.ID, WorkspaceRoot: s.Root, State: state, ControlSocketPath: s.Dir.Socket(s.Key)}
+	if s.Fork != "" {
+		r.Origin, r.Fork = s.Origin, s.Fork
+	}
 	if s.containerID != "" {
 		r.ContainerID = &s.containerID
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"realm/sandbox"
+	"realm/shim/internal/statedir"
 	"realm/shim/tool"
 	"realm/spec"
 )
@@ -56,7 +57,7 @@ func (s *Session) reconnect() error {
 	if s.state() != tool.Error {
 		return nil
 	}
-	policy, err := s.request.admitWith(s.Dir, s.Root, s.grants.Added.Mounts)
+	policy, err := s.request.admitWith(s, s.grants.Added.Mounts)
 	if err != nil {
 		return err
 	}
@@ -122,11 +123,11 @@ func (s *Session) build(ctx context.Context, id string, policy *spec.Policy) (*s
 	}
 	config := sandbox.Config{
 		ID: id, Dir: s.Dir.Container(s.Key), Home: s.Dir.Home(s.Key),
-		Workspace: s.Root, Pin: workspace.Stat(), Policy: *policy,
+		Workspace: s.Root, Inside: s.Origin, Pin: workspace.Stat(), Policy: *policy,
 		StarterPath: os.Getenv("PATH"), Umask: s.umask, Hosted: s.hosted,
 		Env: map[string]string{}, Files: map[string]string{WorkspaceFile: s.Root},
 	}
-	if err := s.Dir.LabelHome(s.Root); err != nil {
+	if err := s.Dir.LabelHome(statedir.Subject(s.Origin, s.Fork)); err != nil {
 		logrus.WithError(err).Warn("cannot label the private home")
 	}
 	for _, g := range s.guards {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"realm/internal/outside"
 	"realm/shim/internal/gituser"
 	"realm/shim/internal/signing"
 	"realm/shim/internal/sshagent"
@@ -48,14 +47,9 @@ type keyChange struct {
 	strict bool
 }
 
-// Outside returns what runs the user's own programs, clear of what commands can write.
-func (s *Session) Outside(policy *spec.Policy) outside.Runner {
-	user := outside.For(s.Root, policy)
-	user.Writable = append(user.Writable, s.Dir.Home(s.Key))
-	return user
+func (s *Session) gitDir(policy *spec.Policy) string {
+	return cmp.Or(s.originPolicy(policy).GitDir, s.Origin+"/.git")
 }
-
-func (s *Session) gitDir(policy *spec.Policy) string { return cmp.Or(policy.GitDir, s.Root+"/.git") }
 
 // find asks the user's git and ssh for what policy grants, and changes nothing.
 func (k *Keys) find(ctx context.Context, policy *spec.Policy, change keyChange) (keys lentKeys, notices []spec.Notice, err error) {

@@ -18,7 +18,7 @@ var caches = []string{
 // the home, out of a command's reach.
 func (d Dir) label(key string) string { return d.Home(key) + ".workspace" }
 
-// LabelHome notes whose home it is. The caller holds the workspace's lock.
+// LabelHome notes whose home it is, given its Subject. The caller holds the workspace's lock.
 func (d Dir) LabelHome(workspace string) error {
 	if d.HomeOf(Key(workspace)) == workspace {
 		return nil
@@ -34,7 +34,7 @@ func (d Dir) LabelHome(workspace string) error {
 	return nil
 }
 
-// HomeOf returns the workspace that a home belongs to, or "" if that is unknown.
+// HomeOf returns the Subject that a home belongs to, or "" if that is unknown.
 func (d Dir) HomeOf(key string) string {
 	workspace, _ := os.ReadFile(d.label(key))
 	return string(workspace)

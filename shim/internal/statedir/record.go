@@ -19,6 +19,9 @@ type Record struct {
 	State             tool.State `json:"state"`
 	ControlSocketPath string     `json:"controlSocketPath"`
 	ContainerID       *string    `json:"containerId"`
+	// In a fork's session, WorkspaceRoot is the copy, and Origin the workspace.
+	Origin string `json:"origin,omitempty"`
+	Fork   string `json:"fork,omitempty"`
 }
 
 // WriteRecord replaces a record atomically. It does not sync: no session

@@ -141,7 +141,7 @@ func (s *Session) status(ctx context.Context, ask func(*client.Client) (tool.Sta
 		}
 	}
 	own.State, own.Reason = tool.Unbound, spec.Classify(err, spec.Internal).Error()
-	own.WorkspaceRoot, own.PolicyPath = a.target.Workspace, a.target.Policy
+	own.WorkspaceRoot, own.Fork, own.PolicyPath = a.target.Workspace, a.target.Fork, a.target.Policy
 	return own, err
 }
 

@@ -71,7 +71,7 @@ func (a *app) showAudit(ctx context.Context, target client.Target, from time.Tim
 		live = status.SessionID
 	}
 	if calls.abandon(live); !calls.begun {
-		say("nothing is recorded for %s", target.Workspace)
+		say("nothing is recorded for %s", target)
 	}
 	return nil
 }

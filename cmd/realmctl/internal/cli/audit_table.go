@@ -91,5 +91,5 @@ func subject(line tool.AuditLine) string {
 }
 
 func errAuditBroken(target client.Target) error {
-	return spec.Errorf(spec.AuditBroken, "the audit log of %s is not as it was written", target.Workspace)
+	return spec.Errorf(spec.AuditBroken, "the audit log of %s is not as it was written", target)
 }

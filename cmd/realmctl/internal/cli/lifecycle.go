@@ -36,7 +36,7 @@ func (a *app) reportStart(status tool.Status, err error) error {
 		return spec.Errorf(spec.RealmNotActive, "the sandbox is in state %s: %s", status.State, status.Reason).WithHint("fix the cause, then run `realmctl retry`")
 	}
 	return a.report(status, func() {
-		say("%s is active", status.WorkspaceRoot)
+		say("%s is active", placeOf(status))
 		for name, limit := range status.Limits.All() {
 			if !limit.Enforced {
 				warn("notice: limits."+name+" is not enforced: "+limit.Detail, "")
@@ -68,9 +68,9 @@ func (a *app) downCommand() *cobra.Command {
 					say("ended %s", describeRunning(c))
 				}
 				if ended {
-					say("%s is down", target.Workspace)
+					say("%s is down", target)
 				} else {
-					say("%s has no session", target.Workspace)
+					say("%s has no session", target)
 				}
 			})
 		},

@@ -43,7 +43,7 @@ func probe(ctx context.Context, target client.Target) (tool.Activity, error) {
 		if file, err := spec.LoadPolicy(target.Policy); err == nil {
 			policy = file.For(target.Workspace)
 		}
-		status := tool.Status{State: tool.Unbound, Reason: "no workspace", WorkspaceRoot: target.Workspace, Limits: policy.Limits.Unenforced()}
+		status := tool.Status{State: tool.Unbound, Reason: "no workspace", WorkspaceRoot: target.Workspace, Fork: target.Fork, Limits: policy.Limits.Unenforced()}
 		return tool.Activity{Status: status, Commands: []tool.Running{}, Forwards: []tool.Forward{}}, nil
 	} else if err != nil {
 		return tool.Activity{}, err
@@ -58,13 +58,18 @@ func probe(ctx context.Context, target client.Target) (tool.Activity, error) {
 	return status, err
 }
 
+// placeOf names a session's workspace, or its fork.
+func placeOf(s tool.Status) string {
+	return client.Target{Workspace: s.WorkspaceRoot, Fork: s.Fork}.String()
+}
+
 func describeStatus(s tool.Activity) {
 	if s.ShimPid == 0 {
-		say("%s has no session (unbound)", s.WorkspaceRoot)
+		say("%s has no session (unbound)", placeOf(s.Status))
 		return
 	}
 	rows := [][]string{
-		{"workspace", s.WorkspaceRoot},
+		{"workspace", placeOf(s.Status)},
 		{"state", fmt.Sprintf("%s (%s) since %s", s.State, s.Reason, s.LastTransitionAt.Local().Format(time.DateTime))},
 		{"policy", fmt.Sprintf("%s (%s)", s.PolicyPath, s.Mode)},
 		{"shim", fmt.Sprintf("pid %d, version %s", s.ShimPid, s.ShimVersion)},
@@ -127,7 +132,7 @@ func (a *app) psCommand() *cobra.Command {
 			return a.report(sessions, func() {
 				rows := [][]string{{"STATE", "SHIM", "CLIENTS", "WORKSPACE"}}
 				for _, s := range sessions {
-					rows = append(rows, []string{string(s.State), strconv.Itoa(s.ShimPid), strconv.Itoa(s.Clients), s.WorkspaceRoot})
+					rows = append(rows, []string{string(s.State), strconv.Itoa(s.ShimPid), strconv.Itoa(s.Clients), placeOf(s)})
 				}
 				table(rows)
 			})
