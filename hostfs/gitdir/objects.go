@@ -12,8 +12,9 @@ import (
 	"strings"
 )
 
-// Limits on what a forged object store can cost. Only commits, tags and trees are read.
+// Limits on what a forged object store can cost.
 const (
+	// maxObjectBytes is for where only commits, tags and trees are read.
 	maxObjectBytes = 4 << 20
 	maxPacks       = 1024
 	// maxDeltas is the longest chain that git makes.
@@ -29,6 +30,7 @@ type objects struct {
 	dir       Folder
 	packs     []pack
 	work      int
+	maxBytes  int
 	bases     map[packPlace]object
 	baseBytes int
 	buffer    *bufio.Reader
@@ -52,7 +54,7 @@ type object struct {
 }
 
 func openObjects(dir Folder) *objects {
-	o := &objects{dir: dir, bases: map[packPlace]object{}, buffer: bufio.NewReaderSize(nil, 1024)}
+	o := &objects{dir: dir, maxBytes: maxObjectBytes, bases: map[packPlace]object{}, buffer: bufio.NewReaderSize(nil, 1024)}
 	for _, name := range dir.List("objects/pack") {
 		if stem, ok := strings.CutSuffix("objects/pack/"+name, ".idx"); ok && len(o.packs) < maxPacks {
 			o.addPack(stem)
@@ -123,7 +125,7 @@ func (o *objects) read(id ID) object {
 }
 
 func (o *objects) afford(size int) bool {
-	if size < 0 || size > maxObjectBytes {
+	if size < 0 || size > o.maxBytes {
 		return false
 	}
 	// A step costs something however small its object is.

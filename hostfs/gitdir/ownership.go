@@ -2,6 +2,7 @@ package gitdir
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -149,6 +150,37 @@ func (o *Ownership) Disown(key string) error {
 }
 
 func shortID[T ID | []byte](id T) uint64 { return binary.BigEndian.Uint64([]byte(id[:8])) }
+
+// Bring records objects that Realm is about to store as a command's.
+func (o *Ownership) Bring(key string, own, common Folder, ids []ID) error {
+	r, err := o.repository(key, own, common)
+	if err != nil || r.disowned {
+		return err
+	}
+	return o.bring(key, r, ids...)
+}
+
+// Inherit gives the copy of a repository at key what from knows of the original.
+func (o *Ownership) Inherit(key string, from *Ownership, original string) error {
+	from.mu.Lock()
+	defer from.mu.Unlock()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	r := from.byPath[original]
+	if r == nil {
+		return nil
+	} else if r.disowned {
+		return o.record(recordDisowned, key, nil)
+	}
+	var roots, brought []byte
+	for _, id := range r.roots {
+		roots = append(append(roots, byte(len(id))), id...)
+	}
+	for id := range r.brought {
+		brought = binary.BigEndian.AppendUint64(brought, id)
+	}
+	return errors.Join(o.record(recordRoots, key, roots), o.record(recordBrought, key, brought))
+}
 
 // bring records objects as a command's.
 func (o *Ownership) bring(key string, r *repository, ids ...ID) error {

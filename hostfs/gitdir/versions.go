@@ -153,18 +153,22 @@ func (h history) walk(from []ID, visit func(ID, commit)) {
 }
 
 func (h history) commit(id ID) commit {
-	const maxParents = 256
 	c, known := h.cache.commits[id]
 	if known {
 		return c
 	}
-	got := h.store.read(id)
-	if got.kind != "commit" && got.kind != "tag" {
-		return c
+	if got := h.store.read(id); got.kind == "commit" || got.kind == "tag" {
+		c = parseCommit(got)
+		h.cache.commits[id] = c
 	}
-	header, _, _ := strings.Cut(string(got.content), "\n\n")
+	return c
+}
+
+func parseCommit(o object) (c commit) {
+	const maxParents = 256
+	header, _, _ := strings.Cut(string(o.content), "\n\n")
 	for line := range strings.SplitSeq(header, "\n") {
-		switch field, value, _ := strings.Cut(line, " "); got.kind + " " + field {
+		switch field, value, _ := strings.Cut(line, " "); o.kind + " " + field {
 		case "commit tree":
 			c.tree = cmp.Or(c.tree, ParseID(value))
 		case "commit parent", "tag object":
@@ -173,7 +177,6 @@ func (h history) commit(id ID) commit {
 			}
 		}
 	}
-	h.cache.commits[id] = c
 	return c
 }
 
