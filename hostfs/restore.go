@@ -3,6 +3,7 @@ package hostfs
 import (
 	"cmp"
 	"errors"
+	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -62,8 +63,22 @@ func (p *Place) RestoreAttributes(a Attributes) error {
 		if err := p.Require(unix.S_IFREG); err != nil {
 			return err
 		}
+		if p.w.fork && p.Stat.Nlink > 1 {
+			// A change in place would reach the workspace that the fork shares the file with.
+			return p.Restore(p.copyTo, a, func(*Place) error { return nil })
+		}
 	}
 	return failure(p.Path, p.observed(change.Chmod, p.Path, "", func() error { return setAttributes(p.fd, a, p.Is(unix.S_IFDIR)) }))
+}
+
+func (p *Place) copyTo(to *os.File) error {
+	from, err := p.Open()
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	_, err = io.Copy(to, io.LimitReader(from, p.Stat.Size))
+	return err
 }
 
 // setAttributes changes the owner if it may. If not, a program must not become

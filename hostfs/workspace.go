@@ -20,6 +20,8 @@ type Workspace struct {
 	alias string
 	pin   *os.File
 	stat  unix.Stat_t
+	// fork says that a file with several names may have one in another workspace.
+	fork bool
 
 	locks locks
 	// journal is the start of the names under which writes note their temporary files.
@@ -52,6 +54,9 @@ func (w *Workspace) Root() string { return w.root }
 // Alias makes paths below dir mean those below the root, for a container that
 // shows the workspace there. It must come before any other use.
 func (w *Workspace) Alias(dir string) { w.alias = dir }
+
+// StandFor is Alias for a fork of the workspace at origin.
+func (w *Workspace) StandFor(origin string) { w.alias, w.fork = origin, true }
 
 // Unalias rewrites a path that starts with the alias and not with the root.
 func (w *Workspace) Unalias(unsafePath string) string {

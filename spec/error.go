@@ -52,6 +52,11 @@ const (
 	CheckpointFailed     Code = "CHECKPOINT_FAILED"
 	UndoConflict         Code = "UNDO_CONFLICT"
 	ConfirmationRequired Code = "CONFIRMATION_REQUIRED"
+
+	AlreadyExists  Code = "ALREADY_EXISTS"
+	MergeConflict  Code = "MERGE_CONFLICT"
+	CommitsRefused Code = "COMMITS_REFUSED"
+	UnacceptedWork Code = "UNACCEPTED_WORK"
 )
 
 // catalogue holds what every error of a code shares. Retryable means that the
@@ -99,6 +104,11 @@ var catalogue = map[Code]struct {
 	CheckpointFailed:     {true, "free some space for the state folder, or have the user set checkpoints.enabled to false"},
 	UndoConflict:         {false, "name other paths, or have the user run `realmctl undo --force`, which saves these edits first"},
 	ConfirmationRequired: {false, "have the user run `realmctl undo` on a terminal, or with --yes"},
+
+	AlreadyExists:  {false, "choose another name"},
+	MergeConflict:  {false, "accept other paths; or pass --markers to resolve the conflicts in the workspace, or --theirs to take the fork's side"},
+	CommitsRefused: {false, "accept the files alone with --no-commits"},
+	UnacceptedWork: {false, "keep it with `realmctl fork accept`, or lose it with --force"},
 }
 
 // Error is a refusal or failure as every surface reports it.

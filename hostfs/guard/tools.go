@@ -67,11 +67,18 @@ func (j judge) MayWrite(o hostfs.Object) error {
 		if c.Known && len(c.Content) >= spec.HeadBytes && len(v.Sources) > 0 {
 			return spec.Errorf(spec.LimitExceeded, "%q is read by agents on the host, and the file tools check only 1 MiB of such a file", o.Path).WithHint("write it with a command")
 		}
-		if r := v.Refusal; r != nil && r.Credential {
-			return hostfs.CredentialDenied(g.shown(r.Path), r.Rule)
-		} else if r != nil {
-			return spec.Errorf(spec.ProtectedPathDenied, "%q %s (rule: %s)", g.shown(r.Path), r.Reason, r.Rule)
+		if v.Refusal != nil {
+			return g.toolRefusal(v.Refusal)
 		}
 	}
 	return nil
+}
+
+func (g *Guard) toolRefusal(r *rule.Refusal) error {
+	if r == nil {
+		return nil
+	} else if r.Credential {
+		return hostfs.CredentialDenied(g.shown(r.Path), r.Rule)
+	}
+	return spec.Errorf(spec.ProtectedPathDenied, "%q %s (rule: %s)", g.shown(r.Path), r.Reason, r.Rule)
 }

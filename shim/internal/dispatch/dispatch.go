@@ -74,6 +74,11 @@ func New(s *session.Session) *Dispatcher {
 		"checkpoint":       define(entry{userOnly: true}, checkCheckpoint, d.checkpoint),
 		"checkpoint_calls": define(entry{userOnly: true}, nil, d.checkpointCalls),
 
+		"fork_new":    define(entry{userOnly: true}, d.checkFork, d.forkNew),
+		"fork_status": define(entry{userOnly: true}, d.checkFork, d.forkStatus),
+		"fork_diff":   define(entry{userOnly: true}, d.checkForkDiff, d.forkDiff),
+		"fork_accept": define(entry{userOnly: true}, d.checkForkAccept, d.forkAccept),
+
 		"allow":   define(entry{userOnly: true}, checkAllow, d.allow),
 		"revoke":  define(entry{userOnly: true}, checkRevoke, d.revoke),
 		"reload":  define(entry{userOnly: true}, checkKeyEnv, d.reload),

@@ -106,7 +106,6 @@ func (d *Dispatcher) diff(ctx context.Context, c *Call, p *tool.DiffParams) (any
 	if err != nil {
 		return nil, err
 	}
-	var kept wholeFiles
 	var diff *checkpoint.Diff
 	compare := func(patch io.Writer) error {
 		return d.untilStopping(ctx, func(ctx context.Context) (err error) {
@@ -116,23 +115,30 @@ func (d *Dispatcher) diff(ctx context.Context, c *Call, p *tool.DiffParams) (any
 			return err
 		})
 	}
-	switch {
-	case p.Stat:
-		err = compare(nil)
-	case c.Stream == nil:
-		err = compare(&kept)
-	default:
-		err = d.spool(c.Stream, compare)
-	}
+	patch, truncated, err := d.deliverPatch(c, p.Stat, compare)
 	if err != nil {
 		return nil, err
 	}
-	result := &tool.DiffResult{From: diff.From, To: diff.To, EarlierSteps: diff.Earlier, ChangeCounts: tool.ChangeCounts(diff.Counts), Patch: kept.String(), Truncated: kept.truncated}
+	result := &tool.DiffResult{From: diff.From, To: diff.To, EarlierSteps: diff.Earlier, ChangeCounts: tool.ChangeCounts(diff.Counts), Patch: patch, Truncated: truncated}
 	result.Changes, result.LeftOut = listed(diff.Files, &result.Truncated, publicChange), listed(diff.LeftOut, &result.Truncated, publicNote)
 	for _, f := range diff.Files {
 		result.Insertions, result.Deletions = result.Insertions+f.Insertions, result.Deletions+f.Deletions
 	}
 	return result, nil
+}
+
+// deliverPatch has write make a patch: none, one for the value, or one for the stream.
+func (d *Dispatcher) deliverPatch(c *Call, none bool, write func(io.Writer) error) (patch string, truncated bool, err error) {
+	var kept wholeFiles
+	switch {
+	case none:
+		err = write(nil)
+	case c.Stream == nil:
+		err = write(&kept)
+	default:
+		err = d.spool(c.Stream, write)
+	}
+	return kept.String(), kept.truncated, err
 }
 
 // spool hands over what write wrote as a file with no name. Through a pipe, a
@@ -199,6 +205,9 @@ func (d *Dispatcher) undo(ctx context.Context, c *Call, p *tool.UndoParams) (any
 	defer unlock()
 	request.Admit = func(plan *checkpoint.Plan) error {
 		c.Detail["changes"] = len(plan.Changes)
+		if err := d.unsettleForks(plan); err != nil {
+			return err
+		}
 		return d.admit(c, true)
 	}
 	var plan *checkpoint.Plan

@@ -35,7 +35,7 @@ func (r Request) admit(s *Session) (*spec.Policy, error) {
 	}
 	policy, err := spec.Reserve(r.PolicyPath, string(s.Dir)).Admit(file, s.Origin)
 	if s.Fork != "" {
-		policy = policy.InFork()
+		policy = inFork(policy)
 	}
 	return &policy, err
 }
@@ -81,7 +81,7 @@ func (s *Session) bind(r Request) error {
 	if s.hosted != nil {
 		workspace.Alias(s.hosted.Workspace())
 	} else if s.Fork != "" {
-		workspace.Alias(s.Origin)
+		workspace.StandFor(s.Origin)
 	}
 	if err := workspace.KeepJournal(s.Dir.Writes(s.Key)); err != nil {
 		return errors.Join(spec.Errorf(spec.StateUnusable, "cannot clear away the last session's writes: %w", err), workspace.Close())

@@ -79,7 +79,7 @@ func (s *Session) entangled(m spec.Mount, others []spec.Mount) error {
 	if s.hosted != nil {
 		return errors.New("an engine chose this container's mounts")
 	}
-	fixed := []spec.Mount{{Source: s.Root}, {Source: s.Dir.Home(s.Key), Target: spec.Home}}
+	fixed := []spec.Mount{{Source: s.Root, Target: s.Origin}, {Source: s.Dir.Home(s.Key), Target: spec.Home}}
 	for _, other := range slices.Concat(fixed, others) {
 		if other != m && (overlap(m.Inside(), other.Inside()) || overlap(m.Source, other.Source)) {
 			return fmt.Errorf("it overlaps %s", other.Inside())

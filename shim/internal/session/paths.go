@@ -49,11 +49,18 @@ type Paths struct {
 	box atomic.Pointer[sandbox.Sandbox]
 }
 
+func (s *Session) quarantineOf(key string) quarantine.Store {
+	return quarantine.Store(filepath.Join(string(s.Dir), "quarantine", key))
+}
+
+// memoryOf starts the names of what a guard keeps beside its quarantine.
+func memoryOf(q quarantine.Store) string { return string(q) + "." }
+
 func (s *Session) newPaths() (_ *Paths, err error) {
-	p := &Paths{session: s, Quarantine: quarantine.Store(filepath.Join(string(s.Dir), "quarantine", s.Key))}
+	p := &Paths{session: s, Quarantine: s.quarantineOf(s.Key)}
 	options := guard.Options{
 		Root: s.Root, Pin: s.workspace.Pin(), Binaries: s.request.Binaries(), MaxWatches: watch.FairShare(),
-		Quarantine: p.Quarantine, Memory: string(p.Quarantine) + ".", Report: p.report,
+		Quarantine: p.Quarantine, Memory: memoryOf(p.Quarantine), Report: p.report,
 	}
 	if s.hosted != nil {
 		options.Inside = s.hosted.Workspace()

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 )
 
@@ -13,6 +14,9 @@ var caches = []string{
 	".cache", ".npm", "go/pkg", ".cargo/registry", ".cargo/git", ".m2/repository", ".gradle/caches", ".gradle/wrapper",
 	".ivy2/cache", ".ccache", ".conda/pkgs", ".nuget/packages", ".bun/install/cache", ".yarn/berry/cache", ".local/share/pnpm/store",
 }
+
+// IsCache reports whether a folder, by its path in a private home, is one of the caches.
+func IsCache(rel string) bool { return slices.Contains(caches, rel) }
 
 // label names a home's workspace, which its key does not tell. It lies beside
 // the home, out of a command's reach.
