@@ -20,6 +20,7 @@ import (
 func main() {
 	options := client.Options{Surface: "mcp"}
 	flag.StringVar(&options.Workspace, "workspace", "", "the workspace `folder`")
+	flag.StringVar(&options.Fork, "fork", "", "the workspace's fork of this `name`")
 	flag.StringVar(&options.Policy, "policy", "", "the policy `file`")
 	flag.StringVar(&options.StateDir, "state-dir", "", "the state `folder`")
 	flag.Parse()

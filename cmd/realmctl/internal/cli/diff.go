@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,7 +33,7 @@ func (a *app) diffCommand() *cobra.Command {
 	command.Flags().BoolVar(&params.Stat, "stat", false, "list the changed paths without the patch")
 	command.Flags().IntVar(&params.Step, "step", 0, "show only the step with this `id`, or a prompt's whole turn")
 	command.Flags().StringVar(&params.Call, "call", "", "show only the steps of the call with this `id`, such as one run of an agent")
-	command.Flags().StringVar(&color, "color", "auto", "`when` to colour the patch: auto, always or never")
+	addColorFlag(command, &color)
 	command.RunE = func(cmd *cobra.Command, refs []string) error {
 		var paths []string
 		if dash := cmd.ArgsLenAtDash(); dash >= 0 {
@@ -40,12 +41,10 @@ func (a *app) diffCommand() *cobra.Command {
 		}
 		if len(refs) > 2 {
 			return usageError("diff takes up to two checkpoints; put paths after --")
-		} else if !slices.Contains([]string{"auto", "always", "never"}, color) {
-			return usageError("--color must be auto, always or never")
 		} else if cmd.Flags().Changed("call") && (params.Call == "" || len(refs) > 0 || params.Step != 0) {
 			return usageError("--call takes an id, and goes with neither --step nor a checkpoint")
 		}
-		if err := checkStepFlag(cmd, params.Step, len(refs) > 0); err != nil {
+		if err := cmp.Or(checkColorFlag(color), checkStepFlag(cmd, params.Step, len(refs) > 0)); err != nil {
 			return err
 		}
 		refs = append(refs, "", "")
@@ -58,6 +57,17 @@ func (a *app) diffCommand() *cobra.Command {
 		})
 	}
 	return command
+}
+
+func addColorFlag(command *cobra.Command, color *string) {
+	command.Flags().StringVar(color, "color", "auto", "`when` to colour the patch: auto, always or never")
+}
+
+func checkColorFlag(color string) error {
+	if !slices.Contains([]string{"auto", "always", "never"}, color) {
+		return usageError("--color must be auto, always or never")
+	}
+	return nil
 }
 
 // checkStepFlag keeps an unset variable in a script from meaning another step.
@@ -85,28 +95,39 @@ func toolPaths(given []string, workspace string) (paths []string, err error) {
 	return paths, nil
 }
 
-func (a *app) diff(ctx context.Context, c *client.Client, params tool.DiffParams, color string) error {
-	stream, err := c.Stream(ctx, userRequest("diff", params))
+// streamPatch calls a tool that hands over a patch, and prints that. Under --json it goes to *patch.
+func (a *app) streamPatch(ctx context.Context, c *client.Client, r client.Request, color string, result any, patch *string) error {
+	stream, err := c.Stream(ctx, r)
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
-	var result tool.DiffResult
-	if err := stream.Wait(&result); err != nil {
+	if err := stream.Wait(result); err != nil {
 		return err
 	}
-	for _, patch := range stream.Files {
+	for _, file := range stream.Files {
 		if a.json {
 			var whole []byte
-			whole, err = io.ReadAll(patch)
-			result.Patch = string(whole)
+			whole, err = io.ReadAll(file)
+			*patch = string(whole)
 		} else {
-			onTerminal := term.IsTerminal(1)
-			err = printPatch(patch, onTerminal, color == "always" || color == "auto" && onTerminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb")
+			err = printPatch(file, term.IsTerminal(1), isColored(color))
 		}
 		if err != nil {
 			return spec.Errorf(spec.IOFailed, "cannot print the patch: %w", err)
 		}
+	}
+	return nil
+}
+
+func isColored(color string) bool {
+	return color == "always" || color == "auto" && term.IsTerminal(1) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+}
+
+func (a *app) diff(ctx context.Context, c *client.Client, params tool.DiffParams, color string) error {
+	var result tool.DiffResult
+	if err := a.streamPatch(ctx, c, userRequest("diff", params), color, &result, &result.Patch); err != nil {
+		return err
 	}
 	return a.report(result, func() {
 		if params.Stat {

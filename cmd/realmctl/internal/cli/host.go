@@ -48,6 +48,9 @@ func (a *app) hostChangeCommand(verb, short string, plan func(host.Host, host.Pa
 }
 
 func (a *app) hostPaths() (p host.Paths, err error) {
+	if a.options.Fork != "" {
+		return p, usageError("a host's registration serves every workspace, and so no one fork; have the host run `realmctl mcp --fork NAME`")
+	}
 	target, err := a.options.Resolve()
 	if err != nil {
 		return p, err

@@ -63,7 +63,11 @@ func (a *app) downCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.report(map[string]any{"workspaceRoot": target.Workspace, "state": tool.Unbound, "ended": ended, "commands": commands}, func() {
+			report := map[string]any{"workspaceRoot": target.Workspace, "state": tool.Unbound, "ended": ended, "commands": commands}
+			if target.Fork != "" {
+				report["fork"] = target.Fork
+			}
+			return a.report(report, func() {
 				for _, c := range commands {
 					say("ended %s", describeRunning(c))
 				}

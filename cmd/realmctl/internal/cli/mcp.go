@@ -22,7 +22,7 @@ func (a *app) mcpCommand() *cobra.Command {
 				return err
 			}
 			server := filepath.Join(filepath.Dir(self), "realm-mcp")
-			argv := []string{server, "--workspace", a.options.Workspace, "--policy", a.options.Policy, "--state-dir", a.options.StateDir}
+			argv := []string{server, "--workspace", a.options.Workspace, "--fork", a.options.Fork, "--policy", a.options.Policy, "--state-dir", a.options.StateDir}
 			err = syscall.Exec(server, argv, os.Environ())
 			// Even under --json, stdout is for the protocol alone.
 			a.reported = true

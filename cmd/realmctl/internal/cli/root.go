@@ -63,11 +63,13 @@ func (a *app) root() *cobra.Command {
 	}
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.options.Workspace, "workspace", "", "the workspace `folder` (default: the nearest live session, granted checkout, or here)")
+	flags.StringVar(&a.options.Fork, "fork", "", "act on the workspace's fork of this `name`, in place of the workspace")
 	flags.StringVar(&a.options.Policy, "policy", "", "the policy `file` (default: ~/.config/realm/policy.json)")
 	flags.StringVar(&a.options.StateDir, "state-dir", "", "the state `folder` (default: ~/.local/state/realm)")
 	flags.BoolVar(&a.json, "json", false, "report in JSON")
 	_ = root.MarkPersistentFlagDirname("workspace")
 	_ = root.MarkPersistentFlagDirname("state-dir")
+	_ = root.RegisterFlagCompletionFunc("fork", a.completeFork)
 
 	group := func(id, title string, commands ...*cobra.Command) {
 		if len(commands) > 0 {
@@ -114,6 +116,7 @@ func (a *app) root() *cobra.Command {
 		a.diffCommand(),
 		a.checkpointCommand(),
 		a.undoCommand(),
+		a.forkCommand(),
 	)
 	group(groupInspect, "Inspect",
 		a.whyCommand(),
@@ -141,6 +144,10 @@ func Main(args []string) int {
 	root.PersistentPreRunE = func(c *cobra.Command, _ []string) error {
 		yieldInside(c, args)
 		err := errors.Join(c.ValidateRequiredFlags(), c.ValidateFlagGroups())
+		// An unset variable in a script must not aim a command at the real workspace.
+		if c.Flags().Changed("fork") && a.options.Fork == "" {
+			err = errors.New("--fork is empty")
+		}
 		started = err == nil
 		return err
 	}

@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"realm/shim/client"
+	"realm/shim/tool"
+	"realm/spec"
+)
+
+func (a *app) forkAcceptCommand() *cobra.Command {
+	var params tool.ForkAcceptParams
+	var byHunk bool
+	c := &cobra.Command{
+		Use: "accept NAME [PATH...]", Short: "Merge a fork's work into the workspace",
+		Long: "Merges the fork's changes with what you have done since, as one step that `realmctl undo` reverts. A conflict changes nothing.\n" +
+			"Ignored files come only if you name them. The fork's commits arrive on the branch realm/NAME, and no branch of yours moves.",
+		Example: "  realmctl fork accept login\n  realmctl fork accept login src/auth\n  realmctl fork accept --patch login\n  realmctl fork accept --markers login",
+	}
+	flags := c.Flags()
+	flags.BoolVarP(&byHunk, "patch", "p", false, "ask about each hunk")
+	flags.BoolVar(&params.Markers, "markers", false, "write conflicts into their files, between markers")
+	flags.BoolVar(&params.Theirs, "theirs", false, "take the fork's version of each path that conflicts")
+	flags.BoolVar(&params.NoCommits, "no-commits", false, "leave the fork's commits behind")
+	flags.BoolVar(&params.Again, "again", false, "also bring what was accepted before, and that you have reverted by hand")
+	flags.BoolVarP(&params.DryRun, "dry-run", "n", false, "only show what would change")
+	c.MarkFlagsMutuallyExclusive("markers", "theirs")
+	return a.onFork(c, true, func(ctx context.Context, target client.Target, paths []string) error {
+		if byHunk && a.json {
+			return usageError("--patch asks questions, and so does not go with --json")
+		}
+		params.Name, params.Paths = target.Fork, paths
+		return inWorkspace(ctx, target, func(c *client.Client) (err error) {
+			if byHunk {
+				if params.Hunks, err = chooseHunks(ctx, c, params); err != nil {
+					return err
+				} else if len(params.Hunks) == 0 {
+					say("nothing was accepted")
+					return nil
+				}
+			}
+			return a.accept(ctx, c, params)
+		})
+	})
+}
+
+func (a *app) accept(ctx context.Context, c *client.Client, params tool.ForkAcceptParams) error {
+	var result *tool.ForkAcceptResult
+	err := c.Call(ctx, userRequest("fork_accept", params), &result)
+	if result == nil {
+		return err
+	}
+	value := struct {
+		*tool.ForkAcceptResult
+		Error *spec.Error `json:"error,omitempty"`
+	}{ForkAcceptResult: result}
+	if err != nil {
+		value.Error = spec.Classify(err, spec.Internal)
+	}
+	return cmp.Or(err, a.report(value, func() {
+		if err == nil {
+			table(changeRows(result.Changes, result.ChangeCounts))
+		}
+		// All of them, since each needs the user's hand.
+		for _, conflict := range result.Conflicts {
+			say("conflict: %s (%s)", conflict.Path, conflict.Reason)
+		}
+		if err == nil {
+			showAccepted(result)
+		}
+	}))
+}
+
+func showAccepted(result *tool.ForkAcceptResult) {
+	showLeftOut(os.Stdout, "left in the fork", result.LeftOut, len(result.LeftOut))
+	for _, b := range result.Branches {
+		place := ""
+		if b.Checkout != "." {
+			place = " of " + b.Checkout
+		}
+		say("branch %s%s: %.12s, with %d new %s", b.Name, place, b.Commit, b.Commits, commitsWord(b.Commits))
+	}
+	switch counts := describeCounts(result.ChangeCounts); {
+	case result.ChangeCounts == tool.ChangeCounts{} && len(result.Branches)+len(result.Conflicts) == 0:
+		say("nothing to accept")
+	case result.DryRun:
+		say("dry run: %s", counts)
+	case result.Step != 0:
+		say("%s; `realmctl undo --step %d` takes it back", counts, result.Step)
+	default:
+		say("%s", counts)
+	}
+}
