@@ -92,7 +92,10 @@ func (f *Fork) promise(p *Plan) (receipts []*receipt, err error) {
 				}
 			}
 			result := version{Mode: e.result.Mode, Size: e.result.Size, Mtime: e.result.Mtime, Sum: e.result.Sum}
-			receipts = append(receipts, &receipt{Key: []byte(c.key()), Theirs: kept, Result: result, At: []byte(e.path)})
+			r := &receipt{Key: []byte(c.key()), Theirs: kept, Result: result, At: []byte(e.path)}
+			if receipts = append(receipts, r); e.source != nil {
+				r.From = []byte(e.source.path)
+			}
 		}
 	}
 	for _, b := range p.Branches {

@@ -257,5 +257,9 @@ func (c *copier) takeAfter(target, source int, st *unix.Stat_t) error {
 		// The state folder's file system may have none.
 		_ = hostfs.CopyAttributes(target, "/proc/self/fd/"+strconv.Itoa(source))
 	}
-	return errors.Join(unix.Fchmod(target, st.Mode&(0o777|unix.S_ISVTX)), setTimes(target, st.Atim, st.Mtim))
+	mode := st.Mode & (0o777 | unix.S_ISVTX)
+	if st.Mode&unix.S_IFMT == unix.S_IFDIR {
+		mode |= st.Mode & unix.S_ISGID
+	}
+	return errors.Join(unix.Fchmod(target, mode), setTimes(target, st.Atim, st.Mtim))
 }

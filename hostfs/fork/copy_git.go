@@ -169,7 +169,7 @@ func (c *copier) finishGit(ctx context.Context, workspace *job, gitDirs map[stri
 // catchUp copies the objects that git has stored since they were listed. The
 // refs and the index were copied later than that, and may name them.
 func (c *copier) catchUp(ctx context.Context, from, to gitFolder, links bool) error {
-	root, err := from.open("objects", unix.O_PATH|unix.O_DIRECTORY)
+	root, err := from.open("objects", unix.O_RDONLY|unix.O_DIRECTORY)
 	if watch.Gone(err) {
 		return nil
 	} else if err != nil {

@@ -28,7 +28,9 @@ type receipt struct {
 	// Result is what that put At a path in the workspace, or on a branch.
 	Result version `json:"result"`
 	At     []byte  `json:"at"`
-	Sure   bool    `json:"sure"`
+	// From is the file that it renames, with the user's edits. Until that is gone, the change is not whole.
+	From []byte `json:"from,omitempty"`
+	Sure bool   `json:"sure"`
 }
 
 func readLedger(dir string) (*ledger, error) {
@@ -136,6 +138,11 @@ func (f *Fork) base(key, path string) (file, error) {
 
 // shows reports whether the workspace has the change that r led to from before.
 func (f *Fork) shows(r *receipt, before file, isFolder bool) (bool, error) {
+	if r.From != nil {
+		if source, err := f.ours(string(r.From), false); err != nil || source.exists() {
+			return false, err
+		}
+	}
 	ours, err := f.ours(string(r.At), isFolder)
 	if err != nil || ours.same(r.Result) {
 		return err == nil, err

@@ -23,7 +23,7 @@ func (d *Dispatcher) checkForkPaths(c *Call, name string, paths []string) error 
 	if err := statedir.CheckForkName(name); err != nil {
 		return err
 	}
-	c.Detail["fork"] = name
+	c.Detail["target"] = name
 	return d.checkPaths(c, paths)
 }
 

@@ -213,6 +213,9 @@ func (t *text) status(s *statusValue) {
 	if s.WorkspaceRoot != "" {
 		t.line("workspace: %s", name(s.WorkspaceRoot))
 	}
+	if s.Fork != "" {
+		t.line("fork: %s", s.Fork)
+	}
 	if s.Mode != "" {
 		t.line("mode: %s", s.Mode)
 	}
