@@ -82,28 +82,34 @@ func TestUndoWorksOnAFullStateDisk(t *testing.T) {
 	})
 }
 
+// newKiller returns what runs realmctl, and kills the shim at a random moment
+// within 1.5 times the time that such work takes.
+func newKiller(r *rig.Rig, clientToo bool) func(args ...string) {
+	random, took := rand.New(rand.NewPCG(12, uint64(r.UID))), map[string]time.Duration{}
+	return func(args ...string) {
+		r.Ctl("up").OK()
+		shim, cmd, began, work := r.Status().ShimPid, r.Command("realmctl", args...), time.Now(), args[0]+args[1]
+		rig.Must(r.T, cmd.Start())
+		if took[work] == 0 {
+			rig.Must(r.T, cmd.Wait())
+			took[work] = time.Since(began)
+		}
+		time.Sleep(time.Duration(random.Int64N(int64(took[work]) * 3 / 2)))
+		if rig.Must(r.T, syscall.Kill(shim, syscall.SIGKILL)); clientToo {
+			_ = cmd.Process.Kill()
+		}
+		_ = cmd.Wait()
+		// A client that came too late has started another session.
+		rig.Eventually(r.T, "the session is dead", func() bool { return r.Ctl("down").Code == 0 && len(r.Processes()) == 0 })
+	}
+}
+
 func TestStepsAndUndosSurviveAKill(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		// Every round goes back to the first entry, so the full count must not push it out.
 		r.SetPolicy(map[string]any{"checkpoints": map[string]any{"keep": 5000}})
 		r.Host(manyFiles).OK()
-		before, random := r.Host(fingerprint).Text(), rand.New(rand.NewPCG(12, uint64(r.UID)))
-		// cutShort kills the shim at a random moment within 1.5 times the time that the work takes.
-		took := map[string]time.Duration{}
-		cutShort := func(args ...string) {
-			r.Ctl("up").OK()
-			shim, cmd, began := r.Status().ShimPid, r.Command("realmctl", args...), time.Now()
-			rig.Must(t, cmd.Start())
-			if took[args[0]] == 0 {
-				rig.Must(t, cmd.Wait())
-				took[args[0]] = time.Since(began)
-			}
-			time.Sleep(time.Duration(random.Int64N(int64(took[args[0]]) * 3 / 2)))
-			rig.Must(t, syscall.Kill(shim, syscall.SIGKILL))
-			_ = cmd.Wait()
-			// A client that came too late has started another session.
-			rig.Eventually(t, "the session is dead", func() bool { return r.Ctl("down").Code == 0 && len(r.Processes()) == 0 })
-		}
+		before, cutShort := r.Host(fingerprint).Text(), newKiller(r, false)
 		for range rig.Count(10, 150) {
 			cutShort("exec", "--", "sh", "-c", wreckage)
 			if r.Host(fingerprint).Text() != before {

@@ -21,6 +21,9 @@ func Inside(args []string) int {
 	}
 	workspace, _ := os.ReadFile(session.WorkspaceFile)
 	where := fmt.Sprintf("this is inside Realm's sandbox for %q", workspace)
+	if fork, _ := os.ReadFile(session.ForkFile); len(fork) > 0 {
+		where += fmt.Sprintf(", in its fork %s", fork)
+	}
 	const hint = "only `realmctl mark` works here; the user can run any other command in a terminal outside the sandbox"
 	if len(args) == 0 || slices.Equal(args, []string{"status"}) {
 		fmt.Printf("%s\n%s\n", where, hint)

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 
+	"realm/internal/hint"
 	"realm/spec"
 )
 
@@ -69,7 +70,7 @@ func (p *Proxy) deny(r request, lift *spec.EgressEntry, denial *spec.Error) erro
 		d.Asker = func() uint64 { return p.config.CallOf(r.from, r.dialled) }
 	}
 	if lift != nil {
-		denial = denial.WithHint("the user can allow it by running, outside the sandbox: %s", lift.AllowLine())
+		denial = denial.WithHint("the user can allow it by running, outside the sandbox: %s", hint.InFork(lift.AllowLine(), p.config.Fork))
 	}
 	d.Denial = denial
 	// The refusal stands whether or not it could be recorded.

@@ -39,6 +39,8 @@ const (
 
 // Config is what a proxy needs from its session and its host.
 type Config struct {
+	// Fork is the session's, for the command that lifts a refusal.
+	Fork string
 	// Record hears each decision before it takes effect. An error turns an
 	// allowed connection away.
 	Record func(Decision) error

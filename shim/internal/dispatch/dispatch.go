@@ -114,7 +114,7 @@ func (d *Dispatcher) Dispatch(ctx context.Context, c *Call) (any, error) {
 	if err != nil && !c.admitted {
 		d.session.Deny(spec.Classify(err, spec.Internal))
 	}
-	return value, d.conclude(c, err)
+	return value, d.aimHints(value, d.conclude(c, err))
 }
 
 func (d *Dispatcher) run(ctx context.Context, c *Call) (any, error) {

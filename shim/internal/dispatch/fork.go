@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
+	"reflect"
 
 	"realm/hostfs/fork"
+	"realm/internal/hint"
 	"realm/shim/internal/statedir"
 	"realm/shim/tool"
 	"realm/spec"
@@ -25,6 +28,24 @@ func (d *Dispatcher) checkForkPaths(c *Call, name string, paths []string) error 
 	}
 	c.Detail["target"] = name
 	return d.checkPaths(c, paths)
+}
+
+// aimHints names the session's fork in the hints of err, and of the value's Notices.
+func (d *Dispatcher) aimHints(value any, err error) error {
+	name := d.session.Fork
+	if name == "" {
+		return err
+	}
+	if v := reflect.Indirect(reflect.ValueOf(value)); v.Kind() == reflect.Struct && v.FieldByName("Notices").IsValid() {
+		notices, _ := v.FieldByName("Notices").Interface().([]spec.Notice)
+		for i, n := range notices {
+			notices[i].Hint = hint.InFork(n.Hint, name)
+		}
+	}
+	if e, ok := errors.AsType[*spec.Error](err); ok {
+		return e.WithHint("%s", hint.InFork(e.Hint, name))
+	}
+	return err
 }
 
 func forkNote(n fork.Note) (tool.LeftOut, string) { return tool.LeftOut(n), n.Path + n.Reason }

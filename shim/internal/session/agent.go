@@ -9,8 +9,11 @@ import (
 	"realm/spec"
 )
 
-// WorkspaceFile tells realmctl inside where it is.
-const WorkspaceFile = spec.OwnDir + "/workspace"
+// WorkspaceFile and ForkFile tell realmctl inside where it is.
+const (
+	WorkspaceFile = spec.OwnDir + "/workspace"
+	ForkFile      = spec.OwnDir + "/fork"
+)
 
 // PrepareAgent shows an agent's install and brings in its settings. Its grants
 // are in force under id until DismissAgent. The caller has a Hold.
@@ -20,14 +23,14 @@ func (s *Session) PrepareAgent(ctx context.Context, id string, p *launch.Params)
 			WithHint("install the agent in the image and start it with `realmctl exec`, or stop the container")
 	}
 	policy := s.Policy()
-	setup, err := agent.Plan(agent.Session{Workspace: s.Root, Home: s.Dir.Home(s.Key), Policy: policy, Outside: s.Outside(policy), Hold: s.Hold}, p)
+	setup, err := agent.Plan(agent.Session{Workspace: s.Origin, Home: s.Dir.Home(s.Key), Policy: policy, Outside: s.Outside(policy), Hold: s.Hold}, p)
 	if err != nil {
 		return nil, err
 	}
 	var missing spec.Grants
 	for _, path := range p.Mounts {
 		shown := slices.ContainsFunc(policy.Mounts, func(m spec.Mount) bool { return m.Inside() == m.Source && spec.Within(path, m.Source) })
-		if !shown && !spec.Within(path, s.Root) {
+		if !shown && !spec.Within(path, s.Origin) {
 			missing.Mounts = append(missing.Mounts, spec.Mount{Source: path})
 		}
 	}

@@ -53,7 +53,7 @@ func (s *Session) newNetwork() *Network {
 	}
 	n.Proxy = egress.New(egress.Config{
 		Record: n.Record, Notify: n.Notify, Expose: n.expose, Caller: n.caller, CallOf: n.callOf, Run: n.runOutside,
-		Lookup: net.DefaultResolver.LookupNetIP, Upstream: egress.UpstreamFrom(os.Getenv), Getenv: os.Getenv,
+		Lookup: net.DefaultResolver.LookupNetIP, Upstream: egress.UpstreamFrom(os.Getenv), Getenv: os.Getenv, Fork: s.Fork,
 	})
 	return n
 }

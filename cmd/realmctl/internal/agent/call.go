@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -122,7 +123,8 @@ func forModel(err error) *spec.Error {
 	case spec.ShimUnreachable:
 		return e.WithHint("check what the call had done, then call the retry tool")
 	}
-	hint := strings.NewReplacer("run `realmctl retry`", "call the retry tool", "with `realmctl status`", "with the status tool").Replace(e.Hint)
+	hint := regexp.MustCompile("run `realmctl( --fork \\S+)? retry`").ReplaceAllString(e.Hint, "call the retry tool")
+	hint = regexp.MustCompile("with `realmctl( --fork \\S+)? status`").ReplaceAllString(hint, "with the status tool")
 	if strings.Contains(hint, "`realmctl") && !strings.Contains(hint, "the user") {
 		hint = "tell the user: " + hint
 	}

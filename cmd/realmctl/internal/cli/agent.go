@@ -29,9 +29,10 @@ type agentReport struct {
 func (a *app) agentCommand() *cobra.Command {
 	var yolo, describe bool
 	command := &cobra.Command{
-		Use: "agent NAME [--yolo] [-- ARGS...]", Short: "Run a coding agent wholly inside, with its login outside",
+		Use: "agent NAME [--yolo] [--fork FORK] [-- ARGS...]", Short: "Run a coding agent wholly inside, with its login outside",
 		Long: "Runs your own install of claude, codex, gemini or opencode, or an agent that the policy describes, in the workspace's session.\n" +
-			"It has your settings and can reach its model, but never holds your key. Each of its tool calls can be undone.\n\n" + exitStatuses,
+			"It has your settings and can reach its model, but never holds your key. Each of its tool calls can be undone.\n" +
+			"With --fork it works in that fork, which is made if it is new.\n\n" + exitStatuses,
 		Example:     "  realmctl agent claude\n  realmctl agent codex --yolo -- exec 'make the tests pass'",
 		Annotations: map[string]string{runsCommand: "yes"},
 		ValidArgs:   catalog.Names(&spec.Policy{}),
@@ -48,7 +49,13 @@ func (a *app) agentCommand() *cobra.Command {
 		return nil
 	}
 	command.RunE = func(cmd *cobra.Command, args []string) error {
-		target, err := a.options.Resolve()
+		options := a.options
+		target, err := options.Resolve()
+		newFork := spec.CodeOf(err) == spec.NotFound
+		if newFork {
+			options.Fork = ""
+			target, err = options.Resolve()
+		}
 		if err != nil {
 			return err
 		}
@@ -71,6 +78,13 @@ func (a *app) agentCommand() *cobra.Command {
 		program, err := findProgram(params.Agent.Program, target, &policy)
 		if err == nil && !policy.Grants(target.Workspace) {
 			err = a.offerInit(target)
+		}
+		if target.Fork = a.options.Fork; err == nil && newFork {
+			var made tool.Fork
+			if made, err = makeFork(cmd.Context(), target); err == nil {
+				warn("made "+target.String(), "")
+				showLeftOut(os.Stderr, "not copied", made.LeftOut, len(made.LeftOut))
+			}
 		}
 		if err != nil {
 			return err
@@ -131,7 +145,12 @@ func (a *app) runAgent(ctx context.Context, target client.Target, params launch.
 			report := agentReport{ExecResult: result}
 			// The steps are on record all the same.
 			_ = c.Call(ctx, userRequest(launch.Summarize, struct{}{}), &report.Changes)
-			_ = a.report(report, func() { showNotices(result.Notices); showChanges(params.Name, report.Changes) })
+			_ = a.report(report, func() {
+				showNotices(result.Notices)
+				if showChanges(params.Name, report.Changes); target.Fork != "" {
+					warn("that was in "+target.String(), fmt.Sprintf("`realmctl fork accept %s` brings the fork's work into it", target.Fork))
+				}
+			})
 		}
 		return result, err
 	})

@@ -88,7 +88,14 @@ func (a *app) forkNewCommand() *cobra.Command {
 			} else if len(args) == 0 && a.options.Fork == "" {
 				return usageError("give the fork a name")
 			}
-			made, err := a.makeFork(cmd.Context(), append(args, a.options.Fork)[0])
+			options := a.options
+			options.Fork = ""
+			target, err := options.Resolve()
+			if err != nil {
+				return err
+			}
+			target.Fork = append(args, a.options.Fork)[0]
+			made, err := makeFork(cmd.Context(), target)
 			if err != nil {
 				return err
 			}
@@ -101,15 +108,9 @@ func (a *app) forkNewCommand() *cobra.Command {
 	}
 }
 
-func (a *app) makeFork(ctx context.Context, name string) (made tool.Fork, err error) {
-	options := a.options
-	options.Fork = ""
-	target, err := options.Resolve()
-	if err != nil {
-		return made, err
-	}
+func makeFork(ctx context.Context, target client.Target) (made tool.Fork, err error) {
 	err = inWorkspace(ctx, target, func(c *client.Client) error {
-		return c.Call(ctx, userRequest("fork_new", tool.ForkParams{Name: name}), &made)
+		return c.Call(ctx, userRequest("fork_new", tool.ForkParams{Name: target.Fork}), &made)
 	})
 	return made, err
 }

@@ -8,6 +8,7 @@ import (
 	"text/tabwriter"
 
 	"realm/cmd/realmctl/internal/text"
+	"realm/internal/hint"
 	"realm/spec"
 )
 
@@ -26,14 +27,19 @@ func (a *app) report(value any, describe func()) error {
 	return nil
 }
 
+// hintedFork is named in the commands that say and warn suggest. It is set before any command runs.
+var hintedFork string
+
 // say prints one line, in which no argument can act on the terminal.
-func say(format string, args ...any) { fmt.Println(text.Plain(fmt.Sprintf(format, args...))) }
+func say(format string, args ...any) {
+	fmt.Println(text.Plain(fmt.Sprintf(hint.InFork(format, hintedFork), args...)))
+}
 
 // warn is say for stderr, with the next step if there is one.
-func warn(message, hint string) {
+func warn(message, next string) {
 	fmt.Fprintln(os.Stderr, "realmctl:", text.Plain(message))
-	if hint != "" {
-		fmt.Fprintln(os.Stderr, "hint:", text.Plain(hint))
+	if next != "" {
+		fmt.Fprintln(os.Stderr, "hint:", text.Plain(hint.InFork(next, hintedFork)))
 	}
 }
 

@@ -148,7 +148,10 @@ func Main(args []string) int {
 		if c.Flags().Changed("fork") && a.options.Fork == "" {
 			err = errors.New("--fork is empty")
 		}
-		started = err == nil
+		// The fork commands themselves act on the workspace.
+		if started = err == nil; !c.HasParent() || c.Parent().Name() != "fork" {
+			hintedFork = a.options.Fork
+		}
 		return err
 	}
 	command, err := root.ExecuteC()

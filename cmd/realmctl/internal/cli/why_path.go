@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"realm/internal/hint"
 	"realm/shim/client"
 	"realm/shim/tool"
 )
@@ -23,7 +24,7 @@ func (a *app) whyPath(cmd *cobra.Command, args []string) error {
 				rows = append(rows, []string{"rule", why.Rule + " (built in)"})
 			}
 			if why.Change != "" {
-				rows = append(rows, []string{"to change", why.Change}, []string{"", "in " + c.Target().Policy + ", then run `realmctl down`"})
+				rows = append(rows, []string{"to change", why.Change}, []string{"", "in " + c.Target().Policy + hint.InFork(", then run `realmctl down`", hintedFork)})
 			}
 			table(rows)
 		})
