@@ -137,7 +137,7 @@ func TestAcceptKeepsToThePathRules(t *testing.T) {
 		r.Host(`cd "$1"; echo planted >.envrc; echo KEY=2 >.env.local; ln -s /etc/passwd CLAUDE.md; echo fine >fine.txt`, f.Path).OK()
 		r.Ctl("fork", "accept", "f", ".envrc").Refused(spec.ProtectedPathDenied)
 		r.Ctl("fork", "accept", "f").OK().Says("left in the fork: .envrc")
-		r.Host("cat fine.txt; ls -d .envrc .env.local CLAUDE.md").Prints("fine\n")
+		r.Host("cat fine.txt; ls -d .envrc .env.local CLAUDE.md; true").Prints("fine\n")
 		r.Host(`cd "$1"; git add .envrc; git commit -qm planted`, f.Path).OK()
 		r.Ctl("fork", "accept", "f").Refused(spec.ProtectedPathDenied).Says("--no-commits")
 		r.Host("git branch").Omits("realm")
@@ -158,7 +158,7 @@ func TestForkHasItsOwnHistoryAndHintsNameIt(t *testing.T) {
 		r.Ctl("undo", "--fork", "f").OK()
 		r.Ctl("list", "--fork", "f").OK().Says("real.txt", "x.txt").Omits("y.txt")
 		r.Host("ls").Prints("real.txt\n")
-		for _, verb := range []string{"status", "audit", "diff", "checkpoint", "quarantine", "why x.txt", "read x.txt", "search x", "allow", "reload", "doctor", "down", "run true", "up"} {
+		for _, verb := range []string{"status", "audit", "diff", "checkpoint", "quarantine", "why x.txt", "read x.txt", "search --pattern x", "allow", "reload", "doctor", "down", "run true", "up"} {
 			r.Ctl(append([]string{"--fork", "f"}, strings.Fields(verb)...)...).OK()
 		}
 	})
