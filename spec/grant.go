@@ -89,6 +89,16 @@ func (r Reserved) Admit(file *PolicyFile, workspace string) (Policy, error) {
 		}
 		policy.Mounts[i] = resolved
 	}
+	for i, path := range policy.ProjectMounts {
+		m := Mount{Source: Resolve(path), Target: filepath.Clean(path)}
+		if problem := r.checkMount(path, m, writable); problem != "" {
+			return Policy{}, Errorf(PolicyDenied, "projectMounts[%d] %s", i, problem).WithHint("remove it from %s", file.Path)
+		}
+		// One that has been uninstalled must not keep the session from starting.
+		if _, err := os.Stat(path); err == nil && !slices.ContainsFunc(policy.Mounts, func(other Mount) bool { return Within(m.Target, other.Target) }) {
+			policy.Mounts = append(policy.Mounts, m)
+		}
+	}
 	policy.Mounts = append(policy.Mounts, git...)
 	return policy, nil
 }

@@ -8,6 +8,8 @@ type MaskKind string
 const (
 	// MaskHide covers the path with an empty, unreadable file or folder.
 	MaskHide MaskKind = "hide"
+	// MaskStandIn covers a file with a read-only one that holds Content.
+	MaskStandIn MaskKind = "stand-in"
 	// MaskReadOnly makes the path and all below it read-only.
 	MaskReadOnly MaskKind = "read-only"
 	// MaskPin binds a folder on itself, which changes nothing else about it.
@@ -22,4 +24,6 @@ type Mask struct {
 	// the last segment is itself covered.
 	Path string   `json:"path"`
 	Kind MaskKind `json:"kind"`
+	// Content is for MaskStandIn. A later one changes what the same path shows.
+	Content string `json:"content,omitempty"`
 }

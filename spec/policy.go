@@ -25,6 +25,8 @@ type Policy struct {
 	ShellEnabled    bool              `json:"shellEnabled"`
 	CredentialAllow []string          `json:"credentialAllow"`
 	CredentialDeny  []string          `json:"credentialDeny"`
+	EnvFiles        EnvFiles          `json:"envFiles,omitempty"`
+	EnvPass         []string          `json:"envPass,omitempty"`
 	ProtectAllow    []string          `json:"protectAllow"`
 	Protect         []string          `json:"protect"`
 	WriteGate       WriteGate         `json:"writeGate,omitempty"`
@@ -38,6 +40,7 @@ type Policy struct {
 	Agents          map[string]Agent  `json:"agents,omitempty"`
 	Rootfs          string            `json:"rootfs,omitempty"`
 	GitDir          string            `json:"gitDir,omitempty"`
+	ProjectMounts   []string          `json:"projectMounts,omitempty"`
 	Limits          Limits            `json:"limits"`
 	Checkpoints     Checkpoints       `json:"checkpoints"`
 	ToolQueueMs     int64             `json:"toolQueueMs"`
@@ -67,6 +70,7 @@ func DefaultPolicy() Policy {
 	return Policy{
 		Mode:            Advisory,
 		WriteGate:       GateAuto,
+		EnvFiles:        EnvDeny,
 		Limits:          Limits{Pids: 512, MemoryBytes: 1 << 30, CPUs: 2},
 		Checkpoints:     defaultCheckpoints(),
 		ToolQueueMs:     2000,

@@ -31,6 +31,8 @@ func (p *Policy) check() error {
 		each("workspaceRoots", p.WorkspaceRoots, checkPath),
 		each("credentialAllow", p.CredentialAllow, checkGlob),
 		each("credentialDeny", p.CredentialDeny, checkGlob),
+		p.EnvFiles.check(),
+		each("envPass", p.EnvPass, checkNameGlob),
 		each("protectAllow", p.ProtectAllow, checkGlob),
 		each("protect", p.Protect, checkGlob),
 		p.WriteGate.check(),
@@ -39,6 +41,7 @@ func (p *Policy) check() error {
 		each("hostPorts", p.HostPorts, checkPort),
 		each("git", p.Git, checkGit),
 		each("mounts", p.Mounts, checkMount),
+		each("projectMounts", p.ProjectMounts, checkProjectMount),
 		checkEnv("env", p.Env),
 		p.checkAgents(),
 		p.Checkpoints.check(),
@@ -92,6 +95,13 @@ func checkMount(key string, m Mount) error {
 		return invalid(key, "would cover a folder that the sandbox itself provides; set another target")
 	}
 	return nil
+}
+
+func checkProjectMount(key, path string) error {
+	if reservedInside(filepath.Clean(path)) {
+		return invalid(key, "would cover a folder that the sandbox itself provides")
+	}
+	return checkPath(key, path)
 }
 
 // reservedInside reports whether a mount at path would replace part of the

@@ -31,7 +31,7 @@ func (r Request) admit(s *Session) (*spec.Policy, error) {
 		return nil, err
 	}
 	if file.Missing && r.GrantWithoutPolicy {
-		file.Base.Mode, file.Base.WorkspaceRoots = spec.FailClosed, []string{s.Origin}
+		file.Base.Mode, file.Base.WorkspaceRoots, file.Base.EnvFiles = spec.FailClosed, []string{s.Origin}, spec.EnvStandIn
 	}
 	policy, err := spec.Reserve(r.PolicyPath, string(s.Dir)).Admit(file, s.Origin)
 	if s.Fork != "" {

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"realm/cmd/realmctl/internal/registry"
 	"realm/internal/outside"
+	"realm/internal/registry"
 	"realm/spec"
 )
 

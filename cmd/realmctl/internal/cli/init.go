@@ -70,7 +70,7 @@ func grantWorkspace(target client.Target, toolchains bool) (*grant, error) {
 	return g, policyfile.Edit(target.Policy, func(doc *policyfile.Object, file *spec.PolicyFile) (err error) {
 		if g.Created = file.Missing; g.Created {
 			g.Limits = new(limitsFor(thisMachine()))
-			err = errors.Join(doc.Set("mode", spec.FailClosed), doc.Set("shellEnabled", true), doc.Set("limits", g.Limits))
+			err = errors.Join(doc.Set("mode", spec.FailClosed), doc.Set("shellEnabled", true), doc.Set("envFiles", spec.EnvStandIn), doc.Set("limits", g.Limits))
 		}
 		policy := file.For(target.Workspace)
 		if g.Added = !policy.Grants(target.Workspace); g.Added {
@@ -89,6 +89,7 @@ func (g *grant) describe() {
 	if g.Created {
 		say("created %s: fail-closed, scripts allowed, no network", g.PolicyPath)
 		say("limits: %s of memory, %v CPUs, %d processes", text.Bytes(g.Limits.MemoryBytes), g.Limits.CPUs, g.Limits.Pids)
+		say(".env files: commands see their names, with stand-ins for what may be secret")
 	}
 	if g.Added {
 		say("granted %s: read and write", g.WorkspaceRoot)
