@@ -37,13 +37,13 @@ linters:
         hostfs:
           files: ["${base-path}/hostfs/**"]
           deny:
-            - { pkg: realm/sandbox, desc: hostfs imports only spec }
-            - { pkg: realm/shim, desc: hostfs imports only spec }
+            - { pkg: realm/sandbox, desc: hostfs imports only spec and internal }
+            - { pkg: realm/shim, desc: hostfs imports only spec and internal }
         sandbox:
           files: ["${base-path}/sandbox/**"]
           deny:
-            - { pkg: realm/hostfs, desc: sandbox imports only spec }
-            - { pkg: realm/shim, desc: sandbox imports only spec }
+            - { pkg: realm/hostfs, desc: sandbox imports only spec and internal }
+            - { pkg: realm/shim, desc: sandbox imports only spec and internal }
         libcontainer:
           files: ["!${base-path}/sandbox/**"]
           deny:

@@ -2,12 +2,12 @@ package hostfs
 
 import (
 	"cmp"
-	"errors"
 	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
 
+	"realm/hostfs/internal/rename"
 	"realm/spec/change"
 )
 
@@ -136,12 +136,7 @@ func (p *Place) MoveHere(from *Place) error {
 		return err
 	}
 	return failure(p.Path, p.observed(change.Rename, p.Path, from.Path, func() error {
-		err := unix.Renameat2(from.dir, from.name(), p.dir, p.name(), unix.RENAME_NOREPLACE)
-		// NFS knows no flags.
-		if errors.Is(err, unix.EINVAL) && p.Stat == nil {
-			return unix.Renameat(from.dir, from.name(), p.dir, p.name())
-		}
-		return err
+		return rename.NoReplace(from.dir, from.name(), p.dir, p.name())
 	}))
 }
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -14,6 +15,8 @@ import (
 	"realm/spec"
 	"realm/spec/profile"
 )
+
+const timeoutSlack = time.Second
 
 // Command is what to run.
 type Command struct {
@@ -29,6 +32,11 @@ type Command struct {
 	Call uint64
 	// Env holds further variables, over the session's.
 	Env map[string]string
+	// Settings are the user's, as package personal picks them. They go below the session's variables.
+	Settings map[string]string
+	// Timeout, unless zero, is for the caller to enforce. Should the shim be
+	// stopped, the supervisor does so a little later.
+	Timeout time.Duration
 	// StopMark, with a Terminal, lets the command be suspended: when it is, this
 	// text follows its output. SIGCONT resumes it.
 	StopMark string
@@ -59,6 +67,9 @@ type Exit struct {
 	// Signal is 0 unless one ended the command.
 	Signal  unix.Signal
 	Notices []spec.Notice
+	// StandIns are, after a failure, the paths whose stand-ins were read meanwhile.
+	// Each is named once for each text that it has.
+	StandIns []string
 }
 
 // Run starts c. A program that cannot be found or run is no error: it exits
@@ -72,7 +83,10 @@ func (s *Sandbox) Run(ctx context.Context, c Command) (*Process, error) {
 	// An engine's container has its rlimits already, and may share its uid,
 	// and so its count of processes, with the host.
 	if s.config.Hosted == nil {
-		request.MaxProcs, request.MaxData = s.limits.rlimits()
+		s.limits.restrict(request, s.gate != nil)
+	}
+	if c.Timeout > 0 {
+		request.KillAfter = c.Timeout + timeoutSlack
 	}
 	if c.Terminal != nil && c.StopMark != "" {
 		c.Argv = append([]string{profile.Supervisor, profile.Keep, c.StopMark}, c.Argv...)
@@ -80,7 +94,7 @@ func (s *Sandbox) Run(ctx context.Context, c Command) (*Process, error) {
 	for _, arg := range c.Argv {
 		request.Argv = append(request.Argv, []byte(arg))
 	}
-	env, kinds := append(overlay(s.environ(), c.Env), "PWD="+c.Dir), []uint32{unix.S_IFIFO, unix.S_IFIFO}
+	env, kinds := append(s.withSettings(overlay(s.environ(), c.Env), c.Settings), "PWD="+c.Dir), []uint32{unix.S_IFIFO, unix.S_IFIFO}
 	if t := c.Terminal; t != nil {
 		request.Terminal = &wire.Terminal{Rows: t.Rows, Columns: t.Columns}
 		if !slices.ContainsFunc(env, func(v string) bool { return strings.HasPrefix(v, "TERM=") }) {
@@ -169,7 +183,7 @@ func (p *Process) Wait(ctx context.Context) (Exit, error) {
 		exit.Signal = unix.Signal(status & 0x7f)
 		exit.Code = 128 + int(exit.Signal)
 	}
-	if exit.Code != 0 {
+	if exit.StandIns = p.sandbox.standIns.read(exit.Code != 0); exit.Code != 0 {
 		exit.Notices = p.sandbox.limits.notices()
 	}
 	return exit, nil

@@ -38,6 +38,11 @@ type Config struct {
 	Env map[string]string
 	// Files holds further read-only files by their path inside.
 	Files map[string]string
+	// Links are the host's links on the ways to the user's home and workspace,
+	// with where each leads. Programs record their paths in either spelling.
+	Links map[string]string
+	// EtcCache is a host folder for the copy of /etc's public files.
+	EtcCache string
 	// Hosted, if set, is an engine's container to use instead of making one.
 	Hosted *Hosted
 	// Arbiter rules on the changes that reach the write gate.
@@ -68,6 +73,8 @@ func (c *Config) layout() (*layout, error) {
 	})
 	if root.rootfs == "" {
 		err = root.adoptHost()
+		root.adoptPackaged(c.EtcCache, own)
+		root.adoptLinks(c.Links, own)
 	} else {
 		err = root.borrow(own)
 	}
@@ -146,7 +153,6 @@ func (c *Config) environment(id profile.Identity, userName string) map[string]st
 		"HOME":    profile.Home,
 		"USER":    userName,
 		"LOGNAME": userName,
-		"LANG":    "C.UTF-8",
 		"REALM":   "1",
 	}
 	if id.UID == 0 {

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"realm/internal/personal"
 )
 
 // SetEnv changes the variables of commands that start from now on. own adds to
@@ -41,6 +43,24 @@ func overlay(env []string, more map[string]string) (list []string) {
 		}
 	}
 	return append(list, listOf(more)...)
+}
+
+// withSettings adds the settings that env leaves open. A locale is taken whole
+// or not at all, and only where the system is the host's, which has its files.
+func (s *Sandbox) withSettings(env []string, settings map[string]string) []string {
+	more, chosen := map[string]string{"LANG": "C.UTF-8"}, s.config.Hosted != nil
+	maps.Copy(more, settings)
+	for _, variable := range env {
+		name, _, _ := strings.Cut(variable, "=")
+		delete(more, name)
+		chosen = chosen || name == "LANG" || name == "LC_ALL"
+	}
+	if chosen || s.config.Policy.Rootfs != "" {
+		if maps.DeleteFunc(more, func(name, _ string) bool { return personal.IsLocale(name) }); !chosen {
+			more["LANG"] = "C.UTF-8"
+		}
+	}
+	return append(env, listOf(more)...)
 }
 
 func listOf(env map[string]string) (list []string) {

@@ -78,11 +78,11 @@ func (s *Sandbox) raiseGate(ctx context.Context) (err error) {
 
 // confine returns an obstacle if the container is as it was, and else an error.
 func (s *Sandbox) confine(ctx context.Context) (obstacle, err error) {
-	g, obstacle := gate.New(gate.Config{Supervisor: s.pid, Granted: s.granted(), Arbiter: s.config.Arbiter, Bind: s.bind})
+	g, obstacle := gate.New(gate.Config{Supervisor: s.pid, Granted: s.granted(), Arbiter: s.config.Arbiter, Bind: s.bind, Data: s.limits.dataLimit()})
 	if obstacle != nil {
 		return obstacle, nil
 	}
-	r, err := s.link.call(ctx, wire.Request{Op: wire.Confine, Granted: g.Granted})
+	r, err := s.link.call(ctx, wire.Request{Op: wire.Confine, Granted: g.Granted, Threads: g.Data.Hard != 0})
 	if err == nil && len(r.fds) == 1 {
 		s.gate = g
 		return nil, g.Serve(r.fds[0])

@@ -10,6 +10,8 @@ import (
 	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/cgroups/fscommon"
 
+	"realm/sandbox/internal/gate"
+	"realm/sandbox/internal/wire"
 	"realm/spec"
 )
 
@@ -91,11 +93,21 @@ func (l *limiter) required() error {
 	return nil
 }
 
-func (l *limiter) rlimits() (procs, data uint64) {
-	if !l.report.MemoryBytes.Enforced {
-		data = uint64(l.want.MemoryBytes)
+// dataLimit is zero where a cgroup caps memory.
+func (l *limiter) dataLimit() gate.DataLimit {
+	if l.report.MemoryBytes.Enforced {
+		return gate.DataLimit{}
 	}
-	return uint64(l.want.Pids - supervisorPids), data
+	return gate.DataLimitFor(uint64(l.want.MemoryBytes), uint64(l.want.Pids))
+}
+
+// restrict gives a command its rlimits. Without the gate nothing would raise
+// the soft one, so it has the room for all its threads from the start.
+func (l *limiter) restrict(c *wire.Command, gated bool) {
+	data := l.dataLimit()
+	if c.MaxProcs, c.MaxData, c.SoftData = uint64(l.want.Pids-supervisorPids), data.Hard, data.Hard; gated {
+		c.SoftData = data.Soft
+	}
 }
 
 // notices names the limits that may explain a failed command. The shim does

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -31,20 +32,27 @@ func (s *Sandbox) Mask(masks []spec.Mask) error { return s.Update(masks, nil) }
 // Update is Mask that also gives new contents to some of Config.Files, which
 // must lie in spec.OwnDir.
 func (s *Sandbox) Update(masks []spec.Mask, files map[string]string) error {
+	masks, all := slices.Clone(masks), map[string]string{}
+	maps.Copy(all, files)
+	fresh := s.standIns.prepare(masks, all)
+	batch := mounter.Batch{Masks: masks, Files: all}
 	if h := s.config.Hosted; h != nil {
-		if err := h.furnish(files); err != nil {
+		if err := h.furnish(all); err != nil {
 			return err
 		}
-		files = nil
+		batch.Files = nil
 	}
 	s.grafts.mu.RLock()
 	defer s.grafts.mu.RUnlock()
-	masks = slices.Clone(masks)
 	for i := range masks {
 		masks[i].Path = s.inside(masks[i].Path)
 		masks[i] = s.grafts.redirect(masks[i])
 	}
-	return s.mount(mounter.Batch{Masks: masks, Files: files})
+	if err := s.mount(batch); err != nil {
+		return err
+	}
+	s.standIns.applied(s.pid, fresh, all)
+	return nil
 }
 
 // mount hands the mounter a batch whose paths are the container's.

@@ -24,11 +24,12 @@ import (
 // Sandbox is a running container whose profile has been verified. It does not
 // defend against a flaw in the kernel.
 type Sandbox struct {
-	config Config
-	env    []string
-	expect profile.Expect
-	limits *limiter
-	grafts grafts
+	config   Config
+	env      []string
+	expect   profile.Expect
+	limits   *limiter
+	grafts   grafts
+	standIns standIns
 	// changedEnv, once set, takes the place of env.
 	changedEnv atomic.Pointer[[]string]
 	// Once the container has started, one of these is set.
@@ -96,10 +97,10 @@ func start(ctx context.Context, config Config, l *layout, plan cgroupPlan) (_ *S
 	if err := s.openMounter(); err != nil {
 		return nil, err
 	}
+	s.limits = measureLimits(s.pid, cgroupPaths, config.Policy.Limits, plan.why)
 	if err := s.raiseGate(ctx); err != nil {
 		return nil, err
 	}
-	s.limits = measureLimits(s.pid, cgroupPaths, config.Policy.Limits, plan.why)
 	if err := s.limits.required(); err != nil {
 		return nil, err
 	}
@@ -187,6 +188,7 @@ func (s *Sandbox) Destroy() error {
 	if s.mounter != nil {
 		s.mounter.Close()
 	}
+	s.standIns.close()
 	if s.stderr != nil {
 		s.stderr.Close()
 	}

@@ -3,23 +3,30 @@ package sandbox
 import (
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"github.com/sirupsen/logrus"
+
+	"realm/sandbox/internal/packaged"
 	"realm/sandbox/internal/skeleton"
 	"realm/spec"
 	"realm/spec/profile"
 )
 
 // etcAllowed is what programs need from /etc, and tells nothing of the user,
-// the machine or their secrets. Patterns match names within one folder.
+// the machine or their secrets. These are shown as the host has them, edits and
+// all. Patterns match names within one folder.
 var etcAllowed = map[string][]string{
 	"/etc": {
 		"alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "os-release", "debian_version", "lsb-release",
 		"localtime", "timezone", "locale.alias", "services", "protocols", "netconfig", "mime.types", "magic",
 		"shells", "inputrc", "terminfo", "manpath.config", "groff", "fonts", "vim", "gdb", "xml", "sgml",
 		"python3*", "perl", "java*", ".java", "php", "R", "mono", "ca-certificates", "crypto-policies",
+		"rpc", "matplotlibrc", "ocamlfind.conf", "ocamlfind.conf.d", "texmf", "papersize", "ImageMagick*", "ghostscript",
 	},
 	"/etc/ssl":               {"certs", "cert.pem", "openssl.cnf"},
 	"/etc/pki":               {"ca-trust", "java"},
@@ -78,6 +85,75 @@ func (s *system) adopt(path string) {
 	}
 }
 
+// packagedDir is where the container has the copy of /etc's public files.
+const packagedDir = spec.OwnDir + "/etc"
+
+// adoptPackaged links each name that /etc still lacks to that copy, which so
+// costs one mount. Without it the session only shows less.
+func (s *system) adoptPackaged(cache string, own []profile.Bind) {
+	if cache == "" {
+		return
+	}
+	mirror, err := packaged.Mirror("", cache)
+	if err != nil {
+		logrus.WithError(err).Warn("cannot copy the public files of /etc")
+	}
+	if mirror == "" {
+		return
+	}
+	s.binds = append(s.binds, profile.Bind{Source: mirror, Target: packagedDir})
+	taken := s.taken(own)
+	var fill func(below string)
+	fill = func(below string) {
+		entries, _ := os.ReadDir(mirror + below)
+		for _, entry := range entries {
+			name := below + "/" + entry.Name()
+			if whole, some := taken["/etc"+name]; !some {
+				s.link("/etc"+name, packagedDir+name)
+			} else if !whole {
+				fill(name)
+			}
+		}
+	}
+	fill("")
+}
+
+// adoptLinks leaves out a link that a mount would cover, or would have to pass
+// through: masks follow no link.
+func (s *system) adoptLinks(links map[string]string, own []profile.Bind) {
+	for _, path := range slices.Sorted(maps.Keys(links)) {
+		taken := s.taken(own)
+		_, inTheWay := taken[path]
+		for dir := path; dir != "/"; dir = filepath.Dir(dir) {
+			inTheWay = inTheWay || taken[dir]
+		}
+		if !inTheWay {
+			s.link(path, links[path])
+		}
+	}
+}
+
+// taken has true for each path of the root, and false for the folders above those.
+func (s *system) taken(own []profile.Bind) map[string]bool {
+	taken := map[string]bool{}
+	take := func(path string) {
+		for dir := filepath.Dir(path); dir != "/" && !taken[dir]; dir = filepath.Dir(dir) {
+			taken[dir] = false
+		}
+		taken[path] = true
+	}
+	for _, n := range s.nodes {
+		take(n.Path)
+	}
+	for _, b := range own {
+		take(b.Target)
+	}
+	for _, path := range []string{"/proc", "/sys", "/dev", "/tmp", "/run"} {
+		take(path)
+	}
+	return taken
+}
+
 func (s *system) link(path, target string) {
 	s.nodes = append(s.nodes, skeleton.Node{Path: path, Mode: fs.ModeSymlink, Content: target})
 }
@@ -104,7 +180,7 @@ func (s *system) furnish(id profile.Identity, userName, groupName string, extra 
 	s.file("/etc/group", group+"nogroup:x:65534:\n")
 	s.file("/etc/hostname", profile.Hostname+"\n")
 	s.file("/etc/hosts", "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 "+profile.Hostname+"\n")
-	s.file("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n")
+	s.file("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\nrpc: files\n")
 	s.file("/etc/bash.bashrc", `PS1='(realm) \w\$ '`+"\n")
 	for path, content := range extra {
 		s.file(path, content)

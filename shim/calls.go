@@ -8,6 +8,7 @@ import (
 	"sync"
 	"syscall"
 
+	"realm/internal/personal"
 	api "realm/shim/api/v1"
 	"realm/shim/internal/dispatch"
 	"realm/shim/tool"
@@ -71,7 +72,7 @@ func (c *connection) Stream(ctx context.Context, stream api.Realm_StreamServer) 
 }
 
 func newStream(stdio *api.Stdio) *dispatch.Stream {
-	s := &dispatch.Stream{MergeStderr: stdio.MergeStderr, Background: stdio.Background, Capture: stdio.Capture}
+	s := &dispatch.Stream{MergeStderr: stdio.MergeStderr, Background: stdio.Background, Capture: stdio.Capture, Settings: personal.Only(stdio.Settings)}
 	for _, arg := range stdio.Argv {
 		s.Argv = append(s.Argv, string(arg))
 	}

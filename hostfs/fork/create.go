@@ -142,6 +142,10 @@ func (c *copier) admits(e *entry) bool {
 			c.leaveOut(e.path, "a credential; the fork has the version that git has")
 			return true
 		}
+		if e.as = c.origin.Rules.StandIn(e.path); e.as != nil {
+			c.leaveOut(e.path, "a credential; the fork has its stand-in")
+			return true
+		}
 		c.leaveOut(e.path, "a credential")
 	}
 	return false

@@ -37,6 +37,8 @@ type Rules interface {
 	CatchUp()
 	// Withholds reports whether a file must stay out of a fork. Many goroutines ask at once.
 	Withholds(path string, st *unix.Stat_t) bool
+	// StandIn returns what a fork gets in the place of such a file, or nil.
+	StandIn(path string) []byte
 	// MayMake judges a new link to target or, if that is empty, a new folder.
 	MayMake(path, target string) error
 	// Bring hears of git objects before they enter the repository of the checkout top.

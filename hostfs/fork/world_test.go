@@ -19,6 +19,7 @@ import (
 // namedRules are the built-in rules, as far as names decide them.
 type namedRules struct{ hostfs.RuleJudge }
 
+func (namedRules) StandIn(string) []byte           { return nil }
 func (namedRules) CatchUp()                        {}
 func (namedRules) Bring(string, []gitdir.ID) error { return nil }
 

@@ -78,3 +78,8 @@ func hashObject(kind string, content []byte, size int) ID {
 	h.Write(content)
 	return ID(h.Sum(nil))
 }
+
+// BlobIDs returns a blob's id in hex, by each of git's hashes.
+func BlobIDs(content []byte) []string {
+	return []string{fmt.Sprintf("%x", string(hashObject("blob", content, sha1.Size))), fmt.Sprintf("%x", string(hashObject("blob", content, sha256.Size)))}
+}

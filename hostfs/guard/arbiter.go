@@ -29,6 +29,10 @@ func (g *Guard) Rule(c *change.Change) change.Ruling {
 		// Realm is preparing a file there, whose content it has judged.
 		return change.Ruling{Errno: unix.EACCES}
 	}
+	if r := g.storesStandIn(c); r != nil {
+		g.refuse(c.Actor.Call, r, refused)
+		return change.Ruling{Errno: unix.EACCES}
+	}
 	asked := rule.Change{Op: c.Op, Path: c.At.Path, From: c.From.Path, Target: c.Target}
 	if st := c.At.Stat; st != nil {
 		if asked.Kind = kindOf(st.Mode); c.Op == change.Chmod && c.Mode != 0 && c.Mode == st.Mode&0o7777 {

@@ -9,6 +9,7 @@ import (
 
 	"realm/hostfs/guard/internal/rule"
 	"realm/hostfs/watch"
+	"realm/internal/dotenv"
 	"realm/spec"
 )
 
@@ -28,6 +29,8 @@ type mark struct {
 	id   identity
 	// odd says that the last segment alone would not make it a credential.
 	odd bool
+	// standIn is nil unless commands see one in the file's place.
+	standIn *dotenv.File
 }
 
 // credentials is what is known of the files that commands must not read.
@@ -48,6 +51,11 @@ type credentials struct {
 	// expected counts the changes under way that will add a path to made.
 	expected    map[string]int
 	madeChanged bool
+	// standInBytes is the room that each path's stand-in takes, and standInBlobs
+	// has the path for git's id of each stand-in that the session has shown.
+	standInBytes map[string]int
+	standInTotal int
+	standInBlobs map[string]string
 }
 
 // reset forgets what depends on the policy.
@@ -55,7 +63,8 @@ func (cs *credentials) reset() {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	cs.hidden, cs.secrets, cs.inodes, cs.aliases = map[string]mark{}, map[identity]string{}, map[uint64]bool{}, map[string]string{}
-	if cs.made == nil {
+	if cs.standInBytes, cs.standInTotal = map[string]int{}, 0; cs.made == nil {
+		cs.standInBlobs = map[string]string{}
 		cs.made, cs.expected, cs.moved = map[identity]madeFile{}, map[string]int{}, map[string]bool{}
 	}
 }

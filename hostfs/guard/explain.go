@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"realm/hostfs/guard/internal/rule"
+	"realm/internal/dotenv"
 	"realm/spec"
 )
 
@@ -18,6 +19,7 @@ const (
 	ReadOnly  = "read-only"
 	Hidden    = "hidden"
 	Invisible = "outside"
+	StandIn   = "stand-in"
 )
 
 // Explanation says what decides about a path.
@@ -31,6 +33,9 @@ type Explanation struct {
 	Reason    string
 	// Change is the policy line that would decide otherwise, if there is one.
 	Change string
+	// For a stand-in, these name its variables: those with their real values,
+	// those that the policy's secrets make work, and the rest.
+	Real, Lent, Replaced []string
 }
 
 // Explain judges a path, which is absolute or relative to the workspace, and need not exist.
@@ -60,6 +65,13 @@ func (g *Guard) Explain(unsafePath string) Explanation {
 	if !g.explainCredential(&e, t, f, err == nil) && !g.explainProtection(&e, t, f) {
 		e.Commands, e.FileTools = Writable, Writable
 		e.Reason, e.Change = cmp.Or(e.Reason, "no rule applies"), cmp.Or(e.Change, g.line("protect", e.Path))
+	}
+	if file := g.StandIns()[e.Path]; file != nil {
+		e.Commands, e.Reason = StandIn, "it is a credential, so commands get a copy whose secrets are replaced"
+		e.Real, e.Lent, e.Replaced = file.Names(dotenv.Kept), file.Names(dotenv.Lent), file.Names(dotenv.Replaced)
+		if len(e.Replaced) > 0 {
+			e.Change = fmt.Sprintf(`"envPass": [%q] for a value that is no secret, or an entry in "secrets" for a key`, e.Replaced[0])
+		}
 	}
 	if !t.Writable && e.Commands == Writable {
 		e.Commands, e.Rule, e.Key, e.Reason = ReadOnly, t.source, "mounts", "it lies in a read-only mount"

@@ -35,6 +35,17 @@ func (j ForkJudge) Withholds(rel string, st *unix.Stat_t) bool {
 	return err != nil || !j.g.isCommitted(path, f)
 }
 
+// StandIn returns what commands see of a file that is withheld, or nil.
+func (j ForkJudge) StandIn(rel string) []byte {
+	path := j.g.options.Root + "/" + rel
+	if f, err := j.g.stat(path); err == nil {
+		if file := j.g.standIn(path, f, j.g.secrecy(path, f)); file != nil {
+			return []byte(file.Text)
+		}
+	}
+	return nil
+}
+
 // MayMake judges a new link to target or, if that is empty, a new folder.
 func (j ForkJudge) MayMake(rel, target string) error {
 	c, st := rule.Change{Op: change.Symlink, Path: filepath.Join(j.g.options.Root, rel), Target: target, Tool: true}, unix.Stat_t{Mode: unix.S_IFLNK}

@@ -60,7 +60,9 @@ type Guard struct {
 	wake, done chan struct{}
 
 	// view is replaced whole, under mu.
-	view        atomic.Pointer[view]
+	view atomic.Pointer[view]
+	// secrets, once set, takes the place of the policy's.
+	secrets     atomic.Pointer[[]spec.Secret]
 	credentials credentials
 	indexes     indexes
 	claims      claims
@@ -112,6 +114,7 @@ func (g *Guard) Configure(policy *spec.Policy, gated, keep bool) error {
 		g.credentials.reset()
 	}
 	g.claims.reset()
+	g.secrets.Store(nil)
 	g.starting, g.postponed, g.ungated, g.queue = true, map[string]bool{}, newUngated(), batch{}
 	for _, path := range g.credentials.oddPaths() {
 		g.postponed[path] = true

@@ -71,8 +71,11 @@ func (g *Guard) judgeAlias(link, found string, when urgency) []uint64 {
 func (g *Guard) hide(path string, f file, found string) {
 	_, name := rule.Split(path)
 	head := func() []byte { text, _ := g.head(path); return text }
-	m := mark{rule: found, id: f.id, odd: !g.trees()[0].Rules.Credential(name, f.isDir(), head).Denied}
+	m := mark{rule: found, id: f.id, odd: !g.trees()[0].Rules.Credential(name, f.isDir(), head).Denied, standIn: g.standIn(path, f, found)}
 	g.credentials.mu.Lock()
+	if m.standIn != nil && !g.credentials.admitStandIn(path, m.standIn) {
+		m.standIn = nil
+	}
 	_, known := g.credentials.hidden[path]
 	g.credentials.hidden[path] = m
 	delete(g.credentials.made, f.id)
@@ -82,7 +85,11 @@ func (g *Guard) hide(path string, f file, found string) {
 	if g.excludesStale = g.excludesStale || !known; m.odd {
 		g.pinParents(path)
 	}
-	g.mask(spec.MaskHide, path)
+	if m.standIn == nil {
+		g.mask(spec.MaskHide, path)
+	} else {
+		g.cover(spec.Mask{Path: path, Kind: spec.MaskStandIn, Content: m.standIn.Text})
+	}
 }
 
 func (cs *credentials) noteSecret(f file, found string) (fresh bool) {

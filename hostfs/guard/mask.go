@@ -13,21 +13,34 @@ import (
 // batch holds the masks not yet applied, in order and each once.
 type batch struct {
 	masks []spec.Mask
-	has   map[spec.Mask]bool
+	// at has each one's place. A path's stand-in and its hiding share one, as the later undoes the earlier.
+	at map[spec.Mask]int
+}
+
+func (b *batch) add(m spec.Mask) {
+	key := spec.Mask{Path: m.Path, Kind: m.Kind}
+	if m.Kind == spec.MaskStandIn {
+		key.Kind = spec.MaskHide
+	}
+	if b.at == nil {
+		b.at = map[spec.Mask]int{}
+	}
+	if i, has := b.at[key]; has {
+		b.masks[i] = m
+	} else {
+		b.at[key], b.masks = len(b.masks), append(b.masks, m)
+	}
 }
 
 // mask covers path wherever it shows inside. The caller holds mu.
-func (g *Guard) mask(kind spec.MaskKind, path string) {
-	if g.queue.has == nil {
-		g.queue.has = map[spec.Mask]bool{}
-	}
+func (g *Guard) mask(kind spec.MaskKind, path string) { g.cover(spec.Mask{Path: path, Kind: kind}) }
+
+func (g *Guard) cover(m spec.Mask) {
+	hides := m.Kind == spec.MaskHide || m.Kind == spec.MaskStandIn
 	for _, t := range g.trees() {
 		// A mount's own top cannot be renamed anyway.
-		if !rule.Within(path, t.source) || kind != spec.MaskHide && !t.Writable || kind == spec.MaskPin && path == t.source {
-			continue
-		}
-		if m := (spec.Mask{Path: t.target + path[len(t.source):], Kind: kind}); !g.queue.has[m] {
-			g.queue.has[m], g.queue.masks = true, append(g.queue.masks, m)
+		if rule.Within(m.Path, t.source) && (hides || t.Writable) && (m.Kind != spec.MaskPin || m.Path != t.source) {
+			g.queue.add(spec.Mask{Path: t.target + m.Path[len(t.source):], Kind: m.Kind, Content: m.Content})
 		}
 	}
 }
@@ -42,7 +55,7 @@ func (g *Guard) pinParents(path string) {
 }
 
 // excludes returns the patterns that keep git inside from adding hidden files,
-// which it could not read. Git has one such file for all checkouts.
+// or their stand-ins. Git has one such file for all checkouts.
 func (g *Guard) excludes() string {
 	escape := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?", "\r", "?").Replace
 	patterns := map[string]bool{}

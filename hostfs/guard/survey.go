@@ -33,7 +33,8 @@ func Survey(policy *spec.Policy, mounts []spec.Mount, binaries []string, gated b
 	}
 	defer g.Close()
 	scanned := *policy
-	scanned.Mounts = mounts[1:]
+	// Only a session can follow the edits that a stand-in must.
+	scanned.Mounts, scanned.EnvFiles = mounts[1:], spec.EnvDeny
 	if err := g.Configure(&scanned, gated, false); err != nil {
 		return nil, err
 	}

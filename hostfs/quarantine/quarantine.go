@@ -16,6 +16,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"golang.org/x/sys/unix"
 
+	"realm/hostfs/internal/rename"
 	"realm/spec"
 )
 
@@ -50,7 +51,7 @@ func (s Store) Take(dir int, r Record) (id, aside string, err error) {
 	id, name := hex.EncodeToString(random[:]), filepath.Base(string(r.Path))
 	r.Version, r.At = version, time.Now().UTC()
 	if err = s.write(id, r); err == nil {
-		if err = unix.Renameat2(dir, name, unix.AT_FDCWD, s.Item(id), unix.RENAME_NOREPLACE); err == nil {
+		if err = rename.NoReplace(dir, name, unix.AT_FDCWD, s.Item(id)); err == nil {
 			return id, "", nil
 		}
 	}
@@ -136,7 +137,7 @@ func (s Store) List() ([]Record, error) {
 // Return moves an item back into the folder dir. It replaces nothing.
 func (s Store) Return(dir int, r Record) error {
 	name := filepath.Base(string(r.Path))
-	err := unix.Renameat2(unix.AT_FDCWD, s.Item(r.ID), dir, name, unix.RENAME_NOREPLACE)
+	err := rename.NoReplace(unix.AT_FDCWD, s.Item(r.ID), dir, name)
 	if errors.Is(err, unix.EXDEV) {
 		err = carry(filepath.Dir(s.Item(r.ID)), "item", byDescriptor(dir), name)
 	}

@@ -18,6 +18,8 @@ func Environment(hostname string, secrets []spec.Secret) map[string]string {
 		// curl reads only the lower-case http_proxy; others only the upper-case.
 		"http_proxy": proxy, "https_proxy": proxy, "all_proxy": proxy, "no_proxy": direct,
 		"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "ALL_PROXY": proxy, "NO_PROXY": direct,
+		// Yarn 2 and later read no others.
+		"YARN_HTTP_PROXY": proxy, "YARN_HTTPS_PROXY": proxy,
 	}
 	for _, s := range secrets {
 		env[s.Env] = s.StandIn()

@@ -1,11 +1,13 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"os"
 	"sync"
+	"time"
 
 	api "realm/shim/api/v1"
 	"realm/spec"
@@ -85,6 +87,10 @@ type Stream struct {
 	sending sync.Mutex
 	rpc     api.Realm_StreamClient
 	unwatch func() bool
+	// overdue is nil for a call with no timeout. abandon ends the wait for the shim.
+	overdue *time.Timer
+	rpcCtx  context.Context
+	abandon context.CancelCauseFunc
 
 	// result or err is set before done is closed.
 	done   chan struct{}
@@ -104,15 +110,23 @@ func (c *Client) stream(ctx context.Context, r Request, stdio *api.Stdio) (*Stre
 		return nil, err
 	}
 	// Cancelling is a message, so that the result still says what happened.
-	rpc, err := c.api.Stream(context.WithoutCancel(ctx))
-	if err != nil {
+	s := &Stream{client: c, done: make(chan struct{})}
+	s.rpcCtx, s.abandon = context.WithCancelCause(context.WithoutCancel(ctx))
+	if s.rpc, err = c.api.Stream(s.rpcCtx); err != nil {
 		return nil, unreachable(err)
 	}
-	if err := rpc.Send(&api.StreamInput{Input: &api.StreamInput_Start{Start: &api.StreamStart{Call: request, Stdio: stdio}}}); err != nil {
-		return nil, unreachable(errors.Join(err, rpc.CloseSend()))
+	if err := s.rpc.Send(&api.StreamInput{Input: &api.StreamInput_Start{Start: &api.StreamStart{Call: request, Stdio: stdio}}}); err != nil {
+		return nil, unreachable(errors.Join(err, s.rpc.CloseSend()))
 	}
-	s := &Stream{client: c, rpc: rpc, done: make(chan struct{})}
-	s.unwatch = context.AfterFunc(ctx, func() { s.send(&api.StreamInput{Input: &api.StreamInput_Cancel{Cancel: true}}) })
+	s.unwatch = context.AfterFunc(ctx, func() {
+		s.send(&api.StreamInput{Input: &api.StreamInput_Cancel{Cancel: true}})
+		s.giveUpOnSilence(spec.Errorf(spec.ShimUnreachable, "the call was cancelled, but realm-shim does not answer"))
+	})
+	if timeout := timeoutOf(request); timeout > 0 {
+		s.overdue = time.AfterFunc(timeout, func() {
+			s.giveUpOnSilence(spec.Errorf(spec.ToolTimeout, "the timeout of %v has passed, and realm-shim does not answer", timeout).WithHint("`realmctl down` ends the session"))
+		})
+	}
 	for s.Files == nil && s.receive(c, r.Progress) {
 	}
 	go func() {
@@ -165,14 +179,16 @@ func (s *Stream) Commit() { s.send(&api.StreamInput{Input: &api.StreamInput_Comm
 func (s *Stream) Wait(value any) error {
 	<-s.done
 	if s.result == nil {
-		return unreachable(s.err)
+		return cmp.Or(context.Cause(s.rpcCtx), unreachable(s.err))
 	}
 	return s.client.decode(s.result, value)
 }
 
 // Close closes the files, and cancels the call if it has not ended.
 func (s *Stream) Close() {
-	s.unwatch()
+	if s.unwatch(); s.overdue != nil {
+		s.overdue.Stop()
+	}
 	for _, f := range s.Files {
 		f.Close()
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/containerd/ttrpc"
 
@@ -26,6 +27,8 @@ type Client struct {
 
 	opened   tool.Status
 	startErr error
+	// silent says that the shim has left a question unanswered.
+	silent atomic.Bool
 }
 
 func newClient(t Target, conn *net.UnixConn) *Client {
@@ -54,7 +57,7 @@ func (c *Client) Ended() bool { return c.conn.HungUp() }
 // Close leaves the session. If that ends it, Close returns when it is gone.
 func (c *Client) Close() error {
 	defer c.hangUp()
-	if c.opened.ShimPid == 0 || c.opened.Persistent {
+	if c.opened.ShimPid == 0 || c.opened.Persistent || c.silent.Load() {
 		return nil
 	}
 	shim := c.target.openShim()

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"realm/internal/personal"
 	api "realm/shim/api/v1"
 	"realm/shim/internal/pump"
 	"realm/shim/tool"
@@ -52,6 +53,9 @@ func (c *Client) Exec(ctx context.Context, command Command) (*Process, error) {
 	if t := command.Terminal; t != nil {
 		stdio.Terminal = &api.Terminal{Rows: uint32(t.Rows), Columns: uint32(t.Columns), Name: string([]rune(t.Name))}
 	}
+	stdio.Settings = personal.Settings(stdio.Terminal.GetName())
+	// So that a caller with no setting is not taken for one that sends none.
+	stdio.Settings["LANG"] = cmp.Or(stdio.Settings["LANG"], "C.UTF-8")
 	if slices.ContainsFunc(command.Argv, func(arg string) bool { return !utf8.ValidString(arg) }) {
 		for _, arg := range command.Argv {
 			stdio.Argv = append(stdio.Argv, []byte(arg))

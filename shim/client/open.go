@@ -209,6 +209,8 @@ func (t Target) spawn(lock *os.File) (conn *net.UnixConn, err error) {
 	}
 	shim := &exec.Cmd{
 		Path: binary, Args: args, Dir: "/",
+		// Named, so that PWD stays as the user spelled it.
+		Env:    os.Environ(),
 		Stdout: log, Stderr: log, ExtraFiles: []*os.File{lock, listener},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,7 +23,8 @@ import (
 type shimProcess int
 
 // openShim trusts the pid in the lock only if the lock is still held after the
-// pidfd has been opened.
+// pidfd has been opened, and the process is a shim of this state folder. On a
+// shared home, the lock may be held from another machine or pid namespace.
 func (t Target) openShim() shimProcess {
 	pid, _ := t.holder(t.Key())
 	if pid == 0 {
@@ -31,11 +34,17 @@ func (t Target) openShim() shimProcess {
 	if err != nil {
 		return -1
 	}
-	if still, _ := t.holder(t.Key()); still != pid {
+	if still, _ := t.holder(t.Key()); still != pid || !t.isShim(pid) {
 		unix.Close(fd)
 		return -1
 	}
 	return shimProcess(fd)
+}
+
+func (t Target) isShim(pid int) bool {
+	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	args := strings.Split(string(line), "\x00")
+	return len(args) > 3 && args[1] == "serve" && spec.Resolve(args[2]) == spec.Resolve(t.StateDir) && args[3] == t.Workspace
 }
 
 func (p shimProcess) close() { unix.Close(int(p)) }
@@ -64,6 +73,9 @@ func (t Target) Down(ctx context.Context) (bool, error) {
 	if c, err := t.Connect(); err == nil {
 		_, _ = c.Destroy(graceful)
 		c.hangUp()
+	} else if pid, _ := t.holder(t.Key()); pid != 0 && shim < 0 && t.awaitRelease(ctx) != nil {
+		return false, spec.Errorf(spec.ShimUnreachable, "the session of %s runs on another machine or in another container that shares %s", t, t.StateDir).
+			WithHint("end it there, or give this one its own --state-dir")
 	} else {
 		shim.signal(unix.SIGTERM)
 	}

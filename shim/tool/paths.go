@@ -13,6 +13,7 @@ type WhyPathResult struct {
 	// Path is where the given name leads on the host.
 	Path string `json:"path"`
 	// Commands and FileTools are each "writable", "read-only", "hidden" or "outside".
+	// With "envFiles": "standIn", Commands can also be "stand-in".
 	Commands  string `json:"commands"`
 	FileTools string `json:"fileTools"`
 	// Rule is the deciding one, and Key the policy key that lists it unless it is built in.
@@ -21,6 +22,18 @@ type WhyPathResult struct {
 	Reason string `json:"reason"`
 	// Change is the policy line that would decide otherwise.
 	Change string `json:"change,omitempty"`
+	// Variables is set for a stand-in.
+	Variables *StandInVariables `json:"variables,omitempty"`
+}
+
+// StandInVariables names the variables of a .env file by what commands get of them.
+type StandInVariables struct {
+	// Real ones have their own values.
+	Real []string `json:"real"`
+	// Lent ones are the policy's secrets, whose stand-ins work for their hosts.
+	Lent []string `json:"lent"`
+	// Replaced ones work nowhere.
+	Replaced []string `json:"replaced"`
 }
 
 // Quarantined is one item in quarantine, and the value of quarantine_restore.

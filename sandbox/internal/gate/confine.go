@@ -39,14 +39,14 @@ var ErrHalfConfined = errors.New("cannot apply Landlock")
 // Confine puts the calling thread, and all that it starts, behind the gate, and
 // returns the listener. The thread must be locked and have no-new-privileges.
 // After any error but ErrHalfConfined it is as it was.
-func Confine(granted []string) (listener int, err error) {
+func Confine(granted []string, threads bool) (listener int, err error) {
 	rules, err := ruleset(granted)
 	if err != nil {
 		return -1, fmt.Errorf("make the Landlock rules: %w", err)
 	}
 	defer unix.Close(rules)
 	// The listener first: it is the one that a host is likely to refuse.
-	if listener, err = listen(); errors.Is(err, unix.EBUSY) {
+	if listener, err = listen(threads); errors.Is(err, unix.EBUSY) {
 		return -1, errors.New("something around Realm has a seccomp listener already, as WSL's mirrored networking and some container hosts do")
 	} else if err != nil {
 		return -1, fmt.Errorf("make a seccomp listener: %w", err)
@@ -108,8 +108,8 @@ func grant(rules int, path string, access uint64) error {
 // before it is received, where it would otherwise fail with EINTR.
 const restartBeforeReceive = 64
 
-func listen() (int, error) {
-	code := filter()
+func listen(threads bool) (int, error) {
+	code := filter(threads)
 	program := unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}
 	// Once a call is received only SIGKILL may end its wait: the gate may have
 	// made the change by then, and a repeated call would make it twice.

@@ -31,9 +31,10 @@ var withoutGate = []uint32{437, 463, 466, 469}
 // writing are the flags with which an open can change something.
 const writing = unix.O_WRONLY | unix.O_RDWR | unix.O_CREAT | unix.O_TRUNC
 
-// filter returns the program that traps the changing calls. The container's own
+// filter returns the program that traps the changing calls and, for a DataLimit,
+// new threads. The container's own
 // filter has already killed any other architecture, and its refusals win over this.
-func filter() []unix.SockFilter {
+func filter(threads bool) []unix.SockFilter {
 	const load, equal, anyOf = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ, unix.BPF_JMP | unix.BPF_JSET
 	result := func(action uint32) []unix.SockFilter { return []unix.SockFilter{{Code: unix.BPF_RET, K: action}} }
 	// The kernel reads only the low half of these arguments.
@@ -63,6 +64,10 @@ func filter() []unix.SockFilter {
 		default:
 			add(c.number, trap)
 		}
+	}
+	if threads {
+		// C libraries and Go block signals around this call, so the trap cannot make it fail with EINTR.
+		add(unix.SYS_CLONE, argument(0), when(anyOf, unix.CLONE_THREAD, trap), allow)
 	}
 	for _, number := range withoutGate {
 		add(number, refuse(unix.ENOSYS))

@@ -32,6 +32,8 @@ type Config struct {
 	// Granted are the folders inside where Landlock lets commands write.
 	Granted []string
 	Arbiter change.Arbiter
+	// Data is zero where a cgroup caps memory.
+	Data DataLimit
 	// Bind binds a socket from inside the container, starting in the folder dir.
 	// The kernel keeps the name as it was given, so no other view will do.
 	Bind func(socket, dir int, name string, umask int) error

@@ -78,7 +78,7 @@ func (b *bench) confined() chan func() {
 		runtime.LockOSThread()
 		err := errors.Join(unix.Unshare(unix.CLONE_FS), unix.Chdir(b.dir), unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 		if err == nil {
-			listener, err = Confine(nil)
+			listener, err = Confine(nil, false)
 		}
 		confined <- err
 		for do := range work {

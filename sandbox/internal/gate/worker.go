@@ -70,6 +70,10 @@ func (w *worker) serve() unix.Errno {
 	if w.caller, err = w.callers.take(int(w.call.tid)); err != nil {
 		return errnoOf(err)
 	}
+	if w.call.number == unix.SYS_CLONE {
+		w.makeRoom()
+		return proceed
+	}
 	r, errno := decode(w.call.number, &w.call.args, w.caller, &w.buffer)
 	// Only now is it sure that the memory and /proc folder were the caller's.
 	if errno != 0 || r.verb == doNothing {

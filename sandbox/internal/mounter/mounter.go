@@ -22,6 +22,7 @@ import (
 
 // Batch is one request's work.
 type Batch struct {
+	// The Content of a stand-in's mask names the one of Files that has it.
 	Masks []spec.Mask
 	// Files holds new contents for files of the root, by their path.
 	Files map[string]string
@@ -92,7 +93,9 @@ func gone(err error) bool {
 func apply(m spec.Mask) error {
 	switch m.Kind {
 	case spec.MaskHide:
-		return on(m.Path, hide)
+		return on(m.Path, func(fd int, st *unix.Statx_t) error { return hide(fd, st, profile.MaskFile) })
+	case spec.MaskStandIn:
+		return on(m.Path, func(fd int, st *unix.Statx_t) error { return hide(fd, st, m.Content) })
 	case spec.MaskReadOnly:
 		return on(m.Path, readOnly)
 	case spec.MaskPin:
@@ -137,8 +140,8 @@ func open(unsafePath string) (int, error) {
 
 func isMountPoint(st *unix.Statx_t) bool { return st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 }
 
-func hide(fd int, st *unix.Statx_t) error {
-	cover := profile.MaskFile
+// hide shows cover in a file's place, and an empty folder in a folder's.
+func hide(fd int, st *unix.Statx_t, cover string) error {
 	if st.Mode&unix.S_IFMT == unix.S_IFDIR {
 		cover = profile.MaskDir
 	}

@@ -4,12 +4,13 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"golang.org/x/sys/unix"
 )
 
-// rewrite changes a file of the read-only root, through a writable view that
-// is attached nowhere and ends with its descriptor.
+// rewrite makes or changes a file of the read-only root, through a writable view
+// that is attached nowhere and ends with its descriptor.
 func rewrite(path, content string) error {
 	view, err := unix.OpenTree(unix.AT_FDCWD, filepath.Dir(path), unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_SYMLINK_NOFOLLOW)
 	if err != nil {
@@ -19,13 +20,28 @@ func rewrite(path, content string) error {
 	if err := unix.MountSetattr(view, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY}); err != nil {
 		return err
 	}
-	fd, err := unix.Openat(view, filepath.Base(path), unix.O_WRONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	fd, err := createAsOwner(view, filepath.Base(path))
 	if err != nil {
 		return err
 	}
 	f := os.NewFile(uintptr(fd), path)
 	_, err = f.WriteString(content)
 	return errors.Join(err, f.Truncate(int64(len(content))), f.Close())
+}
+
+// createAsOwner takes the ids of the folder's owner, on this thread alone. The
+// root's file system has no number for the host's uid 0, and would refuse its file.
+func createAsOwner(dir int, name string) (int, error) {
+	var st unix.Stat_t
+	if err := unix.Fstat(dir, &st); err != nil {
+		return -1, err
+	}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	gid, _ := unix.SetfsgidRetGid(int(st.Gid))
+	uid, _ := unix.SetfsuidRetUid(int(st.Uid))
+	defer func() { _, _ = unix.Setfsuid(uid), unix.Setfsgid(gid) }()
+	return unix.Openat(dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600)
 }
 
 // bindFile shows source at unsafeTarget, read-only.

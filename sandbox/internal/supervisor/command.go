@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -19,6 +20,8 @@ type command struct {
 	endsTree bool
 	// outputs holds the supervisor's copy of the reading ends, by stream number.
 	outputs map[int]int
+	// deadline is nil for a command with no timeout.
+	deadline *time.Timer
 }
 
 // streams are made here, not by the shim, so that no host descriptor comes
@@ -105,6 +108,9 @@ func (s *supervisor) start(id uint64, request *wire.Command) {
 	s.commands[id] = c
 	if errno == 0 {
 		c.pid, s.running[pid] = pid, c
+		if request.KillAfter > 0 {
+			c.deadline = time.AfterFunc(request.KillAfter, func() { s.handle(wire.Request{Op: wire.Kill, ID: id}) })
+		}
 		s.reply(wire.Reply{ID: id}, st.outer...)
 		return
 	}
@@ -143,7 +149,9 @@ func (s *supervisor) control(c *command, r wire.Request) {
 			delete(c.outputs, r.Arg)
 		}
 	case wire.Release:
-		delete(s.commands, c.id)
+		if delete(s.commands, c.id); c.deadline != nil {
+			c.deadline.Stop()
+		}
 		for _, fd := range c.outputs {
 			discard(fd)
 		}

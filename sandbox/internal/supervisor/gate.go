@@ -17,7 +17,7 @@ import (
 // share one Landlock domain, without which they could not trace each other.
 func (s *supervisor) confine(r wire.Request) {
 	runtime.LockOSThread()
-	listener, err := gate.Confine(r.Granted)
+	listener, err := gate.Confine(r.Granted, r.Threads)
 	switch {
 	case errors.Is(err, gate.ErrHalfConfined):
 		fmt.Fprintln(os.Stderr, "supervisor:", err)

@@ -37,15 +37,15 @@ void realm_ignore_signals(void)
 			set_action(sig, sig == SIGCHLD ? SIG_DFL : SIG_IGN);
 }
 
-static int lower(int resource, rlim_t max)
+static int lower(int resource, rlim_t soft, rlim_t max)
 {
 	struct rlimit limit;
 	if (max == 0)
 		return 0;
 	if (getrlimit(resource, &limit) < 0)
 		return -1;
-	if (limit.rlim_cur > max)
-		limit.rlim_cur = max;
+	if (limit.rlim_cur > soft)
+		limit.rlim_cur = soft;
 	if (limit.rlim_max > max)
 		limit.rlim_max = max;
 	return setrlimit(resource, &limit);
@@ -67,13 +67,13 @@ static int prepare(struct realm_command *c)
 	// another user leaves the choice to the kernel, which takes the largest.
 	if (fd < 0 ? errno != EACCES : write(fd, "1000", 4) != 4)
 		return -1;
-	if (setrlimit(RLIMIT_NOFILE, &realm_nofile) < 0 || lower(RLIMIT_NPROC, c->max_procs) < 0)
+	if (setrlimit(RLIMIT_NOFILE, &realm_nofile) < 0 || lower(RLIMIT_NPROC, c->max_procs, c->max_procs) < 0)
 		return -1;
 	umask(realm_umask);
 	// Under a lower hard limit the command goes unmarked, and its changes unnamed.
 	if (c->mark != 0)
 		setrlimit(RLIMIT_LOCKS, &(struct rlimit){c->mark, RLIM_INFINITY});
-	return lower(RLIMIT_DATA, c->max_data);
+	return lower(RLIMIT_DATA, c->soft_data, c->max_data);
 }
 
 struct job {

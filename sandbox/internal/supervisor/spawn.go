@@ -44,6 +44,7 @@ func spawn(c *wire.Command, stdio [3]int) (pid int, failed step, errno unix.Errn
 		stdio:     [3]C.int{C.int(stdio[0]), C.int(stdio[1]), C.int(stdio[2])},
 		max_procs: C.rlim_t(c.MaxProcs),
 		max_data:  C.rlim_t(c.MaxData),
+		soft_data: C.rlim_t(c.SoftData),
 		mark:      C.rlim_t(c.Mark),
 	}
 	if c.Terminal != nil {

@@ -7,7 +7,7 @@ struct realm_command {
 	const char *dir;
 	int stdio[3];
 	int terminal;
-	rlim_t max_procs, max_data, mark;
+	rlim_t max_procs, max_data, soft_data, mark;
 
 	// Set where the command did not start.
 	int error;

@@ -16,6 +16,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -63,6 +64,8 @@ type Request struct {
 	// Granted are the folders that Confine leaves to Landlock, and Name is Bind's.
 	Granted []string `json:"granted,omitempty"`
 	Name    []byte   `json:"name,omitempty"`
+	// Threads has Confine trap new threads too.
+	Threads bool `json:"threads,omitempty"`
 }
 
 // Command holds bytes rather than strings, since JSON would replace what is
@@ -75,9 +78,12 @@ type Command struct {
 	MergeStderr bool      `json:"mergeStderr,omitempty"`
 	// EndsTree kills what is left of the command's session when it exits.
 	EndsTree bool `json:"endsTree,omitempty"`
-	// MaxProcs and MaxData become rlimits unless zero.
+	// MaxProcs and MaxData become rlimits unless zero, the second with SoftData.
 	MaxProcs uint64 `json:"maxProcs,omitempty"`
 	MaxData  uint64 `json:"maxData,omitempty"`
+	SoftData uint64 `json:"softData,omitempty"`
+	// KillAfter, unless zero, is when the supervisor kills it unasked.
+	KillAfter time.Duration `json:"killAfter,omitempty"`
 	// Mark, unless zero, becomes the soft RLIMIT_LOCKS. See gate.MarkBase.
 	Mark uint64 `json:"mark,omitempty"`
 }

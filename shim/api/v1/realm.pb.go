@@ -10,11 +10,12 @@
 package api
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -1128,7 +1129,10 @@ type Stdio struct {
 	Background bool `protobuf:"varint,4,opt,name=background,proto3" json:"background,omitempty"`
 	// Only stdin is handed over, and the output comes in the value, as from Call.
 	// It goes with neither terminal nor merge_stderr.
-	Capture       bool `protobuf:"varint,5,opt,name=capture,proto3" json:"capture,omitempty"`
+	Capture bool `protobuf:"varint,5,opt,name=capture,proto3" json:"capture,omitempty"`
+	// The caller's time zone, locale and colours, as variables. Others are passed
+	// over. With none at all, those of whoever started the session apply.
+	Settings      map[string]string `protobuf:"bytes,6,rep,name=settings,proto3" json:"settings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1196,6 +1200,13 @@ func (x *Stdio) GetCapture() bool {
 		return x.Capture
 	}
 	return false
+}
+
+func (x *Stdio) GetSettings() map[string]string {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
 }
 
 type Terminal struct {
@@ -1504,7 +1515,7 @@ const file_shim_api_v1_realm_proto_rawDesc = "" +
 	"\x05input\"_\n" +
 	"\vStreamStart\x12)\n" +
 	"\x04call\x18\x01 \x01(\v2\x15.realm.v1.CallRequestR\x04call\x12%\n" +
-	"\x05stdio\x18\x02 \x01(\v2\x0f.realm.v1.StdioR\x05stdio\"\xa8\x01\n" +
+	"\x05stdio\x18\x02 \x01(\v2\x0f.realm.v1.StdioR\x05stdio\"\xa0\x02\n" +
 	"\x05Stdio\x12.\n" +
 	"\bterminal\x18\x01 \x01(\v2\x12.realm.v1.TerminalR\bterminal\x12!\n" +
 	"\fmerge_stderr\x18\x02 \x01(\bR\vmergeStderr\x12\x12\n" +
@@ -1512,7 +1523,11 @@ const file_shim_api_v1_realm_proto_rawDesc = "" +
 	"\n" +
 	"background\x18\x04 \x01(\bR\n" +
 	"background\x12\x18\n" +
-	"\acapture\x18\x05 \x01(\bR\acapture\"L\n" +
+	"\acapture\x18\x05 \x01(\bR\acapture\x129\n" +
+	"\bsettings\x18\x06 \x03(\v2\x1d.realm.v1.Stdio.SettingsEntryR\bsettings\x1a;\n" +
+	"\rSettingsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"L\n" +
 	"\bTerminal\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\rR\x04rows\x12\x18\n" +
 	"\acolumns\x18\x02 \x01(\rR\acolumns\x12\x12\n" +
@@ -1551,7 +1566,7 @@ func file_shim_api_v1_realm_proto_rawDescGZIP() []byte {
 	return file_shim_api_v1_realm_proto_rawDescData
 }
 
-var file_shim_api_v1_realm_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_shim_api_v1_realm_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_shim_api_v1_realm_proto_goTypes = []any{
 	(*SessionRequest)(nil),  // 0: realm.v1.SessionRequest
 	(*CreateRequest)(nil),   // 1: realm.v1.CreateRequest
@@ -1571,6 +1586,7 @@ var file_shim_api_v1_realm_proto_goTypes = []any{
 	(*Terminal)(nil),        // 15: realm.v1.Terminal
 	(*StreamOutput)(nil),    // 16: realm.v1.StreamOutput
 	(*Descriptors)(nil),     // 17: realm.v1.Descriptors
+	nil,                     // 18: realm.v1.Stdio.SettingsEntry
 }
 var file_shim_api_v1_realm_proto_depIdxs = []int32{
 	6,  // 0: realm.v1.SessionResponse.snapshot:type_name -> realm.v1.Snapshot
@@ -1585,37 +1601,38 @@ var file_shim_api_v1_realm_proto_depIdxs = []int32{
 	10, // 9: realm.v1.StreamStart.call:type_name -> realm.v1.CallRequest
 	14, // 10: realm.v1.StreamStart.stdio:type_name -> realm.v1.Stdio
 	15, // 11: realm.v1.Stdio.terminal:type_name -> realm.v1.Terminal
-	17, // 12: realm.v1.StreamOutput.opened:type_name -> realm.v1.Descriptors
-	11, // 13: realm.v1.StreamOutput.result:type_name -> realm.v1.CallResponse
-	1,  // 14: realm.v1.Realm.Create:input_type -> realm.v1.CreateRequest
-	0,  // 15: realm.v1.Realm.Start:input_type -> realm.v1.SessionRequest
-	0,  // 16: realm.v1.Realm.Status:input_type -> realm.v1.SessionRequest
-	0,  // 17: realm.v1.Realm.Probe:input_type -> realm.v1.SessionRequest
-	0,  // 18: realm.v1.Realm.Attach:input_type -> realm.v1.SessionRequest
-	0,  // 19: realm.v1.Realm.Detach:input_type -> realm.v1.SessionRequest
-	0,  // 20: realm.v1.Realm.Stop:input_type -> realm.v1.SessionRequest
-	0,  // 21: realm.v1.Realm.Destroy:input_type -> realm.v1.SessionRequest
-	0,  // 22: realm.v1.Realm.Retry:input_type -> realm.v1.SessionRequest
-	8,  // 23: realm.v1.Realm.Events:input_type -> realm.v1.EventsRequest
-	10, // 24: realm.v1.Realm.Call:input_type -> realm.v1.CallRequest
-	12, // 25: realm.v1.Realm.Stream:input_type -> realm.v1.StreamInput
-	2,  // 26: realm.v1.Realm.Create:output_type -> realm.v1.SessionResponse
-	2,  // 27: realm.v1.Realm.Start:output_type -> realm.v1.SessionResponse
-	2,  // 28: realm.v1.Realm.Status:output_type -> realm.v1.SessionResponse
-	2,  // 29: realm.v1.Realm.Probe:output_type -> realm.v1.SessionResponse
-	2,  // 30: realm.v1.Realm.Attach:output_type -> realm.v1.SessionResponse
-	2,  // 31: realm.v1.Realm.Detach:output_type -> realm.v1.SessionResponse
-	2,  // 32: realm.v1.Realm.Stop:output_type -> realm.v1.SessionResponse
-	2,  // 33: realm.v1.Realm.Destroy:output_type -> realm.v1.SessionResponse
-	2,  // 34: realm.v1.Realm.Retry:output_type -> realm.v1.SessionResponse
-	9,  // 35: realm.v1.Realm.Events:output_type -> realm.v1.Event
-	11, // 36: realm.v1.Realm.Call:output_type -> realm.v1.CallResponse
-	16, // 37: realm.v1.Realm.Stream:output_type -> realm.v1.StreamOutput
-	26, // [26:38] is the sub-list for method output_type
-	14, // [14:26] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	18, // 12: realm.v1.Stdio.settings:type_name -> realm.v1.Stdio.SettingsEntry
+	17, // 13: realm.v1.StreamOutput.opened:type_name -> realm.v1.Descriptors
+	11, // 14: realm.v1.StreamOutput.result:type_name -> realm.v1.CallResponse
+	1,  // 15: realm.v1.Realm.Create:input_type -> realm.v1.CreateRequest
+	0,  // 16: realm.v1.Realm.Start:input_type -> realm.v1.SessionRequest
+	0,  // 17: realm.v1.Realm.Status:input_type -> realm.v1.SessionRequest
+	0,  // 18: realm.v1.Realm.Probe:input_type -> realm.v1.SessionRequest
+	0,  // 19: realm.v1.Realm.Attach:input_type -> realm.v1.SessionRequest
+	0,  // 20: realm.v1.Realm.Detach:input_type -> realm.v1.SessionRequest
+	0,  // 21: realm.v1.Realm.Stop:input_type -> realm.v1.SessionRequest
+	0,  // 22: realm.v1.Realm.Destroy:input_type -> realm.v1.SessionRequest
+	0,  // 23: realm.v1.Realm.Retry:input_type -> realm.v1.SessionRequest
+	8,  // 24: realm.v1.Realm.Events:input_type -> realm.v1.EventsRequest
+	10, // 25: realm.v1.Realm.Call:input_type -> realm.v1.CallRequest
+	12, // 26: realm.v1.Realm.Stream:input_type -> realm.v1.StreamInput
+	2,  // 27: realm.v1.Realm.Create:output_type -> realm.v1.SessionResponse
+	2,  // 28: realm.v1.Realm.Start:output_type -> realm.v1.SessionResponse
+	2,  // 29: realm.v1.Realm.Status:output_type -> realm.v1.SessionResponse
+	2,  // 30: realm.v1.Realm.Probe:output_type -> realm.v1.SessionResponse
+	2,  // 31: realm.v1.Realm.Attach:output_type -> realm.v1.SessionResponse
+	2,  // 32: realm.v1.Realm.Detach:output_type -> realm.v1.SessionResponse
+	2,  // 33: realm.v1.Realm.Stop:output_type -> realm.v1.SessionResponse
+	2,  // 34: realm.v1.Realm.Destroy:output_type -> realm.v1.SessionResponse
+	2,  // 35: realm.v1.Realm.Retry:output_type -> realm.v1.SessionResponse
+	9,  // 36: realm.v1.Realm.Events:output_type -> realm.v1.Event
+	11, // 37: realm.v1.Realm.Call:output_type -> realm.v1.CallResponse
+	16, // 38: realm.v1.Realm.Stream:output_type -> realm.v1.StreamOutput
+	27, // [27:39] is the sub-list for method output_type
+	15, // [15:27] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_shim_api_v1_realm_proto_init() }
@@ -1641,7 +1658,7 @@ func file_shim_api_v1_realm_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_shim_api_v1_realm_proto_rawDesc), len(file_shim_api_v1_realm_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -69,6 +69,8 @@ type Stream struct {
 	Capture bool
 	// Argv, if set, replaces exec's.
 	Argv []string
+	// Settings are the caller's, if it sent any.
+	Settings map[string]string
 
 	// Open hands files over to the client, once. They are closed when sent.
 	Open func(files ...*os.File) error

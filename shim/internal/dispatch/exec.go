@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"realm/internal/personal"
 	"realm/sandbox"
 	"realm/shim/internal/audit"
 	"realm/shim/tool"
@@ -90,7 +91,8 @@ func checkArguments(args []string) error {
 }
 
 func (d *Dispatcher) exec(ctx context.Context, c *Call, p *tool.ExecParams) (any, error) {
-	command, how := sandbox.Command{Argv: p.Argv, Dir: p.Cwd, Call: c.Number}, byCommand
+	command, how := sandbox.Command{Argv: p.Argv, Dir: p.Cwd, Call: c.Number, Settings: c.settings()}, byCommand
+	command.Timeout = time.Duration(p.TimeoutMs) * time.Millisecond
 	if p.Script != "" {
 		command.Argv = []string{"sh", "-c", runScript, "sh", p.Script}
 	}
@@ -125,8 +127,15 @@ func (d *Dispatcher) exec(ctx context.Context, c *Call, p *tool.ExecParams) (any
 	return result, err
 }
 
-// terminalName keeps TERM, the one value that comes from the caller's
-// environment, to what a terminal's name can be.
+// settings are the caller's, or else those of whoever started the session.
+func (c *Call) settings() map[string]string {
+	if c.Stream != nil && len(c.Stream.Settings) > 0 {
+		return c.Stream.Settings
+	}
+	return personal.Settings("")
+}
+
+// terminalName keeps TERM to what a terminal's name can be.
 func terminalName(name string) string {
 	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+-._"
 	if name == "" || len(name) > 64 || strings.Trim(name, letters) != "" {
@@ -147,9 +156,9 @@ func (d *Dispatcher) explainLoss(box *sandbox.Sandbox, err error) error {
 
 // execute returns a result, perhaps with an error, once the command has started.
 func (d *Dispatcher) execute(ctx context.Context, c *Call, command sandbox.Command, p *tool.ExecParams) (*tool.ExecResult, error) {
-	if p.TimeoutMs > 0 {
+	if command.Timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, time.Duration(p.TimeoutMs)*time.Millisecond)
+		ctx, cancel = context.WithTimeout(ctx, command.Timeout)
 		defer cancel()
 	}
 	process, err := c.box.Run(ctx, command)

@@ -95,7 +95,7 @@ func (d *Dispatcher) checkJobStart(c *Call, p *tool.JobStartParams) error {
 }
 
 func (d *Dispatcher) jobStart(ctx context.Context, c *Call, p *tool.JobStartParams) (any, error) {
-	command := sandbox.Command{Argv: p.Argv, Dir: p.Cwd, MergeStderr: true, EndsTree: true, Call: c.Number}
+	command := sandbox.Command{Argv: p.Argv, Dir: p.Cwd, MergeStderr: true, EndsTree: true, Call: c.Number, Settings: c.settings()}
 	if p.Script != "" {
 		command.Argv = []string{"sh", "-c", runScript, "sh", p.Script}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"realm/hostfs/guard"
 	"realm/hostfs/quarantine"
 	"realm/shim/internal/session"
 	"realm/shim/tool"
@@ -65,8 +66,12 @@ func (d *Dispatcher) whyPath(_ context.Context, c *Call, p *tool.WhyPathParams) 
 	if s := d.session; spec.Within(e.Path, s.Root) {
 		e.Path = s.Origin + e.Path[len(s.Root):]
 	}
-	e.Path, e.Change = validText(e.Path), validText(e.Change)
-	return tool.WhyPathResult(e), nil
+	why := tool.WhyPathResult{Path: validText(e.Path), Commands: e.Commands, FileTools: e.FileTools, Rule: e.Rule, Key: e.Key, Reason: e.Reason, Change: validText(e.Change)}
+	if e.Commands == guard.StandIn {
+		listed := func(names []string) []string { return append([]string{}, names...) }
+		why.Variables = &tool.StandInVariables{Real: listed(e.Real), Lent: listed(e.Lent), Replaced: listed(e.Replaced)}
+	}
+	return why, nil
 }
 
 func validText(s string) string { return strings.ToValidUTF8(s, "\ufffd") }

@@ -34,7 +34,7 @@ func (r Request) admit(s *Session) (*spec.Policy, error) {
 		file.Base.Mode, file.Base.WorkspaceRoots, file.Base.EnvFiles = spec.FailClosed, []string{s.Origin}, spec.EnvStandIn
 	}
 	policy, err := spec.Reserve(r.PolicyPath, string(s.Dir)).Admit(file, s.Origin)
-	if s.Fork != "" {
+	if policy.Mounts = linksFor(&policy, s.Origin).through(policy.Mounts); s.Fork != "" {
 		policy = inFork(policy)
 	}
 	return &policy, err

@@ -37,7 +37,10 @@ func (s *Session) Allow(ctx context.Context, c Change) ([]spec.Notice, error) {
 
 // Revoke is the reverse of Allow, and also ends the connections that relied on the grants.
 func (s *Session) Revoke(ctx context.Context, c Change) ([]spec.Notice, error) {
-	return s.change(ctx, keyChange{}, func(set grant.Set) (grant.Set, error) { return set.Revoke(c.Grants, c.Saved), nil })
+	return s.change(ctx, keyChange{}, func(set grant.Set) (grant.Set, error) {
+		c.Grants.Mounts = linksFor(set.File, s.Origin).through(c.Grants.Mounts)
+		return set.Revoke(c.Grants, c.Saved), nil
+	})
 }
 
 // Reload reads the policy file again, and applies what a live session can take.
@@ -158,6 +161,7 @@ func (s *Session) enforce(box *sandbox.Sandbox, policy *spec.Policy, keys lentKe
 	notices, err := s.remount(box, policy)
 	if err == nil {
 		s.setEnv(box, policy)
+		err = GuardOf[*Paths](s).Lend(policy.Secrets)
 	}
 	return notices, err
 }

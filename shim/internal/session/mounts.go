@@ -40,7 +40,7 @@ func (s *Session) admitMounts(set grant.Set, mounts []spec.Mount) ([]spec.Mount,
 	for i, m := range mounts {
 		mounts[i].Source, mounts[i].Target = spec.Resolve(m.Source), m.Inside()
 	}
-	return mounts, nil
+	return linksFor(set.File, s.Origin).through(mounts), nil
 }
 
 // checkRemount says why the live container, if there is one, cannot go from

@@ -125,6 +125,7 @@ func (s *Session) build(ctx context.Context, id string, policy *spec.Policy) (*s
 		ID: id, Dir: s.Dir.Container(s.Key), Home: s.Dir.Home(s.Key),
 		Workspace: s.Root, Inside: s.Origin, Pin: workspace.Stat(), Policy: *policy,
 		StarterPath: os.Getenv("PATH"), Umask: s.umask, Hosted: s.hosted,
+		Links: linksFor(policy, s.Origin), EtcCache: s.Dir.Etc(),
 		Env: map[string]string{}, Files: map[string]string{WorkspaceFile: s.Origin, ForkFile: s.Fork},
 	}
 	if err := s.Dir.LabelHome(statedir.Subject(s.Origin, s.Fork)); err != nil {

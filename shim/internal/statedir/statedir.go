@@ -44,6 +44,13 @@ func (d Dir) Audit() string { return d.join("audit") }
 // Home is the private home, kept from one session to the next.
 func (d Dir) Home(key string) string { return d.join("home", key) }
 
+// Etc holds the copy of this machine's public files in /etc. It can be deleted
+// while no session runs. A home may be shared among machines.
+func (d Dir) Etc() string {
+	host, _ := os.Hostname()
+	return d.join("etc", Key(host))
+}
+
 // Writes starts the name of each note of a write under way in a workspace.
 func (d Dir) Writes(key string) string { return d.join("writes", key+".") }
 

@@ -134,7 +134,7 @@ func (a *app) runAgent(ctx context.Context, target client.Target, params launch.
 	}
 	params.StopMark = newStopMark()
 	a.stopMark = params.StopMark
-	return inSession(ctx, target, client.Attached, func(ctx context.Context, c *client.Client, signals *relay) (*tool.ExecResult, error) {
+	return inSession(ctx, target, client.Attached, 0, func(ctx context.Context, c *client.Client, signals *relay) (*tool.ExecResult, error) {
 		var prepared launch.Prepared
 		if err := c.Call(ctx, userRequest(launch.Prepare, params), &prepared); err != nil {
 			return nil, err

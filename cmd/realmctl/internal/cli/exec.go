@@ -2,12 +2,14 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"realm/shim/client"
 	"realm/shim/tool"
+	"realm/spec"
 )
 
 const exitStatuses = `The exit status is the command's, or 128+N for signal N; 124 after a timeout, 125 when Realm refuses,
@@ -70,7 +72,7 @@ func (a *app) execute(ctx context.Context, life client.Lifetime, params tool.Exe
 		return err
 	}
 	params.Cwd = subfolder(target.Workspace)
-	return inSession(ctx, target, life, func(ctx context.Context, c *client.Client, signals *relay) (*tool.ExecResult, error) {
+	return inSession(ctx, target, life, time.Duration(params.TimeoutMs)*time.Millisecond, func(ctx context.Context, c *client.Client, signals *relay) (*tool.ExecResult, error) {
 		if a.checkpoint {
 			if err := c.Call(ctx, client.Request{Tool: "checkpoint_calls", User: true}, nil); err != nil {
 				return nil, err
@@ -88,14 +90,14 @@ func (a *app) execute(ctx context.Context, life client.Lifetime, params tool.Exe
 func ran(result *tool.ExecResult) bool { return result != nil && result.Notices != nil }
 
 // inSession has run start one command in a working sandbox, and returns its exit status.
-func inSession(ctx context.Context, target client.Target, life client.Lifetime, run func(context.Context, *client.Client, *relay) (*tool.ExecResult, error)) (err error) {
+func inSession(ctx context.Context, target client.Target, life client.Lifetime, timeout time.Duration, run func(context.Context, *client.Client, *relay) (*tool.ExecResult, error)) (err error) {
 	ctx, signals := catchSignals(ctx)
 	defer func() {
 		if err != nil && ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
 	}()
-	c, err := target.Open(ctx, life)
+	c, err := openWithin(ctx, target, life, timeout)
 	if err != nil {
 		return err
 	}
@@ -108,4 +110,21 @@ func inSession(ctx context.Context, target client.Target, life client.Lifetime, 
 		return exitStatus(result.ExitCode)
 	}
 	return err
+}
+
+// startGrace is how long a session may take to answer, besides a command's timeout.
+const startGrace = 5 * time.Second
+
+func openWithin(ctx context.Context, target client.Target, life client.Lifetime, timeout time.Duration) (*client.Client, error) {
+	if timeout == 0 {
+		return target.Open(ctx, life)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout+startGrace)
+	defer cancel()
+	c, err := target.Open(ctx, life)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		err = spec.Errorf(spec.ToolTimeout, "the timeout of %v passed before the session answered, and the command was not run", timeout).
+			WithHint("`realmctl up` starts a session ahead of time, and `realmctl down` ends one that hangs")
+	}
+	return c, err
 }

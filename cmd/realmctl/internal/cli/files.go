@@ -15,12 +15,18 @@ import (
 
 // onFile runs do in the workspace's session, with the first of args as the
 // file tools take a path. With no args that is the current folder.
-func (a *app) onFile(cmd *cobra.Command, args []string, do func(ctx context.Context, c *client.Client, path string) error) error {
+func (a *app) onFile(cmd *cobra.Command, args []string, do fileAction) error {
+	return a.onFileFor(client.Lingering, cmd, args, do)
+}
+
+type fileAction func(ctx context.Context, c *client.Client, path string) error
+
+func (a *app) onFileFor(life client.Lifetime, cmd *cobra.Command, args []string, do fileAction) error {
 	given := append(args, ".")[0]
 	if given == "" {
 		return usageError("the path is empty")
 	}
-	c, err := a.open(cmd.Context(), client.Lingering)
+	c, err := a.open(cmd.Context(), life)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -11,7 +12,7 @@ import (
 )
 
 func (a *app) whyPath(cmd *cobra.Command, args []string) error {
-	return a.onFile(cmd, args, func(ctx context.Context, c *client.Client, path string) error {
+	return a.onFileFor(client.Attached, cmd, args, func(ctx context.Context, c *client.Client, path string) error {
 		var why tool.WhyPathResult
 		if err := c.Call(ctx, client.Request{Tool: "why_path", Params: tool.WhyPathParams{Path: path}, User: true}, &why); err != nil {
 			return err
@@ -22,6 +23,13 @@ func (a *app) whyPath(cmd *cobra.Command, args []string) error {
 				rows = append(rows, []string{"rule", why.Rule + " (in " + why.Key + ")"})
 			} else if why.Rule != "" {
 				rows = append(rows, []string{"rule", why.Rule + " (built in)"})
+			}
+			if v := why.Variables; v != nil {
+				for i, names := range [][]string{v.Real, v.Lent, v.Replaced} {
+					if len(names) > 0 {
+						rows = append(rows, []string{[]string{"real", "lent", "replaced"}[i], strings.Join(names, " ")})
+					}
+				}
 			}
 			if why.Change != "" {
 				rows = append(rows, []string{"to change", why.Change}, []string{"", "in " + c.Target().Policy + hint.InFork(", then run `realmctl down`", hintedFork)})
