@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"realm/shim/internal/audit"
+	"realm/internal/redact"
 	"realm/spec"
 )
 
@@ -142,7 +142,7 @@ func (c *copier) file(path, rel string, info fs.FileInfo) error {
 		return nil
 	}
 	if !bytes.Contains(data, []byte(fence)) {
-		data = []byte(aroundKnown(string(data), c.known, audit.Tokens))
+		data = []byte(aroundKnown(string(data), c.known, redact.Tokens))
 	}
 	if err := c.home.write(rel, data, info.Mode().Perm()|0o600, changed); errors.Is(err, syscall.ENOSPC) {
 		return err

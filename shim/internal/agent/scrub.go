@@ -6,15 +6,11 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"unicode"
 
-	"realm/shim/internal/audit"
+	"realm/internal/redact"
 )
 
 var (
-	secretWords = []string{"token", "secret", "password", "passwd", "passphrase", "key", "apikey", "pat", "credential", "credentials", "auth", "authorization", "cookie", "bearer"}
-	// A name that ends in one of these says something about a secret, and holds none.
-	aboutWords = []string{"type", "mode", "url", "helper", "file", "path", "dir", "name", "var", "store", "method", "provider"}
 	// An id looks like a token, and tells the server whose login it is.
 	idWords = []string{"id", "uuid"}
 
@@ -29,34 +25,14 @@ func referenced(text string) string {
 	return ""
 }
 
-// words splits apiKey, API_KEY and --api-key alike.
-func words(name string) []string {
-	var spaced strings.Builder
-	last := ' '
-	for _, r := range name {
-		if unicode.IsUpper(r) && unicode.IsLower(last) {
-			spaced.WriteByte(' ')
-		}
-		spaced.WriteRune(unicode.ToLower(r))
-		last = r
-	}
-	return strings.FieldsFunc(spaced.String(), func(r rune) bool { return !unicode.IsLetter(r) })
-}
-
-func endsIn(name string, endings []string) bool {
-	all := words(name)
-	return len(all) > 0 && slices.Contains(endings, all[len(all)-1])
-}
-
 func namesSecret(name string) bool {
-	return name == "access" || name == "refresh" ||
-		!endsIn(name, aboutWords) && slices.ContainsFunc(words(name), func(word string) bool { return slices.Contains(secretWords, word) })
+	return name == "access" || name == "refresh" || redact.NamesSecret(name)
 }
 
 // harmless holds for a switch, a small number, or the name of a variable, as under env_key.
 func harmless(name, value string) bool {
 	_, notNumber := strconv.ParseUint(value, 10, 20)
-	return value == "" || value == "true" || value == "false" || notNumber == nil && !slices.Contains(words(name), "password") ||
+	return value == "" || value == "true" || value == "false" || notNumber == nil && !slices.Contains(redact.Words(name), "password") ||
 		referenced(strings.TrimPrefix(value, "Bearer ")) != "" || name == "env_key"
 }
 
@@ -90,16 +66,16 @@ func scrub(value any, parent, name string, known *strings.Replacer) any {
 		}
 		return list
 	case string:
-		inHeaders := endsIn(parent, []string{"headers"}) && !strings.HasPrefix(parent, "env_") || endsIn(name, []string{"headers"})
+		inHeaders := redact.EndsIn(parent, "headers") && !strings.HasPrefix(parent, "env_") || redact.EndsIn(name, "headers")
 		switch {
 		case harmless(name, v):
 			return v
 		case namesSecret(name) || inHeaders:
 			return nil
-		case endsIn(name, idWords):
-			return aroundKnown(v, known, audit.Tokens)
+		case redact.EndsIn(name, idWords...):
+			return aroundKnown(v, known, redact.Tokens)
 		}
-		return aroundKnown(v, known, audit.Setting)
+		return aroundKnown(v, known, redact.Setting)
 	}
 	return value
 }
@@ -108,10 +84,10 @@ func scrub(value any, parent, name string, known *strings.Replacer) any {
 const fence = "\x00"
 
 // aroundKnown redacts all but the replacements, which look like tokens themselves.
-func aroundKnown(text string, known *strings.Replacer, redact func(string) string) string {
+func aroundKnown(text string, known *strings.Replacer, clean func(string) string) string {
 	pieces := strings.Split(known.Replace(text), fence)
 	for i := 0; i < len(pieces); i += 2 {
-		pieces[i] = redact(pieces[i])
+		pieces[i] = clean(pieces[i])
 	}
 	return strings.Join(pieces, "")
 }

@@ -4,6 +4,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"realm/internal/redact"
 )
 
 // maxOpeningBytes of a command are looked at. A person is shown far less.
@@ -26,9 +28,9 @@ func Opening(argv []string) (start []string) {
 func redactWords(words []string) string {
 	name, value, _ := strings.Cut(words[0], "=")
 	if len(words) > 1 && value != "" && !strings.ContainsAny(words[0], "\"'`(\\") && name == strings.ToUpper(name) {
-		return Text(words[0]) + " " + redactWords(words[1:])
+		return redact.Text(words[0]) + " " + redactWords(words[1:])
 	}
-	return Text(strings.Join(words, " "))
+	return redact.Text(strings.Join(words, " "))
 }
 
 // Command returns a command's text for a person to read, on one line, with
@@ -44,14 +46,14 @@ func Command(argv []string) string {
 			words := strings.Fields(line)
 			for i, word := range words {
 				bare := strings.Trim(word, `"'`)
-				if takesSecret(previous, bare) {
+				if redact.TakesSecret(previous, bare) {
 					// A quoted value may have any number of words.
-					if words[i] = redacted; bare != word || len(argv) > 1 && i == 0 {
+					if words[i] = redact.Mark; bare != word || len(argv) > 1 && i == 0 {
 						words, previous = words[:i+1], ""
 						break
 					}
 				} else if passwordFlag && (previous == "-p" || len(word) > 2 && strings.HasPrefix(word, "-p")) {
-					words[i] = redacted
+					words[i] = redact.Mark
 				}
 				previous, passwordFlag = bare, passwordFlag || slices.Contains(takePasswordFlag, path.Base(bare))
 			}

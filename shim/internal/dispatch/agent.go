@@ -8,6 +8,7 @@ import (
 
 	"realm/hostfs/checkpoint"
 	"realm/internal/launch"
+	"realm/internal/redact"
 	"realm/sandbox"
 	"realm/shim/internal/audit"
 	"realm/shim/internal/mark"
@@ -68,7 +69,7 @@ func (d *Dispatcher) prepareAgent(ctx context.Context, c *Call, p *launch.Params
 		a.mu.Unlock()
 		d.session.DismissAgent(id)
 	}()
-	c.Detail["target"] = clip(p.Name) + ": " + audit.Text(describeGrants(spec.Grants{EgressAllow: setup.Grants.Entries}))
+	c.Detail["target"] = clip(p.Name) + ": " + redact.Text(describeGrants(spec.Grants{EgressAllow: setup.Grants.Entries}))
 	// Made afresh each time, since a command can remove it and a retry brings another /run.
 	listener, err := c.box.ListenUnix(mark.Socket)
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"realm/shim/internal/audit"
+	"realm/internal/redact"
 	"realm/shim/internal/session"
 	"realm/shim/tool"
 	"realm/spec"
@@ -36,7 +36,7 @@ func checkRevoke(c *Call, p *tool.RevokeParams) error {
 	if err := p.Grants.Check(); err != nil || p.Grants.Len() == 0 {
 		return err
 	}
-	c.Detail["target"], c.Detail["saved"] = audit.Text(describeGrants(p.Grants)), p.Saved
+	c.Detail["target"], c.Detail["saved"] = redact.Text(describeGrants(p.Grants)), p.Saved
 	return nil
 }
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"realm/shim/internal/audit"
+	"realm/internal/redact"
 	"realm/shim/tool"
 	"realm/spec"
 )
@@ -58,11 +58,11 @@ func (d *Dispatcher) conclude(c *Call, err error) error {
 func (d *Dispatcher) record(c *Call, phase string, err error, durable bool) error {
 	line := tool.AuditLine{
 		Phase: phase, CallID: c.ID, Detail: c.Detail, Outcome: tool.OutcomeOK,
-		Tool: audit.Text(fmt.Sprintf("%.64s", c.Tool)), Client: fmt.Sprintf("%.32s", c.Surface),
+		Tool: redact.Text(fmt.Sprintf("%.64s", c.Tool)), Client: fmt.Sprintf("%.32s", c.Surface),
 	}
 	if err != nil {
 		e := spec.Classify(err, spec.Internal)
-		line.Outcome, line.Code, line.Reason = tool.OutcomeRefused, e.Code, audit.Text(e.Reason)
+		line.Outcome, line.Code, line.Reason = tool.OutcomeRefused, e.Code, redact.Text(e.Reason)
 		if c.admitted {
 			line.Outcome = tool.OutcomeFailed
 		}

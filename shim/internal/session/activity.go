@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"realm/internal/excerpt"
-	"realm/shim/internal/audit"
+	"realm/internal/redact"
 	"realm/shim/tool"
 )
 
@@ -25,7 +25,7 @@ func (s *Session) Activity() tool.Activity {
 	}
 	for _, p := range box.Running() {
 		line := strings.ToValidUTF8(strings.Join(p.UnsafeArgv, " "), "\ufffd")
-		a.Commands = append(a.Commands, tool.Running{Pid: p.Pid, Command: excerpt.Line(audit.Text(line), maxCommandBytes)})
+		a.Commands = append(a.Commands, tool.Running{Pid: p.Pid, Command: excerpt.Line(redact.Text(line), maxCommandBytes)})
 	}
 	return a
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"realm/hostfs"
+	"realm/internal/redact"
 	"realm/sandbox"
 	"realm/shim/internal/audit"
 	"realm/shim/internal/grant"
@@ -137,7 +138,7 @@ func (s *Session) Audit(what string, detail map[string]any, refusal error) error
 	line := tool.AuditLine{Phase: tool.PhaseResult, Tool: what, Outcome: tool.OutcomeOK, Detail: detail}
 	if refusal != nil {
 		e := spec.Classify(refusal, spec.Internal)
-		line.Outcome, line.Code, line.Reason = tool.OutcomeRefused, e.Code, audit.Text(e.Reason)
+		line.Outcome, line.Code, line.Reason = tool.OutcomeRefused, e.Code, redact.Text(e.Reason)
 	}
 	return s.Log.Append(line, false)
 }

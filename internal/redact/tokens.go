@@ -1,4 +1,4 @@
-package audit
+package redact
 
 import (
 	"regexp"
@@ -25,11 +25,11 @@ func Tokens(text string) string {
 	var out strings.Builder
 	for line := range strings.Lines(text) {
 		if strings.Contains(line, "@") && strings.Contains(line, "://") {
-			line = compiledTokens().password.ReplaceAllString(line, "${1}"+redacted+"@")
+			line = compiledTokens().password.ReplaceAllString(line, "${1}"+Mark+"@")
 		}
 		if hasRandomRun(line) {
-			line = redactWhere(compiled().token, line, looksRandom)
-			line = redactNamed(line, func(value string) bool { return len(value) >= shortestToken && looksRandom(value) })
+			line = redactWhere(compiled().token, line, LooksRandom)
+			line = redactNamed(line, func(value string) bool { return len(value) >= shortestToken && LooksRandom(value) })
 		}
 		out.WriteString(line)
 	}
@@ -39,13 +39,13 @@ func Tokens(text string) string {
 // Setting is Tokens for one value of a settings file, where a doubtful part goes too.
 func Setting(value string) string {
 	value = redactNamed(Tokens(value), func(value string) bool { return strings.ContainsAny(value, "0123456789") })
-	return redactWhere(compiled().run, value, looksRandom)
+	return redactWhere(compiled().run, value, LooksRandom)
 }
 
 func redactWhere(pattern *regexp.Regexp, s string, secret func(string) bool) string {
 	return pattern.ReplaceAllStringFunc(s, func(match string) string {
 		if secret(match) {
-			return redacted
+			return Mark
 		}
 		return match
 	})
@@ -55,7 +55,7 @@ func redactNamed(s string, secret func(value string) bool) string {
 	named := compiledTokens().named
 	return named.ReplaceAllStringFunc(s, func(match string) string {
 		if parts := named.FindStringSubmatch(match); parts != nil && secret(parts[2]) {
-			return parts[1] + redacted
+			return parts[1] + Mark
 		}
 		return match
 	})
@@ -65,7 +65,7 @@ func hasRandomRun(line string) bool {
 	for run := range strings.FieldsFuncSeq(line, func(r rune) bool {
 		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("_+/.-", r)
 	}) {
-		if len(run) >= shortestToken && looksRandom(run) {
+		if len(run) >= shortestToken && LooksRandom(run) {
 			return true
 		}
 	}
