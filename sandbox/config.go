@@ -29,6 +29,8 @@ type Config struct {
 	Pin unix.Stat_t
 	// Home is the host folder that holds the private home.
 	Home string
+	// HomeFolders are names in it that are made if they are missing.
+	HomeFolders []string
 	// Policy's mounts must have sources that are free of links.
 	Policy spec.Policy
 	// StarterPath is the PATH of whoever started the session.
@@ -38,8 +40,7 @@ type Config struct {
 	Env map[string]string
 	// Files holds further read-only files by their path inside.
 	Files map[string]string
-	// Links are the host's links on the ways to the user's home and workspace,
-	// with where each leads. Programs record their paths in either spelling.
+	// Links holds further links of the root, with where each leads.
 	Links map[string]string
 	// EtcCache is a host folder for the copy of /etc's public files.
 	EtcCache string
@@ -107,6 +108,12 @@ func (c *Config) binds(id profile.Identity) ([]profile.Bind, error) {
 	}
 	if err := os.Lchown(c.Home, int(id.HostUID), int(id.HostGID)); err != nil {
 		return nil, err
+	}
+	for _, name := range c.HomeFolders {
+		// Neither call follows a link that a command has put there.
+		if path := filepath.Join(c.Home, name); os.Mkdir(path, 0o700) == nil {
+			_ = os.Lchown(path, int(id.HostUID), int(id.HostGID))
+		}
 	}
 	binds := []profile.Bind{
 		{Source: binary, Target: profile.Supervisor},

@@ -207,3 +207,18 @@ func (g *Guard) Secret(path string, st *unix.Stat_t) bool {
 	known := g.credentials.known(path, f)
 	return known != "" && known != ruleSocket || g.isCredential(path, f) != ""
 }
+
+// maxReadBytes is far above the settings files that AsCommandsRead is for.
+const maxReadBytes = 1 << 20
+
+// AsCommandsRead returns a file that commands can read too, or nil. The path is
+// absolute or relative to the workspace. It does not take the guard's lock.
+func (g *Guard) AsCommandsRead(unsafePath string) []byte {
+	path := rule.Follow(g.world, g.options.Root, unsafePath).End
+	f, err := g.stat(path)
+	if err != nil || g.treeOf(path) == nil || g.maskOver(path) != "" || g.credentials.known(path, f) != "" || g.isCredential(path, f) != "" {
+		return nil
+	}
+	text, _ := g.world.Read(path, maxReadBytes)
+	return text
+}

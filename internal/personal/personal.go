@@ -3,7 +3,7 @@
 package personal
 
 import (
-	"encoding/base64"
+	"encoding/hex"
 	"os"
 	"path/filepath"
 	"slices"
@@ -45,8 +45,7 @@ func description(terminal string) string {
 		entry, _ := os.ReadFile(filepath.Join(dir, terminal[:1], terminal))
 		// The magic numbers of the two compiled formats.
 		if text := string(entry); filepath.IsAbs(dir) && (strings.HasPrefix(text, "\x1a\x01") || strings.HasPrefix(text, "\x1e\x02")) {
-			// ncurses takes no padding.
-			return "b64:" + base64.RawURLEncoding.EncodeToString(entry)
+			return "hex:" + hex.EncodeToString(entry)
 		}
 	}
 	return ""
@@ -56,7 +55,7 @@ func description(terminal string) string {
 func Only(env map[string]string) map[string]string {
 	settings := map[string]string{}
 	for name, value := range env {
-		known := slices.Contains(names, name) || IsLocale(name) || name == "TERMINFO" && strings.HasPrefix(value, "b64:")
+		known := slices.Contains(names, name) || IsLocale(name) || name == "TERMINFO" && strings.HasPrefix(value, "hex:")
 		if known && value != "" && len(value) <= maxBytes && !strings.ContainsRune(value, 0) {
 			settings[name] = strings.ToValidUTF8(value, "")
 		}

@@ -39,11 +39,11 @@ func TestFindAgreesWithGit(t *testing.T) {
 				return strings.TrimSuffix(string(out), "\n")
 			}
 			git("init", repo)
-			got, err := Find(homeOnly(home), repo+"/.git", nil)
+			got, err := Find(homeOnly(home), in(repo))
 			if err != nil || got.User != c.want {
 				t.Errorf("got %q, %v; want %q", got.User, err, c.want)
 			}
-			written := filepath.Join(lay(t, map[string]string{"config": got.Config()}), "config")
+			written := filepath.Join(lay(t, map[string]string{"config": got.Files[ConfigFile]}), "config")
 			for _, config := range [][]string{{"-C", repo, "config"}, {"config", "--file", written}} {
 				if gits := (User{git(append(config, "user.name")...), git(append(config, "user.email")...)}); gits != c.want {
 					t.Errorf("git %v says %q, want %q", config, gits, c.want)
@@ -56,7 +56,7 @@ func TestFindAgreesWithGit(t *testing.T) {
 func TestBrokenConfigKeepsWhatCameBefore(t *testing.T) {
 	for _, rest := range []string{"[oops\n", "x = \"open\n", "x = \\q\n", "[include]\npath = .gitconfig\npath = .gitconfig\n"} {
 		home := lay(t, map[string]string{".gitconfig": "[user]\nname = Ada\n" + rest})
-		if got, _ := Find(homeOnly(home), "/nowhere/.git", nil); got.Name != "Ada" {
+		if got, _ := Find(homeOnly(home), in("/nowhere")); got.Name != "Ada" {
 			t.Errorf("%q: got %q", rest, got.User)
 		}
 	}
@@ -69,14 +69,55 @@ func TestSigningTakesProgramsOnlyFromTrustedFiles(t *testing.T) {
 		"app/.git/config": "[user]\nname = Repo\nsigningKey = own\n[gpg]\nformat = ssh\nprogram = planted\n[include]\npath = more\n",
 		"app/.git/more":   "[commit]\ngpgSign = false\n",
 	})
-	got, err := Find(homeOnly(home), home+"/app/.git", func(file string) bool { return !strings.Contains(file, "/app/") })
-	if want := (Settings{Signing: Signing{Always: true, Format: "ssh", Key: "own", GPGProgram: home + "/gpg"}}); err != nil || got != want {
+	got, err := Find(homeOnly(home), in(home+"/app"))
+	if want := (Signing{Always: true, Format: "ssh", Key: "own", GPGProgram: home + "/gpg"}); err != nil || got.Signing != want || got.Name != "" {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
+func TestHabitsCarryOverWithoutTokens(t *testing.T) {
+	for line, want := range map[string]bool{
+		"[alias]\nlg = log --graph --pretty=format:'%Cred%h%Creset -%C(yellow)%d%Creset %s %Cgreen(%cr) <%an>' --abbrev-commit": true,
+		"[alias]\nwho = shortlog -sn --author=ada":       true,
+		"[filter \"lfs\"]\nclean = git-lfs clean -- %f":  true,
+		"[url \"https://example.com/\"]\ninsteadOf = e:": true,
+		"[pull]\nrebase": true,
+		"[alias]\npr = !curl -u ada:hunter2 https://example.com":     false,
+		"[alias]\npr = !TOKEN=hunter2 hub pr":                        false,
+		"[url \"https://ada:hunter2@example.com/\"]\ninsteadOf = e:": false,
+		"[lfs]\nurl = https://ada:hunter2@example.com/":              false,
+		"[http]\nextraHeader = X: hunter2":                           false,
+		"[credential]\nhelper = store":                               false,
+		"[forge]\nlogin = hunter2":                                   false,
+	} {
+		home := lay(t, map[string]string{".gitconfig": line + "\n"})
+		got, err := Find(homeOnly(home), in(home+"/app"))
+		if carried := strings.Count(got.Files[ConfigFile], "\n\t") > 1; err != nil || carried != want {
+			t.Errorf("%q gave %q, %v", line, got.Files[ConfigFile], err)
+		}
+	}
+}
+
+func TestAFileThatCommandsWriteCannotBringInAnother(t *testing.T) {
+	for dir, want := range map[string]bool{"dotfiles": true, "app": false} {
+		home := lay(t, map[string]string{
+			".gitconfig":    "[include]\npath = " + dir + "/config\n",
+			dir + "/config": "[core]\nexcludesFile = ~/private\n[include]\npath = ~/other\n",
+			"private":       "CANARY", "other": "[alias]\na = CANARY\n",
+		})
+		got, _ := Find(homeOnly(home), in(home+"/app"))
+		if strings.Contains(got.Ignore, "CANARY") != want || strings.Contains(got.Files[ConfigFile], "CANARY") != want {
+			t.Errorf("from %s: got %+v", dir, got)
+		}
+	}
+}
+
+func in(workspace string) Place {
+	return Place{Workspace: workspace, GitDir: workspace + "/.git", Trusts: func(file string) bool { return !strings.HasPrefix(file, workspace+"/") }}
+}
+
 func homeOnly(home string) func(string) string {
-	return func(name string) string { return map[string]string{"HOME": home}[name] }
+	return func(name string) string { return map[string]string{"HOME": home, "GIT_CONFIG_NOSYSTEM": "1"}[name] }
 }
 
 func lay(t *testing.T, files map[string]string) string {

@@ -31,15 +31,19 @@ func (l links) follow(path string) {
 	}
 	at := "/"
 	for name := range strings.SplitSeq(filepath.Clean(path), "/") {
-		at = filepath.Join(at, name)
-		// Inside, these are the container's own, and /home is a folder whatever it is outside.
-		if slices.Contains([]string{"/tmp", "/run", "/dev", spec.Home}, at) {
+		if at = filepath.Join(at, name); !linkable(at) {
 			return
 		}
+		// Inside, /home is a folder whatever it is outside.
 		if to := spec.Resolve(at); to != at && !spec.Within(spec.Home, at) {
 			l[at], at = to, to
 		}
 	}
+}
+
+// linkable is false where the container has file systems of its own.
+func linkable(path string) bool {
+	return !slices.ContainsFunc([]string{"/tmp", "/run", "/dev", spec.Home}, func(dir string) bool { return spec.Within(path, dir) })
 }
 
 // through moves each mount that is spelled through a link to where that leads,

@@ -16,12 +16,12 @@ import (
 	"realm/hostfs/quarantine"
 	"realm/hostfs/watch"
 	"realm/sandbox"
+	"realm/shim/internal/gituser"
 	"realm/spec"
 	"realm/spec/change"
 )
 
 const (
-	excludesFile = spec.OwnDir + "/git-excludes"
 	// ungatedFile is empty while there is a write gate.
 	ungatedFile = spec.OwnDir + "/gitconfig.ungated"
 	// gitDefaults let git pass over what it cannot read.
@@ -44,7 +44,9 @@ type Paths struct {
 	// policy and gated are what the last container was configured with.
 	policy spec.Policy
 	gated  bool
-	follow sync.Once
+	// ignored is what its ignore file began with.
+	ignored string
+	follow  sync.Once
 	// box is nil between containers.
 	box atomic.Pointer[sandbox.Sandbox]
 }
@@ -149,19 +151,24 @@ func (p *Paths) report(e guard.Event) {
 func (p *Paths) Configure(config *sandbox.Config) error {
 	policy := config.Policy
 	config.Arbiter, p.gated = p, config.GateObstacle() == nil
-	if config.Files[excludesFile], config.Files[ungatedFile] = "", ""; !p.gated {
+	p.configureIgnores(config)
+	if config.Files[ungatedFile] = ""; !p.gated {
 		config.Files[ungatedFile] = gitUngated
 	}
 	if config.Hosted == nil {
-		config.Files["/etc/gitconfig"] = gitDefaults + "[include]\n\tpath = " + gitUserFile + "\n"
+		config.Files["/etc/gitconfig"] = gitDefaults + "[include]\n\tpath = " + gituser.ConfigFile + "\n"
+		// A git from conda or Homebrew would look under its own prefix.
+		config.Env["GIT_CONFIG_SYSTEM"] = "/etc/gitconfig"
 		if policy.GitDir != "" {
+			// In one package of a checkout, the workspace is a mount of its own.
+			config.Env["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
 			config.Files["/etc/gitconfig"] += gitKeepsReflogs
 		}
 	} else {
 		// An engine's container has the image's /etc, and none of the policy's mounts.
 		policy.Mounts = nil
 		config.Env["GIT_CONFIG_SYSTEM"] = spec.OwnDir + "/gitconfig"
-		config.Files[spec.OwnDir+"/gitconfig"] = gitDefaults + "[include]\n\tpath = " + gitUserFile + "\n\tpath = /etc/gitconfig\n"
+		config.Files[spec.OwnDir+"/gitconfig"] = gitDefaults + "[include]\n\tpath = " + gituser.ConfigFile + "\n\tpath = /etc/gitconfig\n"
 	}
 	keep := reflect.DeepEqual(policy, p.policy)
 	p.policy = policy
@@ -183,7 +190,7 @@ func (p *Paths) Install(_ context.Context, box *sandbox.Sandbox) error {
 		}
 	}
 	p.box.Store(box)
-	if err := p.Attach(masked{box}); err != nil {
+	if err := p.Attach(&masked{Sandbox: box, paths: p, files: map[string]string{excludesFile: p.ignored}}); err != nil {
 		return err
 	}
 	// Not on the guard's own goroutine: a probe waits for the guard.
@@ -205,14 +212,4 @@ func (p *Paths) Check(context.Context) error {
 func (p *Paths) Uninstall() {
 	p.box.Store(nil)
 	p.Detach()
-}
-
-// masked is a container as the guard sees it.
-type masked struct{ *sandbox.Sandbox }
-
-func (m masked) Apply(masks []spec.Mask, excludes *string) error {
-	if excludes == nil {
-		return m.Mask(masks)
-	}
-	return m.Update(masks, map[string]string{excludesFile: *excludes})
 }

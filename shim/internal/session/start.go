@@ -136,6 +136,7 @@ func (s *Session) build(ctx context.Context, id string, policy *spec.Policy) (*s
 			return nil, err
 		}
 	}
+	s.configurePackages(&config)
 	s.mounted = policy.Mounts
 	box, err := sandbox.Start(ctx, config)
 	if err != nil {

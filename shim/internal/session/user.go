@@ -17,8 +17,6 @@ import (
 )
 
 const (
-	// gitUserFile is included by the sandbox's system git config.
-	gitUserFile    = spec.OwnDir + "/gitconfig.user"
 	sshConfigFile  = spec.OwnDir + "/ssh_config"
 	knownHostsFile = spec.OwnDir + "/known_hosts"
 	agentSocket    = "/run/realm-ssh-agent.sock"
@@ -48,7 +46,7 @@ type keyChange struct {
 }
 
 func (s *Session) gitDir(policy *spec.Policy) string {
-	return cmp.Or(s.originPolicy(policy).GitDir, s.Origin+"/.git")
+	return cmp.Or(policy.GitDir, s.Origin+"/.git")
 }
 
 // find asks the user's git and ssh for what policy grants, and changes nothing.
@@ -60,7 +58,7 @@ func (k *Keys) find(ctx context.Context, policy *spec.Policy, change keyChange) 
 	user := s.Outside(policy)
 	user.Env, keys.keyEnv = env, env
 	if change.all || change.sign || policy.Sign != (keys.signer != nil) {
-		if keys.user, err = gituser.Find(user.Getenv, s.gitDir(policy), user.Trusts); err != nil {
+		if keys.user, err = gituser.Find(user.Getenv, gituser.Place{Workspace: s.Origin, GitDir: s.gitDir(s.originPolicy(policy)), Trusts: user.Trusts}); err != nil {
 			logrus.WithError(err).Warn("cannot read all of the user's git config")
 		}
 		if keys.signer = nil; policy.Sign {
@@ -127,11 +125,12 @@ func (keys lentKeys) env() map[string]string {
 
 // files are in every container, so that a grant reaches commands that are already running.
 func (keys lentKeys) files(hosted bool) map[string]string {
-	files := map[string]string{gitUserFile: keys.user.Config() + signing.GitConfig(keys.signer)}
+	files := maps.Clone(keys.user.Files)
+	files[gituser.ConfigFile] += signing.GitConfig(keys.signer)
 	files[sshConfigFile], files[knownHostsFile] = sshagent.Files(keys.hosts, agentSocket, knownHostsFile)
 	// An engine's container has the image's /etc/ssh.
 	if hosted && len(keys.hosts) > 0 {
-		files[gitUserFile] += "[core]\n\tsshCommand = ssh -F " + sshConfigFile + "\n"
+		files[gituser.ConfigFile] += "[core]\n\tsshCommand = ssh -F " + sshConfigFile + "\n"
 	}
 	return files
 }

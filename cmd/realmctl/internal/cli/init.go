@@ -19,10 +19,7 @@ type grant struct {
 	// Created says that the policy is new, and Added that the workspace is new to it.
 	Created bool `json:"created"`
 	Added   bool `json:"added"`
-	// GitDir is a git folder outside the workspace, and GitDirRefused why the
-	// one that a .git file names was not granted.
-	GitDir        string `json:"gitDir,omitempty"`
-	GitDirRefused string `json:"gitDirRefused,omitempty"`
+	project
 	// Limits is nil unless the policy is new.
 	Limits *spec.Limits `json:"limits,omitempty"`
 	// Tools is nil unless PATH was searched.
@@ -33,7 +30,7 @@ func (a *app) initCommand() *cobra.Command {
 	var toolchains bool
 	c := &cobra.Command{
 		Use: "init", Short: "Grant this folder in the policy", Args: cobra.NoArgs,
-		Long: "Adds the folder to the policy's workspaceRoots and prints what it granted. For a linked worktree or a submodule, that includes its git folder.\n" +
+		Long: "Adds the folder to the policy's workspaceRoots and prints what it granted. That includes what git and the project's interpreters need from outside it.\n" +
 			"A new policy is fail-closed, allows scripts, has limits that suit this machine, and mounts the toolchains on your PATH read-only.",
 		Example: "  cd ~/src/app && realmctl init\n  realmctl init --toolchains    after installing or removing one",
 		RunE: func(c *cobra.Command, _ []string) error {
@@ -81,7 +78,8 @@ func grantWorkspace(target client.Target, toolchains bool) (*grant, error) {
 		if g.Tools != nil {
 			err = errors.Join(err, g.Tools.record(doc, file, target.Workspace))
 		}
-		return errors.Join(err, g.recordGitDir(doc, file))
+		g.project = examineProject(reserved, target.Workspace, &policy)
+		return errors.Join(err, g.record(doc, file, target.Workspace))
 	})
 }
 
@@ -96,15 +94,11 @@ func (g *grant) describe() {
 	} else {
 		say("%s is already granted in %s", g.WorkspaceRoot, g.PolicyPath)
 	}
-	if g.GitDir != "" {
-		say("granted %s: the repository's history, read and write; hooks and config, read-only", spec.CommonGitDir(g.GitDir))
-	} else if g.GitDirRefused != "" {
-		say("left out the git folder that .git names: %s", g.GitDirRefused)
-	}
+	g.project.describe()
 	if g.Tools != nil {
 		g.Tools.describe()
 	}
-	if !g.Created && (g.GitDir != "" || g.Tools != nil) {
+	if !g.Created && (g.GitDir != "" || len(g.Needs) > 0 || g.Tools != nil) {
 		say("a live session keeps its mounts until `realmctl reload`")
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"realm/cmd/realmctl/internal/gitlink"
 	"realm/cmd/realmctl/internal/policyfile"
 	"realm/cmd/realmctl/internal/toolchain"
 	"realm/spec"
@@ -102,23 +101,4 @@ func abridge(paths []string) string {
 		groups = append(groups, filepath.Join(dir, names[0]))
 	}
 	return strings.Join(groups, " ")
-}
-
-// recordGitDir grants the git folder of a linked worktree or a submodule.
-func (g *grant) recordGitDir(doc *policyfile.Object, file *spec.PolicyFile) error {
-	recorded := file.For(g.WorkspaceRoot).GitDir
-	gitDir, err := gitlink.Follow(g.WorkspaceRoot)
-	switch {
-	case err == nil:
-		g.GitDir = gitDir
-	case recorded != "" && spec.CheckGitDir(filepath.Clean(recorded)) == nil:
-		// The user's own grant, of a folder that has no way to point back.
-		g.GitDir = recorded
-	default:
-		g.GitDirRefused = err.Error()
-	}
-	if g.GitDir == recorded {
-		return nil
-	}
-	return policyfile.Entry(doc, file, g.WorkspaceRoot, func(entry *policyfile.Object) error { return entry.Set("gitDir", g.GitDir) })
 }

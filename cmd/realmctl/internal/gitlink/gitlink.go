@@ -1,6 +1,6 @@
-// Package gitlink follows the .git file of a linked worktree or a submodule.
-// It does not trust that file, which a command may have written: a git folder
-// counts only if it names the checkout in turn.
+// Package gitlink finds the parts of a repository that lie outside a workspace.
+// It does not trust a .git file or link, which a command may have made: a git
+// folder counts only if it names the checkout in turn, or has indexed its files.
 package gitlink
 
 import (
@@ -16,20 +16,19 @@ import (
 	"realm/spec"
 )
 
-// Follow returns the git folder of a checkout, free of links, or "" if the
-// checkout needs none outside itself. The checkout's path is free of links.
-func Follow(checkout string) (string, error) {
+// follow returns the git folder of a checkout, free of links, as its path is.
+func follow(checkout string) (string, error) {
 	pointer := filepath.Join(checkout, ".git")
-	if info, err := os.Lstat(pointer); err != nil || !info.Mode().IsRegular() {
-		return "", nil
+	gitDir := spec.Resolve(pointer)
+	if info, err := os.Lstat(pointer); err == nil && info.Mode().IsRegular() {
+		unsafeName, ok := strings.CutPrefix(firstLine(pointer), "gitdir: ")
+		if !ok {
+			return "", errors.New("the .git file names no git folder")
+		}
+		gitDir = from(checkout, unsafeName)
 	}
-	unsafeName, ok := strings.CutPrefix(firstLine(pointer), "gitdir: ")
-	if !ok {
-		return "", errors.New("the .git file names no git folder")
-	}
-	gitDir := from(checkout, unsafeName)
 	if spec.Within(gitDir, checkout) {
-		return "", nil
+		return gitDir, nil
 	}
 	if err := spec.CheckGitDir(gitDir); err != nil {
 		return "", err
@@ -40,8 +39,8 @@ func Follow(checkout string) (string, error) {
 	} else if from(gitDir, firstLine(filepath.Join(gitDir, "commondir"))) == common {
 		back = from(gitDir, firstLine(filepath.Join(gitDir, "gitdir")))
 	}
-	if back != pointer {
-		return "", fmt.Errorf("%s does not point back to this folder", gitDir)
+	if back != pointer && !hasSeen(gitDir, checkout) {
+		return "", fmt.Errorf("%s does not point back to this folder, and its index is of other files; if it is this folder's, run `git status` and then init again", gitDir)
 	}
 	return gitDir, nil
 }
@@ -55,6 +54,11 @@ func from(dir, path string) string {
 }
 
 func firstLine(path string) string {
+	line, _, _ := strings.Cut(head(path), "\n")
+	return strings.TrimSuffix(line, "\r")
+}
+
+func head(path string) string {
 	// O_NONBLOCK keeps a FIFO from hanging the open.
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -65,8 +69,7 @@ func firstLine(path string) string {
 		return ""
 	}
 	text, _ := io.ReadAll(io.LimitReader(f, 2*syscall.PathMax))
-	line, _, _ := strings.Cut(string(text), "\n")
-	return strings.TrimSuffix(line, "\r")
+	return string(text)
 }
 
 // coreWorktree uses git as a parser only: outside any repository, and given

@@ -20,7 +20,7 @@ import (
 
 // recognise knows a toolchain by its files, so it may be installed anywhere.
 func (h Host) recognise(dir string) *Toolchain {
-	for _, layout := range []func(string) *Toolchain{h.rustup, h.userPrograms, h.goPrograms, pyenv, mise, installation} {
+	for _, layout := range []func(string) *Toolchain{h.rustup, h.userPrograms, h.goPrograms, pyenv, mise, h.asdf, installation} {
 		if t := layout(dir); t != nil {
 			return t
 		}
@@ -63,6 +63,25 @@ func pyenv(dir string) *Toolchain {
 		Mounts: below(root, "bin", "libexec", "plugins", "shims", "versions", "version"),
 		Env:    map[string]string{"PYENV_ROOT": root},
 	}
+}
+
+// asdf looks for .tool-versions in each folder above the project, which finds the home's.
+func (h Host) asdf(dir string) *Toolchain {
+	data := filepath.Dir(dir)
+	if filepath.Base(dir) != "shims" || !has(data, "installs", "plugins") {
+		return nil
+	}
+	return &Toolchain{Name: "asdf", Mounts: append(below(data, parts...), below(h.Getenv("HOME"), ".tool-versions")...), Env: map[string]string{"ASDF_DATA_DIR": data}}
+}
+
+// uvPythons are those that uv has installed, which are on no PATH. Without them
+// it would take each of its environments for broken, and delete it.
+func (h Host) uvPythons(dir string) *Toolchain {
+	pythons := cmp.Or(h.Getenv("UV_PYTHON_INSTALL_DIR"), cmp.Or(h.Getenv("XDG_DATA_HOME"), h.inHome(".local/share"))+"/uv/python")
+	if !isProgram(dir+"/uv") || !isDir(pythons) {
+		return nil
+	}
+	return &Toolchain{Name: "uv's Pythons", Mounts: []string{pythons}, Path: []string{}, Env: map[string]string{"UV_PYTHON_INSTALL_DIR": pythons}}
 }
 
 // mise's shims need its settings, whose [env] table is a usual place for
@@ -145,25 +164,36 @@ func (h Host) userPrograms(dir string) *Toolchain {
 		t.Mounts = append(t.Mounts, below(base, packages...)...)
 		t.Env = map[string]string{"PYTHONUSERBASE": base}
 	}
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
+	t.Mounts = append(t.Mounts, h.linkedFrom(dir)...)
+	return t
+}
+
+// linkedFrom returns what the links in a folder of programs lead to.
+func (h Host) linkedFrom(dir string) (mounts []string) {
+	for _, link := range entriesOf(dir) {
 		// One link into a project must not cost the user the whole folder.
-		needs := h.linked(filepath.Join(dir, entry.Name()))
+		needs := h.linked(link)
 		if !slices.ContainsFunc(needs, func(mount string) bool { return !isSystem(mount) && h.Admit(mount) != nil }) {
-			t.Mounts = append(t.Mounts, needs...)
+			mounts = append(mounts, needs...)
 		}
 	}
-	return t
+	return mounts
+}
+
+// linkTarget follows one link, and returns "" for any other file.
+func linkTarget(link string) string {
+	target, _ := os.Readlink(link)
+	if target != "" && !filepath.IsAbs(target) {
+		return filepath.Join(filepath.Dir(link), target)
+	}
+	return target
 }
 
 // linked returns what a program needs if it is a link, and otherwise nothing.
 func (h Host) linked(link string) []string {
-	target, err := os.Readlink(link)
-	if err != nil || !isProgram(link) {
+	target := linkTarget(link)
+	if target == "" || !isProgram(link) {
 		return nil
-	}
-	if !filepath.IsAbs(target) {
-		target = filepath.Join(filepath.Dir(link), target)
 	}
 	dir := filepath.Dir(target)
 	prefix := filepath.Dir(dir)
@@ -177,8 +207,8 @@ func (h Host) linked(link string) []string {
 		// A program that updates itself moves its link to a sibling.
 		return []string{dir}
 	}
-	if modules, _, ok := strings.Cut(target, "/lib/node_modules/"); ok {
-		return []string{modules + "/lib/node_modules"}
+	if modules, _, ok := strings.Cut(target, "/node_modules/"); ok && (filepath.Base(modules) == "lib" || h.projectOf(modules) == "") {
+		return []string{modules + "/node_modules"}
 	}
 	if t := installation(dir); t != nil {
 		return t.Mounts

@@ -1,7 +1,7 @@
 // Package toolchain works out which host folders and variables make the
 // compilers on a user's PATH work in a sandbox. It trusts PATH and what is
-// installed along it, and grants only layouts that it knows: a folder of
-// unknown purpose may be another project, or hold secrets.
+// installed along it, and grants programs and what they load, never the
+// folder around them: that may be another project, or hold secrets.
 package toolchain
 
 import (
@@ -57,6 +57,9 @@ func (h Host) Find() Found {
 			continue
 		}
 		seen[dir] = true
+		if t := h.uvPythons(dir); t != nil {
+			found.add(h, dir, t)
+		}
 		if isSystem(dir) {
 			found.path = append(found.path, dir)
 			// Distributions put rustup's proxies in /usr/bin, and
@@ -66,8 +69,10 @@ func (h Host) Find() Found {
 			}
 		} else if t := h.recognise(dir); t != nil {
 			found.add(h, dir, t)
+		} else if t, why := h.unknown(dir); t != nil {
+			found.add(h, dir, t)
 		} else {
-			found.Skipped = append(found.Skipped, Skipped{dir, "not a toolchain that Realm knows"})
+			found.Skipped = append(found.Skipped, Skipped{dir, why})
 		}
 	}
 	return found
