@@ -3,6 +3,9 @@ package guard
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -155,4 +158,27 @@ func (g *Guard) explainProtection(e *Explanation, t *tree, f file) bool {
 		e.Commands, e.Reason = Writable, "the host would run or obey it, and this session has no write gate, so what a command puts there is quarantined"
 	}
 	return true
+}
+
+// HiddenAs returns the hidden path that a command may have meant by a name, as
+// the user knows it, and its rule. The command's folder is not known, so a
+// relative name fits any path that ends so.
+func (g *Guard) HiddenAs(unsafeName string) (shown, why string) {
+	name := filepath.Clean(unsafeName)
+	for strings.HasPrefix(name, "../") {
+		name = name[len("../"):]
+	}
+	masked := g.credentials.masked()
+	// The shortest first, as the top's is the likeliest.
+	for _, path := range slices.SortedFunc(maps.Keys(masked), func(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) }) {
+		if masked[path].standIn != nil {
+			continue
+		}
+		for at := name; at != "." && at != "/"; at = filepath.Dir(at) {
+			if filepath.IsAbs(at) && g.Locate(at) == path || !filepath.IsAbs(at) && strings.HasSuffix(path, "/"+at) {
+				return g.shown(path), masked[path].rule
+			}
+		}
+	}
+	return "", ""
 }

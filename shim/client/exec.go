@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"realm/internal/cause"
 	"realm/internal/personal"
 	api "realm/shim/api/v1"
 	"realm/shim/internal/pump"
@@ -44,6 +45,7 @@ type Process struct {
 	copying sync.WaitGroup
 	// copyErrs has one place for each output.
 	copyErrs [2]error
+	tails    [2]cause.Tail
 }
 
 // Exec starts a command. Its streams are binary-clean, and a slow reader slows
@@ -95,7 +97,7 @@ func (p *Process) feed(input io.Reader, isPipe bool) {
 // deliver leaves the command to meet a reader that has gone as it would on
 // the host: with SIGPIPE.
 func (p *Process) deliver(dst io.Writer, src *os.File, number int32) error {
-	err := pump.Copy(dst, src)
+	err := pump.CopyAndShow(dst, src, &p.tails[number-1])
 	if err == nil {
 		return nil
 	}
@@ -135,5 +137,21 @@ func (p *Process) Wait() (tool.ExecResult, error) {
 		pump.Finish(output)
 	}
 	p.copying.Wait()
+	if err == nil && result.ExitCode != 0 && len(p.outputs) > 0 {
+		result.Notices = p.explain(result.Notices)
+	}
 	return result, cmp.Or(err, p.copyErrs[0], p.copyErrs[1])
+}
+
+// explain asks about what the output points to, which only this side has seen.
+func (p *Process) explain(notices []spec.Notice) []spec.Notice {
+	var answer cause.Answer
+	tail := p.tails[0].String() + p.tails[1].String()
+	if clues := cause.Read(tail); !clues.Empty() {
+		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		defer cancel()
+		// An older shim has no such tool, and the result stands without it.
+		_ = p.stream.client.Call(ctx, Request{Tool: cause.Tool, Params: clues}, &answer)
+	}
+	return cause.Order(answer.Notices, notices, tail)
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"realm/internal/cause"
 	"realm/internal/launch"
 	"realm/shim/internal/session"
 	"realm/spec"
@@ -66,6 +67,7 @@ func New(s *session.Session) *Dispatcher {
 		"edit":       define(entry{gate: byMode}, checkEdit, d.edit),
 		"remove":     define(entry{gate: byMode}, checkRemove, d.remove),
 		"status":     define(entry{}, nil, d.status),
+		cause.Tool:   define(entry{}, nil, d.whyFailed),
 		"retry":      define(entry{}, nil, d.retry),
 
 		"diff":             define(entry{}, d.checkDiff, d.diff),

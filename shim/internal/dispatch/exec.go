@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -123,7 +124,9 @@ func (d *Dispatcher) exec(ctx context.Context, c *Call, p *tool.ExecParams) (any
 		return nil, err
 	}
 	c.Detail["exitCode"] = result.ExitCode
-	result.Notices = append([]spec.Notice{}, c.Notices...)
+	if result.Notices = append([]spec.Notice{}, c.Notices...); c.failed && result.Stdout+result.Stderr != "" {
+		result.Notices = d.explain(result.Notices, result.Stdout, result.Stderr)
+	}
 	return result, err
 }
 
@@ -193,7 +196,7 @@ func (d *Dispatcher) execute(ctx context.Context, c *Call, command sandbox.Comma
 		_, _ = process.Wait(dying)
 		exit.Code, exit.Signal = 128+int(unix.SIGKILL), unix.SIGKILL
 	}
-	result.ExitCode, c.Notices = exit.Code, append(c.Notices, exit.Notices...)
+	result.ExitCode, c.Notices = exit.Code, slices.Concat(c.Notices, exit.Notices, d.standInNotices(exit))
 	if exit.Signal != 0 {
 		result.Signal = cmp.Or(unix.SignalName(exit.Signal), fmt.Sprintf("SIG%d", exit.Signal))
 	}

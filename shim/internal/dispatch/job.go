@@ -31,6 +31,8 @@ type job struct {
 	denials *egress.Watcher
 	// refusals takes the guard's notices while the job runs.
 	refusals func() []spec.Notice
+	// explain adds to the notices of a failure what its output points to.
+	explain func(notices []spec.Notice, output string) []spec.Notice
 	// exit and err are set before ended is closed, and the output is complete.
 	ended chan struct{}
 	exit  sandbox.Exit
@@ -169,6 +171,9 @@ func (j *job) report() (*tool.JobResult, error) {
 	}
 	if j.err == nil {
 		result.ExitCode, result.Notices = &j.exit.Code, append(result.Notices, j.exit.Notices...)
+	}
+	if j.exit.Code != 0 {
+		result.Notices = j.explain(result.Notices, result.Output)
 	}
 	return result, j.err
 }

@@ -25,12 +25,15 @@ func Finish(src *os.File) { _ = src.SetReadDeadline(time.Unix(1, 0)) }
 
 // Copy moves src, which must not block, to dst until it ends or, after Finish,
 // until what it held has been delivered. A slow dst slows the command.
-func Copy(dst io.Writer, src *os.File) error {
+func Copy(dst io.Writer, src *os.File) error { return CopyAndShow(dst, src, io.Discard) }
+
+// CopyAndShow also writes to onlooker all but the bulk of a flood.
+func CopyAndShow(dst io.Writer, src *os.File, onlooker io.Writer) error {
 	raw, err := src.SyscallConn()
 	if err != nil {
 		return err
 	}
-	move := mover(dst)
+	move := mover(dst, onlooker)
 	for {
 		var n int
 		var moveErr error
@@ -61,11 +64,16 @@ func Copy(dst io.Writer, src *os.File) error {
 	return errors.Join(err, controlErr)
 }
 
+func floods(src int) bool {
+	waiting, _ := unix.IoctlGetInt(src, unix.TIOCINQ)
+	return waiting >= bufferBytes/2
+}
+
 var errEmpty = errors.New("nothing to read yet")
 
 // mover returns a function that moves one batch from a descriptor to dst. It
 // gives 0 and no error at the end of the stream.
-func mover(dst io.Writer) func(src int) (int, error) {
+func mover(dst, onlooker io.Writer) func(src int) (int, error) {
 	pipe := -1
 	if f, ok := dst.(*os.File); ok {
 		if info, err := f.Stat(); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
@@ -75,7 +83,7 @@ func mover(dst io.Writer) func(src int) (int, error) {
 	return func(src int) (int, error) {
 		// From pipe to pipe the kernel moves pages without copying. Whatever
 		// keeps it from that, a full dst included, read and write tell apart.
-		if pipe >= 0 {
+		if pipe >= 0 && floods(src) {
 			if n, err := unix.Splice(src, nil, pipe, nil, 1<<20, unix.SPLICE_F_NONBLOCK); err == nil {
 				return int(n), nil
 			}
@@ -92,6 +100,7 @@ func mover(dst io.Writer) func(src int) (int, error) {
 		case err != nil:
 			return 0, err
 		}
+		_, _ = onlooker.Write(buffer[:n])
 		if _, err := dst.Write(buffer[:n]); err != nil {
 			return 0, err
 		}

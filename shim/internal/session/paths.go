@@ -32,6 +32,8 @@ const (
 	// gitKeepsReflogs lets git gc work in a linked worktree. To expire reflogs it
 	// would lock the other worktrees' HEADs, which are read-only.
 	gitKeepsReflogs = "[gc]\n\treflogExpire = never\n\treflogExpireUnreachable = never\n\tworktreePruneExpire = never\n"
+	// gitTrustsOwners is for root's session, where a read-only mount of the checkout's top shows as nobody's.
+	gitTrustsOwners = "[safe]\n\tdirectory = *\n"
 )
 
 // Paths is the guard that applies the path rules to commands.
@@ -162,7 +164,7 @@ func (p *Paths) Configure(config *sandbox.Config) error {
 		if policy.GitDir != "" {
 			// In one package of a checkout, the workspace is a mount of its own.
 			config.Env["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
-			config.Files["/etc/gitconfig"] += gitKeepsReflogs
+			config.Files["/etc/gitconfig"] += gitKeepsReflogs + gitTrustsOwners
 		}
 	} else {
 		// An engine's container has the image's /etc, and none of the policy's mounts.

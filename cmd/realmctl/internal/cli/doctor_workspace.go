@@ -13,7 +13,8 @@ import (
 // the whole home.
 func checkWorkspace(ctx context.Context, target client.Target) []spec.Check {
 	binary, err := target.ShimBinary()
-	if v, policyErr := checkPolicy(target); err != nil || policyErr != nil || !v.Granted {
+	v, policyErr := checkPolicy(target)
+	if err != nil || policyErr != nil || !v.Granted {
 		return nil
 	}
 	ask := func(verb, name string) (check spec.Check) {
@@ -26,5 +27,5 @@ func checkWorkspace(ctx context.Context, target client.Target) []spec.Check {
 		}
 		return check
 	}
-	return []spec.Check{ask("committed", "credentials"), ask("watches", "watches")}
+	return append([]spec.Check{ask("committed", "credentials"), ask("watches", "watches")}, checkProject(target, &v.Policy)...)
 }

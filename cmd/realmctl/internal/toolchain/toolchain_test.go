@@ -80,7 +80,17 @@ func TestLayouts(t *testing.T) {
 			},
 			path: "~/.local/bin", mounts: ".local/bin pipx/black/bin pipx/black/pyvenv.cfg uv/bin uv/lib dotfiles/script .local/share/u/versions",
 		},
-		"unknown":              {files: []string{"bin/deploy", "other/bin/x", "other/lib/x"}, path: "~/bin:~/other/bin:~/absent:.::bin", skipped: 2},
+		"unknown": {
+			files: []string{"bin/deploy", "lib/private", ".next/bin/x", ".next/lib/x", ".next/login.json", ".next/.git/HEAD"},
+			path:  "~/bin:~/.next/bin:~/absent:.::bin", mounts: "bin .next/bin .next/lib",
+		},
+		"asdf": {
+			files: []string{".asdf/shims/node", ".asdf/installs/x", ".asdf/plugins/x", ".asdf/downloads/x", ".tool-versions"},
+			path:  "~/.asdf/shims", mounts: ".asdf/shims .asdf/installs .asdf/plugins .tool-versions",
+		},
+		"pnpm":                 {files: []string{"pnpm/pnpm", "pnpm/global/5/x", "pnpm/store/v10/x"}, path: "~/pnpm", mounts: "pnpm/global pnpm/pnpm"},
+		"uv":                   {files: []string{".local/bin/uv", ".local/share/uv/python/c/x", ".local/share/uv/credentials/x"}, path: "~/.local/bin", mounts: ".local/share/uv/python .local/bin"},
+		"another project":      {files: []string{"src/other/.git/HEAD", "src/other/bin/x"}, path: "~/src/other/bin", skipped: 1},
 		"inside the workspace": {files: []string{"app/jdk/bin/java", "app/jdk/release"}, path: "~/app/jdk/bin", skipped: 1},
 		"the home itself":      {files: []string{"bin/go", "pkg/tool/x"}, path: "~/bin", skipped: 1},
 	}
@@ -99,9 +109,22 @@ func TestLayouts(t *testing.T) {
 	}
 }
 
+func TestAFolderWithATokenIsLeftOut(t *testing.T) {
+	for script, skipped := range map[string]int{"echo hello": 0, "export GH_TOKEN=ghp_k3J9xQ2mW7vB1nR5tY8cL4dF6gH0": 1} {
+		home := t.TempDir()
+		lay(t, home, "bin/deploy")
+		if err := os.WriteFile(home+"/bin/deploy", []byte("#!/bin/sh\n"+script+"\n"), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		if found := find(home, "~/bin"); len(found.Skipped) != skipped || len(found.Mounts()) != 1-skipped {
+			t.Errorf("%q: %+v", script, found)
+		}
+	}
+}
+
 func TestPathKeepsTheUsersOrder(t *testing.T) {
 	home := t.TempDir()
-	lay(t, home, "a/bin/java", "a/release", "b/bin/java", "b/release", "bin/x")
+	lay(t, home, "a/bin/java", "a/release", "b/bin/java", "b/release", "bin/.git/HEAD", "bin/x")
 	env := find(home, "~/a/bin:~/bin:/usr/bin:~/b/bin:~/a/bin/").Env()
 	got := slices.DeleteFunc(filepath.SplitList(env["PATH"]), func(dir string) bool { return spec.Within(dir, spec.Home) })
 	if want := []string{home + "/a/bin", "/usr/bin", home + "/b/bin", "/usr/local/sbin"}; !slices.Equal(got[:4], want) {

@@ -1,0 +1,108 @@
+package dispatch
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"realm/hostfs/guard"
+	"realm/internal/cause"
+	"realm/internal/dotenv"
+	"realm/sandbox"
+	"realm/spec"
+)
+
+// This file says which of Realm's limits a failed command has met. A command
+// chooses its own output, so no notice depends on whether a host's path exists.
+
+// maxCauses keeps a long list of errors from burying the command's own.
+const maxCauses = 3
+
+func (d *Dispatcher) whyFailed(_ context.Context, c *Call, clues *cause.Clues) (any, error) {
+	if err := d.admit(c, false); err != nil || d.agents.of(c) != nil {
+		// An agent's last screen is not about its own end.
+		return &cause.Answer{}, err
+	}
+	return &cause.Answer{Notices: d.causes(*clues)}, nil
+}
+
+// explain is for a failed command whose output the shim has.
+func (d *Dispatcher) explain(notices []spec.Notice, outputs ...string) []spec.Notice {
+	tail := ""
+	for _, output := range outputs {
+		tail += cause.End(output)
+	}
+	return cause.Order(d.causes(cause.Read(tail)), notices, tail)
+}
+
+func (d *Dispatcher) causes(clues cause.Clues) (notices []spec.Notice) {
+	add := func(kind, hint, format string, args ...any) {
+		if n := (spec.Notice{Kind: kind, Message: validText(fmt.Sprintf(format, args...)), Hint: validText(hint)}); !slices.Contains(notices, n) {
+			notices = append(notices, n)
+		}
+	}
+	for _, name := range clues.Denied {
+		if path, rule := d.paths().HiddenAs(name); path != "" {
+			add(guard.KindCredential, fmt.Sprintf("the user can see what would change that with `realmctl why %s`", path), "%q is hidden from commands (rule: %s)", path, rule)
+		}
+	}
+	for _, name := range clues.Programs {
+		if path, err := exec.LookPath(name); err == nil && !strings.Contains(name, "/") && d.isOutside(path) {
+			add("toolchain", "the user can grant it with `realmctl init --toolchains`", "%q is on the user's PATH, but not in the sandbox", name)
+		}
+	}
+	for _, path := range clues.Missing {
+		if rest, inHome := strings.CutPrefix(path, spec.Home+"/."); inHome && !strings.HasPrefix(rest, "cache") {
+			add("outside", "the user can show a file there with mounts in the policy", "%q is in the sandbox's own home, which has none of the user's files", path)
+		} else if d.isOutside(path) {
+			add("outside", "if it is needed, the user can run `realmctl allow --mount PATH`", "%q is outside the workspace and the mounts", path)
+		}
+	}
+	for _, path := range clues.ReadOnly {
+		if filepath.IsAbs(path) && !spec.Within(path, d.session.Origin) {
+			add("outside", "write to the workspace, /tmp or $HOME; or the user can run `realmctl allow --mount PATH:rw`", "%q is read-only in the sandbox", path)
+		}
+	}
+	for _, port := range clues.Ports {
+		if !slices.Contains(d.session.Policy().HostPorts, port) {
+			add("hostPort", fmt.Sprintf("if its server runs outside, the user can run `realmctl allow --host-port %d`", port), "nothing listens on port %d of the sandbox's own localhost", port)
+		}
+	}
+	return notices[:min(len(notices), maxCauses)]
+}
+
+// isOutside goes by the name alone. It knows the folders where users keep
+// things, since any text that starts with a slash, such as a route, looks like a path.
+func (d *Dispatcher) isOutside(path string) bool {
+	within := func(dirs ...string) bool {
+		return slices.ContainsFunc(dirs, func(dir string) bool { return len(dir) > 1 && spec.Within(filepath.Clean(path), dir) })
+	}
+	home := os.Getenv("HOME")
+	if rest, ok := strings.CutPrefix(path, home+"/"); ok {
+		path = spec.Resolve(home) + "/" + rest
+	}
+	return within(spec.Resolve(home), filepath.Dir(d.session.Origin), "/home", "/root", "/opt", "/srv", "/mnt", "/media", "/data", "/var", "/etc", "/snap", "/nix", "/run") &&
+		!within(spec.Home) && d.paths().Locate(filepath.Clean(path)) == ""
+}
+
+// standInNotices name the stand-ins that were read before a failure, which a program seldom blames itself.
+func (d *Dispatcher) standInNotices(exit sandbox.Exit) (notices []spec.Notice) {
+	for _, path := range exit.StandIns {
+		file := d.paths().StandIns()[path]
+		if file == nil {
+			continue
+		}
+		if names := file.Names(dotenv.Replaced); len(names) > 0 && len(notices) < maxCauses {
+			shown := validText(strings.TrimPrefix(path, d.session.Root+"/"))
+			notices = append(notices, spec.Notice{
+				Kind: cause.KindStandIn, Message: fmt.Sprintf("%q was read, and has stand-ins for %.200s", shown, strings.Join(names, ", ")),
+				Hint: fmt.Sprintf("if one is needed, the user can see how to pass or lend it with `realmctl why %s`", shown),
+			})
+		}
+	}
+	return notices
+}
