@@ -84,7 +84,7 @@ for_build() {
 
 for_test() {
 	for_build
-	debian git curl procps python3 less iproute2 strace python3-pip
+	debian git git-lfs curl procps python3 less iproute2 strace python3-pip python3-venv netbase tzdata
 	# The corpus of everyday commands, and a root with no C library.
 	debian g++ gdb rustc cargo postgresql patch xz-utils busybox-static
 	# File systems that tests make: one to fill, and one with reflinks.

@@ -49,6 +49,6 @@ func TestGrantsPackagesAsksTheUsersManagers(t *testing.T) {
 	if saved := savedPolicy(r, r.Workspace); saved.Granted().Len() != 0 {
 		t.Errorf("the policy is %s", r.Read(r.Policy))
 	}
-	r.Inside("echo $GOPROXY").Prints("")
+	r.Inside("echo $PIP_INDEX_URL").Prints("")
 	r.Denied("curl -fsS localhost:" + npm)
 }

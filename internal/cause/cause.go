@@ -74,7 +74,7 @@ func Read(tail string) (c Clues) {
 		case p.readOnly.MatchString(line):
 			c.ReadOnly = add(c.ReadOnly, paths(line)...)
 		case p.missing.MatchString(line):
-			if m := p.program.FindStringSubmatchIndex(line); m != nil && (m[0] == 0 || line[m[0]-1] != '/') {
+			if m := p.program.FindStringSubmatchIndex(line); m != nil && (m[2] <= 0 || line[m[2]-1] != '/') {
 				c.Programs = add(c.Programs, string(p.program.ExpandString(nil, "$1$2$3$4", line, m)))
 			} else {
 				c.Missing = add(c.Missing, paths(line)...)

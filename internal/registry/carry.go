@@ -163,7 +163,7 @@ func (c Carried) uv(files ...string) {
 
 // cargo's file, too, is looked for up to the root.
 func (c Carried) cargo(home string) {
-	c.put("/.cargo/config.toml", c.onlyKeys([]string{home + "/config.toml", home + "/config"}, "registries", "source", "registry", "index", "replace-with", "default", "protocol"))
+	c.put("/.cargo/config.toml", c.onlyKeys([]string{home + "/config.toml", home + "/config"}, "registries", "source", "registry", "index", "replace-with", "directory", "default", "protocol"))
 }
 
 // onlyKeys merges TOML files, and keeps the keys that are listed. Below the top, tables may have any name.

@@ -64,7 +64,7 @@ func (d *Dispatcher) causes(clues cause.Clues) (notices []spec.Notice) {
 	}
 	for _, path := range clues.ReadOnly {
 		if filepath.IsAbs(path) && !spec.Within(path, d.session.Origin) {
-			add("outside", "write to the workspace, /tmp or $HOME; or the user can run `realmctl allow --mount PATH:rw`", "%q is read-only in the sandbox", path)
+			add("outside", "write to the workspace, /tmp or $HOME; or the user can run `realmctl allow --mount PATH --writable`", "%q is read-only in the sandbox", path)
 		}
 	}
 	for _, port := range clues.Ports {
