@@ -93,6 +93,9 @@ func (f *Fork) promise(p *Plan) (receipts []*receipt, err error) {
 			}
 			result := version{Mode: e.result.Mode, Size: e.result.Size, Mtime: e.result.Mtime, Sum: e.result.Sum}
 			r := &receipt{Key: []byte(c.key()), Theirs: kept, Result: result, At: []byte(e.path)}
+			if c.base.Sum == "" && c.base.sameContent(e.ours.version) {
+				r.StartSum = e.ours.Sum
+			}
 			if receipts = append(receipts, r); e.source != nil {
 				r.From = []byte(e.source.path)
 			}
@@ -227,7 +230,7 @@ func (a applier) fill(to *os.File, x file) error {
 	} else if !versionOf(&after).sameContent(x.version) {
 		return errMoved(x.path)
 	}
-	// A file this large is known by its time.
+	// A file that is too large to hash is known by its time.
 	return setTimes(int(to.Fd()), after.Atim, after.Mtim)
 }
 

@@ -1,6 +1,7 @@
 package fork
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -30,7 +31,11 @@ type receipt struct {
 	At     []byte  `json:"at"`
 	// From is the file that it renames, with the user's edits. Until that is gone, the change is not whole.
 	From []byte `json:"from,omitempty"`
-	Sure bool   `json:"sure"`
+	// StartSum is that of a starting point which was not hashed, as the accept found it
+	// in the workspace. An undo brings back the content, and not the time.
+	StartSum string `json:"startSum,omitempty"`
+	// Sure vouches for all of Theirs, and so for the key's earlier receipts too.
+	Sure bool `json:"sure"`
 }
 
 func readLedger(dir string) (*ledger, error) {
@@ -67,10 +72,10 @@ func Undone(dir string, paths []string) error {
 	}
 	undone, changed := setOf(paths), false
 	for key, receipts := range l.receipts {
-		for _, r := range receipts {
-			// A branch may lie outside the workspace, or be packed, so any undo has it looked at again.
-			if r.Sure && (isBranchKey(key) || undone.covers(string(r.At))) {
-				r.Sure, changed = false, true
+		// A branch may lie outside the workspace, or be packed, so any undo has it looked at again.
+		if isBranchKey(key) || slices.ContainsFunc(receipts, func(r *receipt) bool { return undone.covers(string(r.At)) }) {
+			for _, r := range receipts {
+				r.Sure, changed = false, changed || r.Sure
 			}
 		}
 	}
@@ -111,29 +116,47 @@ func (s pathSet) addWithFolders(path string) {
 	}
 }
 
-// base returns the version of key from which the fork's changes count.
+// base returns the version of key from which the fork's changes count. An undo can
+// take back one accept and leave a later one, so that may be a version that the fork never had.
 func (f *Fork) base(key, path string) (file, error) {
-	base := file{version: f.start[key], path: path}
-	receipts := f.ledger.receipts[key]
-	for i, r := range slices.Backward(receipts) {
-		if !r.Sure {
-			if i > 0 {
-				base.version = receipts[i-1].Theirs
-			} else {
-				base.version = f.start[key]
-			}
-			shown, err := f.shows(r, base, key != path)
-			if err != nil {
-				return base, err
-			} else if !shown {
-				continue
-			}
-			// If an accept saves this, later edits of the user's no longer put it in doubt.
-			r.Sure = true
-		}
-		return file{version: r.Theirs, path: path}, nil
+	base, receipts := file{version: f.start[key], path: path}, f.ledger.receipts[key]
+	for _, r := range receipts {
+		base.Sum = cmp.Or(base.Sum, r.StartSum)
 	}
-	return file{version: f.start[key], path: path}, nil
+	for i, r := range slices.Backward(receipts) {
+		if r.Sure {
+			base.version, receipts = r.Theirs, receipts[i+1:]
+			break
+		}
+	}
+	previous := base
+	for _, r := range receipts {
+		theirs := file{version: r.Theirs, path: path}
+		whole, err := f.shows(r, base, key != path)
+		if whole {
+			// If an accept saves this, later edits of the user's no longer put it in doubt.
+			base, r.Sure = theirs, true
+		} else if err == nil && !previous.same(base.version) {
+			base, err = f.withOwnChange(r, base, previous, key != path)
+		}
+		if err != nil {
+			return base, err
+		}
+		previous = theirs
+	}
+	return base, nil
+}
+
+// withOwnChange adds to base what r brought beyond the previous receipt, if the workspace shows that.
+func (f *Fork) withOwnChange(r *receipt, base, previous file, isFolder bool) (file, error) {
+	if shown, err := f.shows(r, previous, isFolder); !shown || err != nil {
+		return base, err
+	}
+	merged, conflict, err := f.merge(previous, base, file{version: r.Theirs, path: base.path})
+	if conflict != "" {
+		return base, err
+	}
+	return merged, err
 }
 
 // shows reports whether the workspace has the change that r led to from before.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"io"
 
 	"golang.org/x/sys/unix"
@@ -14,9 +15,14 @@ import (
 	"realm/spec"
 )
 
-// maxTextBytes is the largest file that is hashed, kept, shown in a patch or
-// merged by line. A larger one is known by its size and time, and accepted whole.
-const maxTextBytes = 32 << 20
+const (
+	// maxTextBytes is the largest file that is kept, shown in a patch or merged by
+	// line. A larger one is accepted whole, and hashed only once it has changed.
+	maxTextBytes = 32 << 20
+	// maxHashedBytes bounds how long one file, which may be all holes, holds up a
+	// comparison. A larger one is known by its size and time.
+	maxHashedBytes = 1 << 30
+)
 
 // version is what one path holds. The zero value is nothing.
 type version struct {
@@ -106,7 +112,7 @@ func look(in *hostfs.Workspace, path string) (file, error) {
 	return file{version: v, path: path, in: in}, err
 }
 
-// examine also returns the content that it hashed.
+// examine also returns the content, up to maxTextBytes.
 func examine(place *hostfs.Place) (v version, data []byte, err error) {
 	if place.Stat == nil {
 		return v, nil, nil
@@ -130,6 +136,12 @@ func examine(place *hostfs.Place) (v version, data []byte, err error) {
 			err = errMoved(place.Path)
 		}
 		v.Sum = sum(data)
+	} else if v.Size <= maxHashedBytes {
+		hash := sha256.New()
+		if _, err = io.CopyN(hash, opened, v.Size); errors.Is(err, io.EOF) {
+			err = errMoved(place.Path)
+		}
+		v.Sum = hex.EncodeToString(hash.Sum(nil))
 	}
 	return v, data, err
 }
