@@ -44,7 +44,12 @@ type tip struct {
 	id  gitdir.ID
 }
 
-// newTips returns what HEAD, the branches and the stash hold that the user does not have.
+// isFetched reports whether a ref stands for one that a remote has.
+func isFetched(ref string) bool {
+	return strings.HasPrefix(ref, "refs/remotes/") || strings.HasPrefix(ref, "refs/prefetch/")
+}
+
+// newTips returns what the fork's refs hold that the user does not have.
 func (f *Fork) newTips(r *repository, fromStart bool) (tips []tip, err error) {
 	if f.open(r).theirs.refs == nil {
 		return nil, nil
@@ -54,7 +59,12 @@ func (f *Fork) newTips(r *repository, fromStart bool) (tips []tip, err error) {
 		return nil, spec.Errorf(spec.IOFailed, "cannot read the refs of the fork's repository in %q: %w", r.Top, err)
 	}
 	theirs["HEAD"] = gitdir.Ref{ID: cmp.Or(theirs["HEAD"].ID, theirs[theirs["HEAD"].Target].ID)}
-	var users, earlier []gitdir.ID
+	var users, earlier, fetched []gitdir.ID
+	for _, name := range slices.Sorted(maps.Keys(theirs)) {
+		if isFetched(name) {
+			fetched = append(fetched, theirs[name].ID)
+		}
+	}
 	if r.ours.refs != nil {
 		ours, _ := r.ours.refs()
 		for _, name := range slices.Sorted(maps.Keys(ours)) {
@@ -72,10 +82,16 @@ func (f *Fork) newTips(r *repository, fromStart bool) (tips []tip, err error) {
 	// HEAD sorts first, so a branch that it contains gets none of its own.
 	for _, name := range slices.Sorted(maps.Keys(theirs)) {
 		id := theirs[name].ID
-		if id == "" || known[id.String()] || name != "HEAD" && name != "refs/stash" && !strings.HasPrefix(name, "refs/heads/") {
+		if id == "" || known[id.String()] || isFetched(name) {
 			continue
 		}
-		if r.ours.store.Has(id) && r.ours.store.Reaches(users, id) || slices.Concat(r.theirs.store, r.ours.store).Reaches(earlier, id) {
+		if name != "HEAD" && !strings.HasPrefix(name, "refs/heads/") {
+			// A fetch brings the remote's tags too.
+			if id = r.both().Peel(id); id == "" || known[id.String()] || r.both().Reaches(fetched, id) {
+				continue
+			}
+		}
+		if r.ours.store.Has(id) && r.ours.store.Reaches(users, id) || r.both().Reaches(earlier, id) {
 			continue
 		}
 		tips, earlier = append(tips, tip{name, id}), append(earlier, id)
@@ -119,7 +135,14 @@ func (f *Fork) planBranches(ctx context.Context, p *Plan, fromStart bool) error 
 // mayCommit refuses a commit that would change a protected path when the user
 // checks it out. A credential's name in one gives nothing away, and runs nothing.
 func (f *Fork) mayCommit(path string, mode uint32, content []byte) (err error) {
-	if mode == unix.S_IFLNK && len(content) > 0 {
+	const submodule = unix.S_IFDIR | unix.S_IFLNK
+	if mode == 0 {
+		// A deletion has no mode, and may be a submodule's.
+		if ours, _ := f.ours(path, true); ours.exists() {
+			mode = submodule
+		}
+	}
+	if mode == submodule || mode == unix.S_IFLNK && len(content) > 0 {
 		err = f.origin.Rules.MayMake(path, string(content))
 	} else {
 		err = f.origin.Rules.MayWrite(hostfs.Object{Path: path, Head: func() []byte { return append([]byte{}, content[:min(len(content), spec.HeadBytes)]...) }})
@@ -130,7 +153,8 @@ func (f *Fork) mayCommit(path string, mode uint32, content []byte) (err error) {
 	return err
 }
 
-// nameBranch finds a name that is free, or that is still as this fork left it.
+// nameBranch finds a name that is free, or that is still as this fork left it and
+// would only move forward: it may be all that keeps its commits.
 func (f *Fork) nameBranch(b *Branch, ref string, planned []*Branch) {
 	r, folder := b.repository, f.origin.checkouts().folder
 	ours, _ := r.ours.refs()
@@ -152,7 +176,7 @@ func (f *Fork) nameBranch(b *Branch, ref string, planned []*Branch) {
 		taken.addWithFolders(name)
 	}
 	for _, old := range f.ledger.receipts[b.key] {
-		if name := "refs/heads/" + string(old.At); ours[name].ID.String() == old.Theirs.Blob {
+		if name := "refs/heads/" + string(old.At); ours[name].ID.String() == old.Theirs.Blob && r.both().Reaches([]gitdir.ID{gitdir.ParseID(b.Commit)}, ours[name].ID) {
 			delete(taken, name)
 		}
 	}

@@ -105,3 +105,37 @@ func TestHostileCommitsAreRefused(t *testing.T) {
 		})
 	}
 }
+
+func TestBranchOnlyMovesForward(t *testing.T) {
+	w := newWorld(t, "git init -q; commit first")
+	for _, script := range []string{"git switch -qc a; commit a", "git switch -qc b main; commit b", "git switch -q a; commit more"} {
+		w.agent(script)
+		w.accepts(withCommits)
+	}
+	w.prints("git log --format=%s realm/try ^main; git log --format=%s realm/try-2 ^main", "more\na\nb")
+}
+
+func TestWhateverKeepsACommitBringsIt(t *testing.T) {
+	const branches = "git for-each-ref --format='%(refname:short) %(subject)' refs/heads/realm"
+	for name, c := range map[string]struct{ script, want string }{
+		"stashes":       {"for n in 1 2; do echo $n >f; git stash -qm $n; done", "realm/try+stash On main: 2\nrealm/try+stash-1 On main: 1"},
+		"tag":           {"git switch -q --detach; commit t; git tag v1; git switch -q main", "realm/try+tags-v1 t"},
+		"annotated tag": {"git switch -q --detach; commit t; git tag -am note v1; git switch -q main", "realm/try+tags-v1 t"},
+		"worktree":      {"git worktree add -q --detach ../w; cd ../w; commit w", "realm/try+worktree-w w"},
+		"fetched":       {"git switch -q --detach; commit t; git tag v1; git update-ref refs/remotes/o/main HEAD; git switch -q main", ""},
+		"no commit":     {"git tag tree HEAD^{tree}; git tag -am note old", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, "git init -q; echo 0 >f; commit first; for n in a b; do echo $n >f; git stash -q; done")
+			w.agent(c.script)
+			if s := w.pending(); (s.Commits == 0) != (c.want == "") {
+				t.Errorf("%d commits are pending", s.Commits)
+			}
+			w.accepts(withCommits)
+			w.prints("git fsck --strict --no-dangling; "+branches, c.want)
+			if s := w.pending(); s.Commits != 0 {
+				t.Errorf("%d commits are still pending", s.Commits)
+			}
+		})
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -37,6 +38,8 @@ type comparison struct {
 	changes []*change
 	// stuck is work that no accept can bring.
 	stuck []Note
+	// checkouts has the tops of those that are not ignored.
+	checkouts pathSet
 }
 
 // compare reads only the files whose status differs from the base's.
@@ -69,17 +72,18 @@ func (f *Fork) compare(ctx context.Context, s Selection) (*comparison, error) {
 		return nil, cannotRead("the fork", err)
 	}
 
-	c := &comparison{}
+	c := &comparison{checkouts: pathSet{}}
 	seen, unread, chosen := map[string]*entry{}, pathSet{}, pathSet{}
 	for e := range top.all {
 		switch {
 		case e.inGit:
-			dir := strings.TrimSuffix(strings.TrimSuffix(e.path, ".git"), "/")
-			if known := func(r *repository) bool { return string(r.Top) == cmp.Or(dir, ".") }; !e.ignored && !slices.ContainsFunc(f.repositories, known) && f.isNewRepository(e) {
+			if c.checkouts[filepath.Dir(e.path)] = !e.ignored; !e.ignored && f.isNewRepository(e) {
 				c.stuck = append(c.stuck, Note{e.path, "a repository that was made in the fork; its files can be accepted, but not its commits"})
 			}
 		case e.ignored && !e.chosen && !sources[e.path]:
-			seen[key(e.path, e.is(unix.S_IFDIR))] = nil
+			if seen[key(e.path, e.is(unix.S_IFDIR))] = nil; !wayIn[e.path] && f.isNewDependency(e) {
+				c.stuck = append(c.stuck, Note{e.path, "taken for installed dependencies, though no rule ignores it; accept it by name, or ignore it"})
+			}
 		case e.err != nil:
 			unread[e.path], c.stuck = true, append(c.stuck, Note{e.path, "cannot be listed: " + reason(e.err)})
 		case e.is(unix.S_IFREG) || e.is(unix.S_IFDIR) || e.is(unix.S_IFLNK):
@@ -149,11 +153,26 @@ func (f *Fork) compare(ctx context.Context, s Selection) (*comparison, error) {
 	return c, nil
 }
 
-// isNewRepository is for a .git that is not among f.repositories. A file by that
-// name which the workspace has too is a linked worktree's.
+// isNewRepository reports whether a .git leads to none of f.repositories. A file
+// by that name which the workspace has too is the user's.
 func (f *Fork) isNewRepository(git *entry) bool {
+	top := filepath.Dir(git.path)
+	at, found := f.checkouts().find(top)
 	ours, _ := look(f.origin.Workspace, git.path)
-	return git.is(unix.S_IFDIR) || !ours.exists()
+	return (git.is(unix.S_IFDIR) || !ours.exists()) && !slices.ContainsFunc(f.repositories, func(r *repository) bool {
+		return string(r.Top) == top || found && at.Own != at.Common && at.Common == f.open(r).theirs.Common
+	})
+}
+
+// isNewDependency reports whether an ignored entry is the fork's own, and is one
+// that git shows as untracked. It may be written by hand, as a test's fixture is.
+func (f *Fork) isNewDependency(e *entry) bool {
+	isFolder := e.is(unix.S_IFDIR)
+	if f.start[key(e.path, isFolder)].exists() || e.scope.byRule(e.path, isFolder) || isFolder && e.scope.byRule(e.path+"/\x01", false) {
+		return false
+	}
+	ours, _ := look(f.origin.Workspace, e.path)
+	return !ours.exists()
 }
 
 func holdsSource(dir *entry, seen map[string]*entry) bool {

@@ -151,7 +151,7 @@ func (c *copier) finishGit(ctx context.Context, workspace *job, gitDirs map[stri
 		}
 		gitDirs[top] = c.checkouts.inFork(at.Common)
 		copied := copies.folder(filepath.Join(workspace.to, gitDirs[top]))
-		refs, _ := gitdir.Refs(copied, copied)
+		refs, _ := copies.refs(gitPlace{copied.dir, copied.dir})
 		tips := map[string]bool{}
 		for _, ref := range refs {
 			if ref.ID != "" {

@@ -26,8 +26,13 @@ type scope struct {
 	tracked func() map[string]gitdir.ID
 }
 
+// matches counts installed dependencies, which the user's global rules may be what ignores.
 func (s *scope) matches(path string, isDir bool) bool {
-	if s.everything || spec.Dependency(path) != "" {
+	return s.everything || spec.Dependency(path) != "" || s.byRule(path, isDir)
+}
+
+func (s *scope) byRule(path string, isDir bool) bool {
+	if s.everything {
 		return true
 	}
 	for path = key(path, isDir); s != nil; s = s.outer {
@@ -53,7 +58,7 @@ func (c *checkouts) enter(fd int, dir *entry, names []string) *scope {
 	s := dir.scope
 	if s == nil {
 		s = &scope{tracked: func() map[string]gitdir.ID { return nil }}
-	} else if !s.everything && s.matches(dir.path, true) {
+	} else if !s.everything && s.byRule(dir.path, true) {
 		s = &scope{everything: true, tracked: s.tracked}
 	}
 	var texts [][]byte

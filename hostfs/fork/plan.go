@@ -62,6 +62,12 @@ func (f *Fork) Plan(ctx context.Context, r Request) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(r.Paths) == 0 && r.Hunks == nil {
+		notes, err := f.uncommitted(ctx, found.checkouts)
+		if found.stuck = append(found.stuck, notes...); err != nil {
+			return nil, err
+		}
+	}
 	changes := found.changes
 	if r.Hunks != nil {
 		if changes, err = f.pick(changes, r.Hunks); err != nil {

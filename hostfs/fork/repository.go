@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -13,7 +14,10 @@ import (
 	"realm/spec"
 )
 
-const maxPointerBytes = 4200
+const (
+	maxPointerBytes = 4200
+	stashRef        = "refs/stash"
+)
 
 // gitFolder is a gitdir.Folder at dir, which is absolute or lies below root.
 type gitFolder struct {
@@ -104,6 +108,25 @@ func (c *checkouts) find(top string) (at gitPlace, ok bool) {
 	return at, ok
 }
 
+// refs adds to a repository's refs what else keeps its commits: the stashes below
+// the top, and the HEAD of each linked worktree. Git allows no ref such a name.
+func (c *checkouts) refs(at gitPlace) (map[string]gitdir.Ref, error) {
+	common := c.folder(at.Common)
+	refs, err := gitdir.Refs(c.folder(at.Own), common)
+	stashes, _ := gitdir.Stashes(common)
+	for i, id := range stashes {
+		if id != refs[stashRef].ID {
+			refs[fmt.Sprint(stashRef, " ", i)] = gitdir.Ref{ID: id}
+		}
+	}
+	for _, name := range common.List("worktrees") {
+		own := c.folder(at.Common + "/worktrees/" + name)
+		private, _ := gitdir.Refs(own, own)
+		refs["worktree "+name] = private["HEAD"]
+	}
+	return refs, err
+}
+
 // inFork returns where a fork has one of the workspace's git folders.
 func (c *checkouts) inFork(gitDir string) string {
 	if !filepath.IsAbs(gitDir) {
@@ -163,7 +186,7 @@ func (f *Fork) open(r *repository) *repository {
 				continue
 			}
 			side.gitPlace = at
-			side.refs = func() (map[string]gitdir.Ref, error) { return gitdir.Refs(c.folder(at.Own), c.folder(at.Common)) }
+			side.refs = func() (map[string]gitdir.Ref, error) { return c.refs(at) }
 			if side == &r.ours {
 				side.store = c.store(at)
 			} else {
@@ -174,6 +197,8 @@ func (f *Fork) open(r *repository) *repository {
 	}
 	return r
 }
+
+func (r *repository) both() gitdir.Store { return slices.Concat(r.theirs.store, r.ours.store) }
 
 func (r *repository) close() {
 	r.ours.store.Close()

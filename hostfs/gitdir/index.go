@@ -32,6 +32,9 @@ type Entry struct {
 	Mode                                   uint32
 	Stage                                  int
 	SkipWorktree, IntentToAdd, AssumeValid bool
+	// Mtime, in nanoseconds, and Size are the file's when git last saw it hold ID.
+	Mtime int64
+	Size  uint32
 }
 
 // Staged returns the blobs of those regular files in the index of own that want
@@ -97,9 +100,12 @@ func scanIndex(data []byte, hashSize int, each func(Entry)) (link []byte, err er
 	var name []byte
 	for expanded := 0; count > 0; count-- {
 		before := len(c.rest)
-		c.take(24)
+		c.take(8)
+		mtime := int64(c.number(4))*1e9 + int64(c.number(4))
+		c.take(8)
 		mode := c.number(4)
-		c.take(12)
+		c.take(8)
+		size := c.number(4)
 		id, flags, more := c.take(hashSize), c.number(2), 0
 		if flags&extended != 0 {
 			more = c.number(2)
@@ -116,7 +122,7 @@ func scanIndex(data []byte, hashSize int, each func(Entry)) (link []byte, err er
 			return nil, errIndex
 		}
 		if each != nil {
-			each(Entry{name, ID(id), uint32(mode), flags >> 12 & 3, more&skipWorktree != 0, more&intentToAdd != 0, flags&assumeValid != 0})
+			each(Entry{name, ID(id), uint32(mode), flags >> 12 & 3, more&skipWorktree != 0, more&intentToAdd != 0, flags&assumeValid != 0, mtime, uint32(size)})
 		}
 	}
 	for len(c.rest) > hashSize {

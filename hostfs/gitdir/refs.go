@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"slices"
 	"strings"
 )
 
@@ -96,4 +97,17 @@ func readPackedRefs(dir Folder, refs map[string]Ref) error {
 		}
 	}
 	return err
+}
+
+// Stashes returns the commits in the stash's log, newest first. ok is false for
+// reftables, whose logs it does not read.
+func Stashes(common Folder) (ids []ID, ok bool) {
+	log, err := Read(common, "logs/refs/stash", maxRefBytes)
+	for line := range strings.Lines(string(log)) {
+		if words := strings.SplitN(line, " ", 3); len(words) == 3 && ParseID(words[1]) != "" {
+			ids = append(ids, ParseID(words[1]))
+		}
+	}
+	slices.Reverse(ids)
+	return ids, (err == nil || errors.Is(err, fs.ErrNotExist)) && len(common.List("reftable")) == 0
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 )
 
 // MaxStoredBytes is the largest object that a Store reads.
@@ -86,4 +87,42 @@ func (s Store) Reaches(tips []ID, id ID) bool {
 		}
 	}
 	return slices.Contains(queue, id)
+}
+
+// Peel follows annotated tags. It returns "" for what leads to a tree or a blob.
+func (s Store) Peel(id ID) ID {
+	const maxTags = 16
+	for range maxTags {
+		switch got, _ := s.read(id, ""); {
+		case got.kind == "tree", got.kind == "blob":
+			return ""
+		case got.kind != "tag" || len(parseCommit(got).parents) == 0:
+			return id
+		default:
+			id = parseCommit(got).parents[0]
+		}
+	}
+	return id
+}
+
+// Files returns a way to ask what a commit has at a path. That is "" for nothing,
+// and for what cannot be read.
+func (s Store) Files(commit ID) func(path string) ID {
+	var top ID
+	if commit != "" {
+		got, _ := s.read(commit, "commit")
+		top = parseCommit(got).tree
+	}
+	trees := map[ID]map[string]treeEntry{"": nil}
+	return func(path string) ID {
+		id := top
+		for name := range strings.SplitSeq(path, "/") {
+			if _, known := trees[id]; !known {
+				got, _ := s.read(id, "tree")
+				trees[id], _ = parseTree(got.content, len(id), false)
+			}
+			id = trees[id][name].id
+		}
+		return id
+	}
 }
