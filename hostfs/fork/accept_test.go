@@ -211,3 +211,13 @@ func TestDamagedStartIsAnError(t *testing.T) {
 		}
 	}
 }
+
+func TestHintOffersTheirsOnlyWhereItHelps(t *testing.T) {
+	w := newWorld(t, "mkdir d; echo 1 >d/f; echo '*.o' >.gitignore")
+	w.agent("rm -r d; echo file >d")
+	w.user("echo mine >d/f.o")
+	_, err := w.accept(Request{Theirs: true})
+	if spec.CodeOf(err) != spec.MergeConflict || strings.Contains(spec.Classify(err, "").Hint, "--theirs") {
+		t.Errorf("the accept gave %#v", err)
+	}
+}

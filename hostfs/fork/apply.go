@@ -30,16 +30,25 @@ func (p *Plan) Refusal() error {
 	if n := len(p.Conflicts) - 1; n > 0 {
 		more = fmt.Sprintf(" and %d more", n)
 	}
-	return spec.Errorf(spec.MergeConflict, "nothing was accepted, because of the conflict in %q%s", p.Conflicts[0].Path, more)
+	err := spec.Errorf(spec.MergeConflict, "nothing was accepted, because of the conflict in %q%s", p.Conflicts[0].Path, more)
+	if !slices.ContainsFunc(p.Conflicts, func(n Note) bool { return n.Reason != conflictInTheWay }) {
+		return err.WithHint("move what you have there out of the way, or accept other paths")
+	}
+	return err
 }
 
 // Apply carries out the fork's latest plan. Each path changes atomically. If it
-// fails or is killed, the next accept brings the rest. observer, unless nil, hears of
+// fails or is killed, the next accept brings the rest; after a failure, the plan's
+// Changes and Branches are those that were made. observer, unless nil, hears of
 // each change, and alone runs the edits while no command makes any.
 func (f *Fork) Apply(ctx context.Context, p *Plan, observer hostfs.Observer, alone func(func() error) error) error {
 	if err := p.Refusal(); err != nil {
 		return err
 	}
+	moved := 0
+	defer func() {
+		p.Changes, p.Branches = describeEdits(p.sorted(), func(e *edit) bool { return e.made }), p.Branches[:moved]
+	}()
 	receipts, err := f.promise(p)
 	if err != nil {
 		return err
@@ -58,6 +67,7 @@ func (f *Fork) Apply(ctx context.Context, p *Plan, observer hostfs.Observer, alo
 		if err := a.moveBranch(b); err != nil {
 			return err
 		}
+		moved++
 	}
 	// Once the receipts are sure the fork may be dropped, so the workspace must be on disk.
 	if err := a.sync(edits, len(p.Branches) > 0); err != nil {
@@ -139,9 +149,12 @@ func (a applier) edit(ctx context.Context, p *Plan, edits []*edit) error {
 	}
 	slices.Reverse(deletions)
 	for _, e := range slices.Concat(first, deletions, last) {
-		if err := cmp.Or(ctx.Err(), a.at(e.path, func(place *hostfs.Place) error { return a.change(place, e) })); err != nil {
+		if err := ctx.Err(); err != nil {
+			return err
+		} else if err := a.at(e.path, func(place *hostfs.Place) error { return a.change(place, e) }); err != nil {
 			return err
 		}
+		e.made = true
 	}
 	// A folder gets its mode last, since that may forbid writing in it.
 	for _, e := range slices.Backward(folders) {

@@ -20,6 +20,8 @@ type change struct {
 	path         string
 	isFolder     bool
 	base, theirs file
+	// from is the deletion with which this addition makes a rename, once they have been paired.
+	from *change
 }
 
 func (c *change) key() string { return key(c.path, c.isFolder) }

@@ -48,24 +48,33 @@ func (f *Fork) edits(c *change) (old string, edits []udiff.Edit, err error) {
 
 // Hunks cuts the fork's changes into what can be accepted one by one.
 func (f *Fork) Hunks(ctx context.Context, s Selection) (hunks []Hunk, err error) {
-	found, err := f.compare(ctx, s)
+	found, err := f.comparePaired(ctx, s)
 	if err != nil {
 		return nil, err
+	}
+	renamed := map[*change]bool{}
+	for _, c := range found.changes {
+		renamed[c.from] = true
 	}
 	for _, c := range shown(found.changes) {
 		old, edits, err := f.edits(c)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
+		} else if renamed[c] {
+			continue
 		} else if len(edits) > 0 {
 			hunks = append(hunks, c.hunks(old, edits)...)
 			continue
 		}
 		described := c.describe()
 		text := fmt.Sprintf("%s %s\n", described.Kind, described.Word)
+		if c.from != nil {
+			text = fmt.Sprintf("%s renamed from %q\n", described.Kind, c.from.path)
+		}
 		if c.base.kind() == c.theirs.kind() && c.base.Mode != c.theirs.Mode {
 			text += c.modeText()
 		}
-		if !c.isFolder {
+		if !c.isFolder && (c.from == nil || !c.from.base.sameContent(c.theirs.version)) {
 			a, b, why, err := f.sides(c)
 			switch {
 			case err != nil:
@@ -142,7 +151,9 @@ func (f *Fork) pick(changes []*change, ids []string) (picked []*change, err erro
 	}
 	for _, c := range shown(changes) {
 		if take(c.id(wholeChange)) {
-			picked = append(picked, c)
+			if picked = append(picked, c); c.from != nil {
+				picked = append(picked, c.from)
+			}
 			continue
 		}
 		old, edits, err := f.edits(c)

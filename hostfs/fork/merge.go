@@ -7,7 +7,11 @@ import (
 	"realm/hostfs/lines"
 )
 
-const conflictInLines = "both changed the same lines"
+const (
+	conflictInLines = "both changed the same lines"
+	// conflictInTheWay is with files that the fork has not touched, so no side can be taken.
+	conflictInTheWay = "you have a file where the fork has a folder, or a folder where it has a file"
+)
 
 // merge makes of ours what the fork made of base. With conflictInLines the result
 // has markers; with any other conflict it is ours.

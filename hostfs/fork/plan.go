@@ -51,6 +51,8 @@ type edit struct {
 	conflict string
 	// source is the edit that deletes the file which this one renames. It is made or dropped with it.
 	source *edit
+	// made is set by Apply.
+	made bool
 }
 
 func (e *edit) changes() bool { return !e.ours.same(e.result.version) }
@@ -58,11 +60,16 @@ func (e *edit) removes() bool { return e != nil && e.ours.exists() && !e.result.
 
 // Plan compares the fork with the workspace, and changes neither.
 func (f *Fork) Plan(ctx context.Context, r Request) (*Plan, error) {
-	found, err := f.compare(ctx, r.Selection)
+	compare, whole := f.comparePaired, len(r.Paths) == 0 && r.Hunks == nil
+	if whole {
+		// With no half to look for, mergeAll pairs the few renames that need it.
+		compare = f.compare
+	}
+	found, err := compare(ctx, r.Selection)
 	if err != nil {
 		return nil, err
 	}
-	if len(r.Paths) == 0 && r.Hunks == nil {
+	if whole {
 		notes, err := f.uncommitted(ctx, found.checkouts)
 		if found.stuck = append(found.stuck, notes...); err != nil {
 			return nil, err
@@ -109,7 +116,6 @@ func (f *Fork) Plan(ctx context.Context, r Request) (*Plan, error) {
 	if err := f.fit(p); err != nil {
 		return nil, err
 	}
-	var made []*change
 	for _, e := range p.sorted() {
 		if e.conflict != "" {
 			p.Conflicts = append(p.Conflicts, Note{e.path, e.conflict})
@@ -119,27 +125,39 @@ func (f *Fork) Plan(ctx context.Context, r Request) (*Plan, error) {
 			p.drop(e)
 		}
 	}
+	if p.Refusal() == nil {
+		if err := f.keepSources(ctx, p, changes); err != nil {
+			return nil, err
+		}
+	}
 	// What a conflict keeps may keep its folder too.
 	if err := f.fit(p); err != nil {
 		return nil, err
 	}
-	for _, e := range p.sorted() {
-		if e.changes() {
-			made = append(made, &change{path: e.path, isFolder: e.isFolder, base: e.ours, theirs: e.result})
-		}
-	}
-	p.Changes = describe(made)
+	p.Changes = describeEdits(p.sorted(), (*edit).changes)
 	if r.Commits {
 		err = f.planBranches(ctx, p, r.FromStart)
 	}
 	return p, err
 }
 
-func (p *Plan) sorted() (edits []*edit) {
-	for _, key := range slices.Sorted(maps.Keys(p.edits)) {
-		edits = append(edits, p.edits[key])
+func describeEdits(edits []*edit, counts func(*edit) bool) []Change {
+	var changes []*change
+	for _, e := range edits {
+		if counts(e) {
+			changes = append(changes, &change{path: e.path, isFolder: e.isFolder, base: e.ours, theirs: e.result})
+		}
 	}
-	return edits
+	return describe(changes)
+}
+
+func (p *Plan) sorted() []*edit { return inKeyOrder(p.edits) }
+
+func inKeyOrder[T any](byKey map[string]T) (values []T) {
+	for _, key := range slices.Sorted(maps.Keys(byKey)) {
+		values = append(values, byKey[key])
+	}
+	return values
 }
 
 func (p *Plan) drop(e *edit) {
@@ -219,7 +237,7 @@ func (f *Fork) fit(p *Plan) error {
 				there, kinds[path] = x.version, x.version
 			}
 			if wantsFolder := e.isFolder || path != e.path; there.exists() && there.isFolder() != wantsFolder && !p.edits[key(path, there.isFolder())].removes() {
-				e.conflict = "you have a file where the fork has a folder, or a folder where it has a file"
+				e.conflict = conflictInTheWay
 			}
 		}
 	}
