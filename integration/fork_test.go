@@ -123,9 +123,42 @@ func TestAcceptOfAConflictChangesNothing(t *testing.T) {
 		before := r.Host(treeState).Stdout
 		r.Ctl("fork", "list").OK().Says("a.txt")
 		r.Ctl("fork", "accept", "f").Refused(spec.MergeConflict).Says("conflict: a.txt", "--markers")
+		r.Ctl("fork", "accept", "--dry-run", "f").Exits(1).Refused(spec.MergeConflict).Says("conflict: a.txt")
 		r.Host(treeState).Prints(before)
-		r.Ctl("fork", "accept", "--markers", "f").OK()
+		r.Ctl("fork", "accept", "--markers", "f").Exits(1).Refused(spec.MergeConflict).Says("undo --step")
 		r.Host("cat a.txt made.txt").Says("<<<<<<<", "user\n=======\nfork", "made")
+	})
+}
+
+func TestAcceptThatFailsPartWaySaysWhatCame(t *testing.T) {
+	rig.Each(t, func(_ *testing.T, r *rig.Rig) {
+		r.Host("echo 1 >a.txt; mkdir ro; echo 1 >ro/f").OK()
+		newFork(r, "f")
+		inFork(r, "f", "echo 2 | tee a.txt >ro/f").OK()
+		if r.Host("chmod 555 ro").OK(); r.IsRoot() {
+			// No mode stops root.
+			r.Ctl("fork", "accept", "f").OK()
+			return
+		}
+		failed := r.Ctl("fork", "accept", "f").Refused(spec.IOFailed).Says("part way", "undo --step")
+		if !strings.Contains(failed.Stdout, "a.txt") || strings.Contains(failed.Stdout, "ro/f") {
+			r.T.Errorf("it lists as done:\n%s", failed.Stdout)
+		}
+		r.Ctl("undo").OK()
+		r.Host("cat a.txt; chmod 755 ro").Prints("1\n")
+		r.Ctl("fork", "accept", "f").OK()
+		r.Host("cat a.txt ro/f").Prints("2\n2\n")
+	})
+}
+
+func TestForkCommandsAgreeOnTheirWords(t *testing.T) {
+	rig.Each(t, func(_ *testing.T, r *rig.Rig) {
+		const name, conflicts, leftOut = `"name":"f"`, `"conflicts":[]`, `"leftOut":[]`
+		r.Ctl("fork", "new", "f", "--json").OK().Says(name, conflicts, leftOut).Omits("bytes")
+		r.Ctl("fork", "list", "--json").OK().Says(name, conflicts, leftOut, `"bytes"`, `"state":"unbound"`)
+		r.Ctl("fork", "list").OK().Says("unbound")
+		r.Ctl("fork", "accept", "f", "--json").OK().Says(conflicts, leftOut)
+		r.Ctl("fork", "drop", "f", "--json").OK().Says(name)
 	})
 }
 
@@ -138,6 +171,7 @@ func TestAcceptKeepsToThePathRules(t *testing.T) {
 		r.Ctl("fork", "accept", "f", ".envrc").Refused(spec.ProtectedPathDenied)
 		r.Ctl("fork", "accept", "f").OK().Says("left in the fork: .envrc")
 		r.Host("cat fine.txt; ls -d .envrc .env.local CLAUDE.md; true").Prints("fine\n")
+		r.Ctl("fork", "drop", "f").Refused(spec.UnacceptedWork).Says(f.Path).Omits("fork accept")
 		r.Host(`cd "$1"; git add .envrc; git commit -qm planted`, f.Path).OK()
 		r.Ctl("fork", "accept", "f").Refused(spec.ProtectedPathDenied).Says("--no-commits")
 		r.Host("git branch").Omits("realm")

@@ -14,9 +14,15 @@ import (
 func (t Target) Forks() []tool.Fork {
 	forks := []tool.Fork{}
 	for _, f := range t.dir().Forks(t.Workspace) {
-		forks = append(forks, f.Public())
+		forks = append(forks, uncompared(f.Public()))
 	}
 	return forks
+}
+
+// uncompared keeps a fork's lists from being null in JSON.
+func uncompared(f tool.Fork) tool.Fork {
+	f.Conflicts, f.LeftOut = []tool.LeftOut{}, []tool.LeftOut{}
+	return f
 }
 
 // PruneForks frees what a killed making or dropping of a fork left, and returns
@@ -29,7 +35,7 @@ func (t Target) PruneForks(p Prune) (orphans []tool.Fork, bytes int64, err error
 	orphans = []tool.Fork{}
 	for _, f := range t.dir().Forks(only) {
 		if _, err := os.Stat(f.Workspace); errors.Is(err, os.ErrNotExist) {
-			orphans = append(orphans, f.Public())
+			orphans = append(orphans, uncompared(f.Public()))
 		}
 	}
 	bytes, err = t.dir().ClearForkLeftovers(only, p.DryRun)

@@ -16,16 +16,16 @@ type Fork struct {
 	// Path is where the host has the copy.
 	Path      string    `json:"path"`
 	CreatedAt time.Time `json:"createdAt"`
-	// Bytes is the size of what it shares with no other by a hard link.
-	Bytes int64 `json:"bytes"`
+	// Bytes is the disk space of what it shares with no other by a hard link. Only fork_status measures it.
+	Bytes int64 `json:"bytes,omitempty"`
 	// The counts, and Commits, are of the work that has not been accepted.
 	ChangeCounts
 	Commits int `json:"commits"`
 	// Conflicts would stop an accept.
-	Conflicts []LeftOut `json:"conflicts,omitempty"`
+	Conflicts []LeftOut `json:"conflicts"`
 	// LeftOut is what fork_new did not copy, or else the work that an accept would leave behind.
-	LeftOut   []LeftOut `json:"leftOut,omitempty"`
-	Truncated bool      `json:"truncated,omitempty"`
+	LeftOut   []LeftOut `json:"leftOut"`
+	Truncated bool      `json:"truncated"`
 }
 
 // ForkDiffParams are the parameters of fork_diff.
@@ -76,14 +76,15 @@ type ForkAcceptParams struct {
 	// Again also takes what has been accepted before.
 	Again bool `json:"again,omitempty"`
 	// Markers writes each conflict in lines into its file, and leaves other
-	// conflicts in the fork. Theirs takes the fork's version of each path that conflicts.
+	// conflicts in the fork. Theirs takes the fork's whole file at each path that conflicts.
 	Markers   bool `json:"markers,omitempty"`
 	Theirs    bool `json:"theirs,omitempty"`
 	NoCommits bool `json:"noCommits,omitempty"`
 	DryRun    bool `json:"dryRun,omitempty"`
 }
 
-// ForkAcceptResult is the value of fork_accept. It also comes with MERGE_CONFLICT.
+// ForkAcceptResult is the value of fork_accept. It also comes with MERGE_CONFLICT,
+// and with a failure part way, when it has only what was done.
 type ForkAcceptResult struct {
 	// The counts and Changes say what the accept does to the workspace.
 	ChangeCounts

@@ -72,7 +72,7 @@ func (d *Dispatcher) forkNew(ctx context.Context, c *Call, p *tool.ForkParams) (
 		created, err := d.session.MakeFork(ctx, record, c.Progress)
 		if err == nil {
 			c.Detail["files"], c.Detail["shared"], c.Detail["bytes"] = created.Files, created.Shared, created.Bytes
-			result.Bytes, result.LeftOut = created.Bytes, listed(created.LeftOut, &result.Truncated, forkNote)
+			result.Conflicts, result.LeftOut = []tool.LeftOut{}, listed(created.LeftOut, &result.Truncated, forkNote)
 		}
 		return err
 	})

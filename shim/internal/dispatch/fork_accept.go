@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"realm/hostfs/checkpoint"
@@ -58,8 +59,16 @@ func (d *Dispatcher) forkAccept(ctx context.Context, c *Call, p *tool.ForkAccept
 			c.summary = clip(strings.TrimSpace("fork accept " + p.Name + " " + strings.Join(p.Paths, " ")))
 			// Even a session that keeps no history of its commands must be able to undo this.
 			d.checkpoints().Want()
-			err = d.observed(ctx, c, byFileTool, func() error { return f.Apply(ctx, plan, c.span.Observer(), d.session.Alone) })
-			result.Step, _ = c.Detail["checkpoint"].(int)
+			changed := false
+			err = d.observed(ctx, c, byFileTool, func() error {
+				err := f.Apply(ctx, plan, c.span.Observer(), d.session.Alone)
+				result, changed = publicPlan(plan, false), !plan.Empty()
+				return err
+			})
+			if result.Step, _ = c.Detail["checkpoint"].(int); err != nil && changed {
+				value = result
+				return partWay(err, result.Step)
+			}
 		}
 		if err == nil {
 			value = result
@@ -67,6 +76,16 @@ func (d *Dispatcher) forkAccept(ctx context.Context, c *Call, p *tool.ForkAccept
 		return err
 	})
 	return value, err
+}
+
+// partWay words a failure that came after the accept had changed the workspace.
+func partWay(err error, step int) error {
+	e := *spec.Classify(err, spec.IOFailed)
+	e.Reason = "the accept stopped part way: " + e.Reason
+	if step != 0 {
+		e.Hint += fmt.Sprintf("; `realmctl undo --step %d` takes back what came", step)
+	}
+	return &e
 }
 
 func publicPlan(plan *fork.Plan, dryRun bool) *tool.ForkAcceptResult {

@@ -164,7 +164,7 @@ func (a *app) forkDropCommand() *cobra.Command {
 		if err := target.DropFork(ctx, check); err != nil {
 			return err
 		}
-		return a.report(map[string]any{"workspaceRoot": target.Workspace, "fork": target.Fork, "dropped": true}, func() { say("dropped %s", target) })
+		return a.report(map[string]any{"workspaceRoot": target.Workspace, "name": target.Fork, "dropped": true}, func() { say("dropped %s", target) })
 	})
 }
 
@@ -184,8 +184,11 @@ func checkAccepted(ctx context.Context, target client.Target) error {
 	if work == noWork {
 		return nil
 	}
-	return spec.Errorf(spec.UnacceptedWork, "the fork %s has work that has not been accepted: %s", f.Name, work).
-		WithHint("keep it with `realmctl fork accept %s`, or lose it with --force", f.Name)
+	refusal := spec.Errorf(spec.UnacceptedWork, "the fork %s has work that has not been accepted: %s", f.Name, work)
+	if f.ChangeCounts == (tool.ChangeCounts{}) && f.Commits == 0 {
+		return refusal.WithHint("copy what you need from %s, or lose it with --force", f.Path)
+	}
+	return refusal.WithHint("keep it with `realmctl fork accept %s`, or lose it with --force", f.Name)
 }
 
 const noWork = "none"
@@ -196,7 +199,7 @@ func describeWork(f tool.Fork) string {
 	for _, part := range []struct {
 		n    int
 		what string
-	}{{f.Added, "added"}, {f.Changed, "changed"}, {f.Deleted, "deleted"}, {f.Commits, commitsWord(f.Commits)}, {len(f.LeftOut), "that cannot be accepted"}} {
+	}{{f.Added, "added"}, {f.Changed, "changed"}, {f.Deleted, "deleted"}, {f.Commits, commitsWord(f.Commits)}, {len(f.LeftOut), "left out"}} {
 		if part.n > 0 {
 			parts = append(parts, fmt.Sprint(part.n, " ", part.what))
 		}

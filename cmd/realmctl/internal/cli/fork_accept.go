@@ -24,7 +24,7 @@ func (a *app) forkAcceptCommand() *cobra.Command {
 	flags := c.Flags()
 	flags.BoolVarP(&byHunk, "patch", "p", false, "ask about each hunk")
 	flags.BoolVar(&params.Markers, "markers", false, "write conflicts into their files, between markers")
-	flags.BoolVar(&params.Theirs, "theirs", false, "take the fork's version of each path that conflicts")
+	flags.BoolVar(&params.Theirs, "theirs", false, "take the fork's whole file where there is a conflict, in place of all your edits to it")
 	flags.BoolVar(&params.NoCommits, "no-commits", false, "leave the fork's commits behind")
 	flags.BoolVar(&params.Again, "again", false, "also bring what was accepted before, and that you have reverted by hand")
 	flags.BoolVarP(&params.DryRun, "dry-run", "n", false, "only show what would change")
@@ -54,6 +54,10 @@ func (a *app) accept(ctx context.Context, c *client.Client, params tool.ForkAcce
 	if result == nil {
 		return err
 	}
+	done, refused := err == nil, spec.CodeOf(err) == spec.MergeConflict
+	if done && len(result.Conflicts) > 0 {
+		err = unresolved(result)
+	}
 	value := struct {
 		*tool.ForkAcceptResult
 		Error *spec.Error `json:"error,omitempty"`
@@ -62,17 +66,25 @@ func (a *app) accept(ctx context.Context, c *client.Client, params tool.ForkAcce
 		value.Error = spec.Classify(err, spec.Internal)
 	}
 	return cmp.Or(err, a.report(value, func() {
-		if err == nil {
+		if !refused {
 			table(changeRows(result.Changes, result.ChangeCounts))
 		}
 		// All of them, since each needs the user's hand.
 		for _, conflict := range result.Conflicts {
 			say("conflict: %s (%s)", conflict.Path, conflict.Reason)
 		}
-		if err == nil {
+		if done {
 			showAccepted(result)
 		}
 	}))
+}
+
+// unresolved makes a dry run or markers fail as git merge does, so that a script goes no further.
+func unresolved(result *tool.ForkAcceptResult) error {
+	if result.DryRun {
+		return spec.Errorf(spec.MergeConflict, "an accept would conflict").WithHint("accept other paths, or see what --markers or --theirs would do")
+	}
+	return spec.Errorf(spec.MergeConflict, "the rest was accepted, and the conflicts are yours to resolve").WithHint("edit the files that have markers; any other conflict is still in the fork")
 }
 
 func showAccepted(result *tool.ForkAcceptResult) {

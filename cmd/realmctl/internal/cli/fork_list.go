@@ -77,9 +77,6 @@ func showForks(forks []listedFork, workspace string) {
 	rows := [][]string{{"NAME", "STATE", "AGE", "SIZE", "UNACCEPTED", "CONFLICTS"}}
 	for _, f := range forks {
 		row := []string{f.Name, string(f.State), describeAge(time.Since(f.CreatedAt)), text.Bytes(f.Bytes), describeWork(f.Fork), "none"}
-		if f.State == tool.Unbound {
-			row[1] = "stopped"
-		}
 		switch n := len(f.Conflicts); {
 		case f.Error != nil:
 			row[3], row[4], row[5] = "?", "?", "?"
