@@ -34,7 +34,14 @@ func hostOf(root string) *rule.Host {
 	return h
 }
 
-func (w world) Host() *rule.Host { return w.host }
+func (w world) Host() *rule.Host {
+	if !w.g.options.Fork {
+		return w.host
+	}
+	h := *w.host
+	h.Origin = w.g.origin()
+	return &h
+}
 
 func (w world) Tree(path string) *rule.Tree {
 	if t := w.g.treeOf(path); t != nil {

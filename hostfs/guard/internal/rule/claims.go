@@ -58,6 +58,19 @@ func SourceOf(path string) string {
 
 // Claims returns what the file or folder at source asks of other paths.
 func Claims(w World, source string) []Claim {
+	claims := claimsOf(w, source)
+	if w.Host().Origin == "" {
+		return claims
+	}
+	// In the fork's own folder the host's git reads the real workspace's files, which may name other programs.
+	known := map[Claim]bool{}
+	for _, c := range claims {
+		known[c] = true
+	}
+	return append(claims, slices.DeleteFunc(claimsOf(onHost(w), source), func(c Claim) bool { return known[c] })...)
+}
+
+func claimsOf(w World, source string) []Claim {
 	c := &claimer{World: w, source: source}
 	dir, name := Split(source)
 	switch kind := w.Kind(source); {
@@ -84,7 +97,7 @@ func Claims(w World, source string) []Claim {
 
 // Binary returns the claims of a program that the host is running.
 func Binary(w World, unsafePath string) []Claim {
-	c := &claimer{World: w, source: unsafePath}
+	c := &claimer{World: onHost(w), source: unsafePath}
 	c.protects("/", unsafePath, RuleBinary, false)
 	return c.claims
 }

@@ -99,8 +99,8 @@ func IsData(w World, gitDir string, s gitdir.Setting) bool {
 	return s.Harmless() || s.Key() == "core.worktree" && staysInside(w, Follow(w, gitDir, s.Value))
 }
 
-// staysInside refuses links, which could be changed later.
-func staysInside(w World, r Route) bool { return len(r.Links) == 0 && writable(w, r.End) }
+// staysInside refuses links, which could be changed later, and what the host would follow out of a fork.
+func staysInside(w World, r Route) bool { return len(r.Links) == 0 && !r.Mapped && writable(w, r.End) }
 
 func (d *decision) vetConfig(path string, r role) {
 	var old []gitdir.Setting
@@ -136,7 +136,8 @@ func (d *decision) vetCommonDir(path string, r role, content []byte) {
 func (d *decision) vetPointer(path string, r role) {
 	top, _ := Split(path)
 	route := pointee(d.after, top)
-	if kind := d.after.Kind(route.End); route.End != path && (!staysInside(d.after, route) || kind != Folder && kind != Absent) {
+	inside := staysInside(d.after, route) || isForksWorktree(d.after, top, route)
+	if kind := d.after.Kind(route.End); route.End != path && (!inside || kind != Folder && kind != Absent) {
 		d.refuse(path, r, "leads to a git folder that Realm cannot check")
 	}
 	d.startsCheckout(path)
@@ -191,8 +192,9 @@ func (d *decision) linkInGit(path string) {
 	if target, _ := d.after.Readlink(path); target == "testing" && len(name) == len("tXXXXXX") && name[0] == 't' {
 		return
 	}
-	end := Follow(d.after, dir, name).End
-	if kind := d.after.Kind(end); !Within(end, gitDir) || name != "HEAD" && kind != Regular || roleOf(d.after, end, Regular).class != ordinary {
+	route := Follow(d.after, dir, name)
+	end := route.End
+	if kind := d.after.Kind(end); route.Mapped || !Within(end, gitDir) || name != "HEAD" && kind != Regular || roleOf(d.after, end, Regular).class != ordinary {
 		d.refuse(path, role{rule: "a link in a git folder"}, "would lead the host's git to a file that is not its own")
 	}
 	d.Alone = true

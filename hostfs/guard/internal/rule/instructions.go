@@ -97,15 +97,22 @@ func walkImports(w World, source string, visit func(mention string, route Route)
 // leak is a place that an instruction file must not lead to.
 type leak struct{ mention, end string }
 
+// leaks also returns the files that source draws in. For a fork those include
+// the real workspace's, which an agent on the host would read in the fork's folder.
 func leaks(w World, source string) (found []leak, files []string, whole bool) {
-	whole = walkImports(w, source, func(mention string, route Route) {
-		kind := w.Kind(route.End)
+	visit := func(mention string, route Route) {
+		end, kind := route.End, w.Kind(route.End)
+		route.End = w.Host().inFork(end)
 		if isLeak(w, mention, route, kind, len(route.Links) > 0 && route.Links[0] == source) {
-			found = append(found, leak{mention, route.End})
+			found = append(found, leak{mention, end})
 		} else if kind == Regular && writable(w, route.End) {
-			files = append(files, route.End)
+			files = append(files, end)
 		}
-	})
+	}
+	whole = walkImports(w, source, visit)
+	if w.Host().Origin != "" {
+		whole = walkImports(withOrigin{onHost(w), w.Host()}, source, visit) && whole
+	}
 	return found, files, whole
 }
 
@@ -159,8 +166,12 @@ func (d *decision) vetImports(path string, r role) {
 			}
 		}
 		for _, file := range files {
-			if !slices.Contains(vetted, file) && file != path {
+			switch copied := d.after.Host().inFork(file); {
+			case slices.Contains(vetted, file) || file == path:
+			case copied == file:
 				d.Vetted = append(d.Vetted, file)
+			case !isCopy(d.after, copied, file):
+				d.refuse(path, r, "would have an agent on the host read the real workspace's %.200q, which differs from the fork's; name it by a relative path", d.shown(copied))
 			}
 		}
 		d.Sources = append(d.Sources, source)

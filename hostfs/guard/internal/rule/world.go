@@ -91,6 +91,8 @@ type World interface {
 type Host struct {
 	// Root is the workspace, and Home the user's home folder, if they have one.
 	Root, Home string
+	// Origin is set if Root is a fork. It is the real workspace, at whose path commands see the fork.
+	Origin string
 	// GitConfigs are the user's and the system's, which every repository obeys.
 	GitConfigs []string
 }
@@ -136,10 +138,15 @@ type Route struct {
 	Links []string
 	// Left are the folders that a ".." led out of.
 	Left []string
+	// Mapped says that it went by way of Origin. In the fork's own folder, the
+	// host's programs would follow it into the real workspace instead.
+	Mapped bool
 }
 
-// Follow resolves unsafePath from the folder dir.
-func Follow(f Files, dir, unsafePath string) (r Route) {
+// Follow resolves unsafePath from the folder dir. In a fork it takes the real
+// workspace's path for the fork, as commands do, and as the host will once the work is accepted.
+func Follow(f World, dir, unsafePath string) (r Route) {
+	h := f.Host()
 	for rest := unsafePath; rest != "" && len(r.Links) <= maxLinks; {
 		if rest[0] == '/' {
 			dir = "/"
@@ -148,9 +155,14 @@ func Follow(f Files, dir, unsafePath string) (r Route) {
 		name, rest, _ = strings.Cut(strings.TrimLeft(rest, "/"), "/")
 		rest = strings.TrimLeft(rest, "/")
 		if name == ".." {
-			r.Left = append(r.Left, dir)
+			if r.Left = append(r.Left, dir); r.Mapped && dir == h.Root {
+				dir = h.Origin
+			}
 		}
 		next := filepath.Join(dir, name)
+		if h.Origin != "" && next == h.Origin {
+			next, r.Mapped = h.Root, true
+		}
 		if target, ok := f.Readlink(next); ok {
 			r.Links, rest = append(r.Links, next), target+"/"+rest
 		} else {
@@ -183,7 +195,7 @@ func firstPath(text []byte) string {
 
 // pointee follows the .git of the checkout top, be it a folder, a link or a
 // file that names one.
-func pointee(f Files, top string) Route {
+func pointee(f World, top string) Route {
 	r := Follow(f, top, ".git")
 	text, err := f.Read(r.End, maxPointerBytes)
 	if target, ok := strings.CutPrefix(firstPath(text), "gitdir: "); err == nil && ok {
@@ -191,7 +203,7 @@ func pointee(f Files, top string) Route {
 		if r.End != top+"/.git" {
 			r.Links = append(r.Links, r.End)
 		}
-		return Route{End: rest.End, Links: append(r.Links, rest.Links...), Left: append(r.Left, rest.Left...)}
+		return Route{End: rest.End, Links: append(r.Links, rest.Links...), Left: append(r.Left, rest.Left...), Mapped: r.Mapped || rest.Mapped}
 	}
 	return r
 }

@@ -12,6 +12,8 @@ import (
 const (
 	home = "/home/u"
 	root = home + "/w"
+	// A world that has this folder is a fork of it.
+	origin = home + "/projects/real"
 )
 
 // files describes a world. A name is relative to the workspace unless it starts
@@ -44,6 +46,7 @@ type fake struct {
 	// committed holds what each name has been in the user's commits.
 	committed map[string][]string
 	claims    []Claim
+	origin    string
 }
 
 func newFake(all files, policy spec.Policy, committed map[string][]string) *fake {
@@ -61,6 +64,9 @@ func newFake(all files, policy spec.Policy, committed map[string][]string) *fake
 			w.kinds[dir] = Folder
 		}
 	}
+	if w.kinds[origin] == Folder {
+		w.origin = origin
+	}
 	for _, path := range slices.Sorted(maps.Keys(w.kinds)) {
 		if Within(path, root) {
 			w.claims = append(w.claims, Claims(w, path)...)
@@ -73,7 +79,7 @@ func (w *fake) Kind(path string) Kind { return w.kinds[path] }
 func (w *fake) Made(string) bool      { return false }
 
 func (w *fake) Host() *Host {
-	return &Host{Root: root, Home: home, GitConfigs: []string{home + "/.gitconfig"}}
+	return &Host{Root: root, Home: home, Origin: w.origin, GitConfigs: []string{home + "/.gitconfig"}}
 }
 
 func (w *fake) Read(path string, limit int64) ([]byte, error) {
