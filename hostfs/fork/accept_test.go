@@ -221,3 +221,11 @@ func TestHintOffersTheirsOnlyWhereItHelps(t *testing.T) {
 		t.Errorf("the accept gave %#v", err)
 	}
 }
+
+func TestAnEmptyFolderConflictsWithNothing(t *testing.T) {
+	w := newWorld(t, "echo 1 >a")
+	w.agent("mkdir -p new/empty; echo 2 >a")
+	w.user("echo mine >new")
+	w.accepts(Request{})
+	w.prints("cat a new", "2\nmine")
+}

@@ -205,10 +205,12 @@ func (f *Fork) head(x file) ([]byte, error) {
 
 // fit keeps the folders that will not be empty, and finds what is in an edit's way.
 func (f *Fork) fit(p *Plan) error {
-	edits, filled := p.sorted(), pathSet{}
+	edits, filled, holdsFiles := p.sorted(), pathSet{}, pathSet{}
 	for _, e := range edits {
 		if e.result.exists() {
-			filled.addWithFolders(filepath.Dir(e.path))
+			if filled.addWithFolders(filepath.Dir(e.path)); !e.isFolder {
+				holdsFiles.addWithFolders(filepath.Dir(e.path))
+			}
 		}
 	}
 	for _, e := range slices.Backward(edits) {
@@ -237,7 +239,10 @@ func (f *Fork) fit(p *Plan) error {
 				there, kinds[path] = x.version, x.version
 			}
 			if wantsFolder := e.isFolder || path != e.path; there.exists() && there.isFolder() != wantsFolder && !p.edits[key(path, there.isFolder())].removes() {
-				e.conflict = conflictInTheWay
+				// Git knows no empty folders, and so no conflict over one.
+				if e.conflict = conflictInTheWay; e.isFolder && !holdsFiles[e.path] {
+					p.drop(e)
+				}
 			}
 		}
 	}
