@@ -211,3 +211,21 @@ func TestDamagedStartIsAnError(t *testing.T) {
 		}
 	}
 }
+
+func TestHintOffersTheirsOnlyWhereItHelps(t *testing.T) {
+	w := newWorld(t, "mkdir d; echo 1 >d/f; echo '*.o' >.gitignore")
+	w.agent("rm -r d; echo file >d")
+	w.user("echo mine >d/f.o")
+	_, err := w.accept(Request{Theirs: true})
+	if spec.CodeOf(err) != spec.MergeConflict || strings.Contains(spec.Classify(err, "").Hint, "--theirs") {
+		t.Errorf("the accept gave %#v", err)
+	}
+}
+
+func TestAnEmptyFolderConflictsWithNothing(t *testing.T) {
+	w := newWorld(t, "echo 1 >a")
+	w.agent("mkdir -p new/empty; echo 2 >a")
+	w.user("echo mine >new")
+	w.accepts(Request{})
+	w.prints("cat a new", "2\nmine")
+}
