@@ -78,6 +78,13 @@ suites() {
 	[ -d .cache/git-suite ] || hack/git-suite.sh .cache/git-suite
 }
 
+# projects installs real projects, and what they build with.
+projects() {
+	debian chromium python3-matplotlib ocaml-findlib python3-pytest python3-simplejson python3-toolz ant junit librust-semver-dev librust-strsim-dev librust-serde-dev
+	[ -x .cache/uv/bin/uv ] || micromamba create -q -y -p "$PWD/.cache/uv" -c conda-forge uv >/dev/null
+	[ -d .cache/projects ] || hack/projects.sh .cache/projects
+}
+
 for_build() {
 	debian gcc libc6-dev libseccomp-dev pkg-config make
 }
@@ -102,6 +109,7 @@ for_long() {
 	debian mmdebstrap debian-archive-keyring man-db gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 	peers opencode
 	suites
+	projects
 }
 
 for_vm() {

@@ -99,6 +99,8 @@ func (c *checkouts) find(top string) (at gitPlace, ok bool) {
 		case c.gitDir == "" || !spec.Within(at.Own, c.gitDir):
 			return at, false
 		}
+	} else if top == "." && c.gitDir != "" && c.isLink(".git") {
+		at.Own = c.gitDir
 	}
 	at.Common = at.Own
 	if _, linked := c.folder(at.Own).line("commondir"); linked && filepath.Base(filepath.Dir(at.Own)) == "worktrees" {
@@ -106,6 +108,11 @@ func (c *checkouts) find(top string) (at gitPlace, ok bool) {
 	}
 	_, ok = c.folder(at.Own).line("HEAD")
 	return at, ok
+}
+
+func (c *checkouts) isLink(name string) bool {
+	var st unix.Stat_t
+	return unix.Fstatat(c.root, name, &st, unix.AT_SYMLINK_NOFOLLOW) == nil && st.Mode&unix.S_IFMT == unix.S_IFLNK
 }
 
 // refs adds to a repository's refs what else keeps its commits: the stashes below

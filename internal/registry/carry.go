@@ -89,7 +89,7 @@ func (c Carried) put(path, text string) bool {
 	return text != ""
 }
 
-var npmKeys = []string{"registry", "ignore-scripts", "legacy-peer-deps", "engine-strict", "save-exact", "save-prefix", "min-release-age", "fund", "audit", "omit-lockfile-registry-resolved"}
+var npmKeys = []string{"registry", "ignore-scripts", "legacy-peer-deps", "engine-strict", "save-exact", "save-prefix", "min-release-age", "fund", "audit", "omit-lockfile-registry-resolved", "replace-registry-host"}
 
 // npm also serves pnpm and Yarn 1.
 func (c Carried) npm(files ...string) {
