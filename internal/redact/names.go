@@ -10,6 +10,10 @@ var (
 	secretWords = []string{"token", "secret", "password", "passwd", "passphrase", "key", "apikey", "pat", "credential", "credentials", "auth", "authorization", "cookie", "bearer"}
 	// A name that ends in one of these says something about a secret, and holds none.
 	aboutWords = []string{"type", "mode", "url", "helper", "file", "path", "dir", "name", "var", "store", "method", "provider"}
+	// Variables run words together, as PGPASSWORD and NGROK_AUTHTOKEN do.
+	secretEndings = []string{"token", "secret", "password", "passwd", "apikey", "accesskey", "secretkey", "privatekey", "authkey"}
+	// Earlier in a name these mean something else, as in passThrough.
+	lastWords = []string{"pass", "pgpass", "pw", "pwd", "keys", "apikeys", "tokens", "secrets", "passwords", "creds"}
 )
 
 // Words splits apiKey, API_KEY and --api-key alike, into lower case.
@@ -39,5 +43,10 @@ func HasWord(name string, words ...string) bool {
 
 // NamesSecret reports whether a setting's name says that its value is a secret.
 func NamesSecret(name string) bool {
-	return !EndsIn(name, aboutWords...) && HasWord(name, secretWords...)
+	if EndsIn(name, aboutWords...) || name == "PWD" {
+		return false
+	}
+	return EndsIn(name, lastWords...) || HasWord(name, secretWords...) || slices.ContainsFunc(Words(name), func(word string) bool {
+		return slices.ContainsFunc(secretEndings, func(ending string) bool { return strings.HasSuffix(word, ending) })
+	})
 }
