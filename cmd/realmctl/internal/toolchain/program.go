@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"realm/internal/redact"
 	"realm/spec"
 )
 
@@ -19,7 +20,9 @@ const (
 	// maxHops bounds a chain of links, wrappers and interpreters.
 	maxHops = 40
 	// scriptBytes of a program are read, to see whether it starts another.
-	scriptBytes = 16 << 10
+	scriptBytes = 1 << 20
+	// bundleBytes is more than anyone writes by hand to start a program.
+	bundleBytes = 64 << 10
 )
 
 // Program is one installed program, and what it needs inside.
@@ -39,6 +42,8 @@ type search struct {
 	// file points to is never mounted.
 	writable func(path string) bool
 	hops     int
+	// withKeys lists the scripts on the way that hold a secret.
+	withKeys []string
 }
 
 // Program finds a program by its name or absolute path, as the user's shell would.
@@ -47,6 +52,13 @@ func (h Host) Program(name string, writable func(path string) bool) (Program, er
 	p, err := s.named(name)
 	if err != nil {
 		return p, err
+	}
+	for _, script := range s.withKeys {
+		// One that was passed over may still lie in a folder that is needed.
+		if slices.ContainsFunc(p.Mounts, func(mount string) bool { return spec.Within(script, mount) && (script == p.Path || !isSystem(mount)) }) {
+			return Program{}, spec.Errorf(spec.PolicyDenied, "%s holds what looks like a key, and would be readable inside", script).
+				WithHint("take the key out of that script, and set it in your environment")
+		}
 	}
 	p.Mounts = outermost(slices.DeleteFunc(p.Mounts, isSystem))
 	for _, mount := range p.Mounts {
@@ -95,13 +107,21 @@ func (s *search) at(path string) (Program, error) {
 	}
 	p := Program{Path: path, Mounts: packageOf(path)}
 	interpreter, script := readScript(path)
-	switch {
-	case len(interpreter) == 0 || spec.Within(path, nixStore):
+	if len(interpreter) == 0 || spec.Within(path, nixStore) {
 		return p, nil
-	case strings.HasSuffix(interpreter[len(interpreter)-1], "sh"):
+	}
+	isShell := strings.HasSuffix(interpreter[len(interpreter)-1], "sh")
+	// A package or a bundle is not the user's writing, and the keys in it are public.
+	if (isShell || len(script) < bundleBytes && !strings.Contains(path, "/node_modules/")) && redact.InScript(script) {
+		s.withKeys = append(s.withKeys, path)
+	}
+	if isShell {
 		// A wrapper is passed over. It may set a key, and its $HOME is another inside.
-		if wrapped := wrappedBy(path, script, s.Getenv("HOME")); wrapped != "" {
+		if wrapped, plain := wrappedBy(path, script, s.Getenv("HOME")); plain {
 			return s.at(wrapped)
+		} else if wrapped != "" && !isSystem(wrapped) {
+			return p, spec.Errorf(spec.SchemaInvalid, "the wrapper %s cannot be passed over: it adds arguments, or %s is not executable", path, wrapped).
+				WithHint(`make that file executable, end the wrapper with: exec %s "$@", and give other arguments after --`, wrapped)
 		}
 	}
 	runner, err := s.named(interpreter[len(interpreter)-1])
@@ -183,8 +203,12 @@ func readScript(path string) (interpreter []string, text string) {
 	if err != nil {
 		return nil, ""
 	}
-	head, err := io.ReadAll(io.LimitReader(f, scriptBytes))
-	text, isScript := strings.CutPrefix(string(head), "#!")
+	head, err := io.ReadAll(io.LimitReader(f, 2))
+	isScript := string(head) == "#!"
+	if isScript {
+		head, err = io.ReadAll(io.LimitReader(f, scriptBytes))
+	}
+	text = string(head)
 	first, _, _ := strings.Cut(text, "\n")
 	words := slices.DeleteFunc(strings.Fields(first), func(word string) bool { return word[0] == '-' || strings.Contains(word, "=") })
 	switch {
@@ -196,15 +220,37 @@ func readScript(path string) (interpreter []string, text string) {
 	return words[:1], text
 }
 
-// wrappedBy returns the program that a shell script hands its arguments to, or "".
-func wrappedBy(path, script, home string) string {
+// wrappedBy returns the file that a shell script hands its arguments to, or "".
+// It is plain if the script adds none, and the file can be run in its place.
+func wrappedBy(path, script, home string) (wrapped string, plain bool) {
 	dir := filepath.Dir(path)
-	spell := strings.NewReplacer(`$(dirname "$0")`, dir, "$basedir", dir, "${basedir}", dir, "$HOME", home, "${HOME}", home, " ~/", " "+home+"/")
-	handOver := regexp.MustCompile(`(?m)(?:"(/[^"\n]+)"|\s(/[^\s"]+))[ \t]+"\$@"[ \t]*$`)
-	for _, match := range handOver.FindAllStringSubmatch(spell.Replace(script), -1) {
-		if wrapped := filepath.Clean(match[1] + match[2]); isProgram(wrapped) {
-			return wrapped
+	spell := strings.NewReplacer("\\\n", " ", `$(dirname "$0")`, dir, "$basedir", dir, "${basedir}", dir, "$HOME", home, "${HOME}", home,
+		" ~/", ` "`+home+`"/`, "${@}", "$@", `${1+"$@"}`, "$@", "$*", "$@")
+	word := regexp.MustCompile(`#.*|\d?[<>]+&?\s*[^\s;&|]+|[;&|]|(?:"[^"]*"|'[^']*'|[^\s"';&|<>])+`)
+	runsScripts := regexp.MustCompile(`/(?:node|bun|deno|python[\d.]*|\w*sh)$`)
+	unquote := strings.NewReplacer(`"`, "", "'", "")
+	for line := range strings.Lines(spell.Replace(script)) {
+		if !strings.Contains(line, "$@") {
+			continue
+		}
+		words, file, previous := word.FindAllString(line, -1), "", ""
+		for i, text := range words {
+			text = unquote.Replace(text)
+			// A file after the program's own option is that option's value.
+			isValue := file != "" && !runsScripts.MatchString(file) && strings.HasPrefix(previous, "-") && previous != "--"
+			switch {
+			case text == ";" || text == "&" || text == "|":
+				file = ""
+			case text == "$@" && file != "":
+				isLast := i+1 == len(words) || strings.ContainsAny(words[i+1], "#<>;&|") && !strings.ContainsAny(words[i+1][:1], `-"'`)
+				if wrapped = filepath.Clean(file); previous == file && isLast && isProgram(file) {
+					return wrapped, true
+				}
+			case filepath.IsAbs(text) && has("/", text) && !isDir(text) && filepath.Base(text) != "env" && !isValue:
+				file = text
+			}
+			previous = text
 		}
 	}
-	return ""
+	return wrapped, false
 }

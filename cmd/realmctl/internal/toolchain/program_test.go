@@ -1,6 +1,7 @@
 package toolchain
 
 import (
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -93,6 +94,53 @@ func TestProgramThatCannotRunIsRefused(t *testing.T) {
 		}
 		if _, err := findProgram(home, "~/bin"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestScriptWithAKeyIsNeverMounted(t *testing.T) {
+	const key, passedOver = "#!/bin/sh\nexport GEMINI_API_KEY=made-up; ", "runs real/a"
+	for script, want := range map[string]string{
+		key + `exec ~/real/a $@`: passedOver,
+		key + `exec /usr/bin/env -u X "$HOME"/real/a "${@}" 2>&1 # a`: passedOver,
+		key + "exec node --no-warnings \\\n ~/real/a \"$@\"; exit":    passedOver,
+		key + `exec ~/real/a --model x "$@"`:                          "adds arguments",
+		key + `exec ~/real/a "$@" --model x`:                          "adds arguments",
+		key + `exec ~/real/a --server ~/n/bin/node "$@"`:              "adds arguments",
+		key + `exec node ~/real/cli.js "$@"`:                          "cli.js is not executable",
+		key + `exec /usr/bin/env -u X "$@"`:                           "looks like a key",
+		key + `exec "$REAL" "$@"`:                                     "looks like a key",
+		"#!/bin/sh\n" + strings.Repeat("#\n", 20_000) + key:           "looks like a key",
+		"#!/usr/bin/env node\nprocess.env.API_KEY = 'made-up'":        "looks like a key",
+
+		"#!/usr/bin/env node\nprocess.env.API_KEY = fromKeyring()":  "runs bin/a",
+		"#!/bin/sh\nAPI_KEY=$(pass a) MAX_TOKENS=4096\nmain \"$@\"": "runs bin/a",
+	} {
+		home := t.TempDir()
+		lay(t, home, "bin/a", "real/a", "n/bin/node")
+		if err := errors.Join(os.WriteFile(home+"/bin/a", []byte(script), 0), os.WriteFile(home+"/real/cli.js", nil, 0o644)); err != nil {
+			t.Fatal(err)
+		}
+		p, err := findProgram(home, "~/bin:~/n/bin")
+		got := "runs " + strings.TrimPrefix(p.Path, home+"/")
+		if err != nil {
+			got = err.Error()
+		}
+		if !strings.Contains(got, want) || want == passedOver && len(p.Mounts) != 1 {
+			t.Errorf("%.100q: %s with %q, want %q", script, got, p.Mounts, want)
+		}
+	}
+}
+
+func TestWrapperWithAKeyIsNotMountedWithItsFolder(t *testing.T) {
+	for value, refused := range map[string]bool{"made-up": true, "$OTHER": false} {
+		home := t.TempDir()
+		lay(t, home, "n/bin/a", "n/bin/real", "n/bin/node", "n/include/node/v8.h")
+		if err := os.WriteFile(home+"/n/bin/a", []byte("#!/bin/sh\nAPI_KEY="+value+` exec ~/n/bin/real "$@"`), 0); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := findProgram(home, "~/n/bin"); (err != nil) != refused {
+			t.Errorf("with %s: %v", value, err)
 		}
 	}
 }
