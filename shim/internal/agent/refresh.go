@@ -27,8 +27,6 @@ const (
 	refreshRest = 10 * time.Second
 	// staleLock is the age past which a lock was left by a process that died.
 	staleLock = time.Minute
-	// reservedBytes are set aside for the new tokens, on top of the file's size.
-	reservedBytes = 64 << 10
 )
 
 // refreshing carries out the agent's refresh of its stand-in with the user's own
@@ -135,7 +133,7 @@ func (l *login) refresh(asking context.Context, send func(context.Context, strin
 	if err != nil {
 		return 0, nil, errors.New("its file cannot be written")
 	}
-	defer func() { next.Close(); _ = os.Remove(next.Name()) }()
+	defer next.close()
 	release, err := l.hold()
 	if err != nil {
 		return 0, nil, err
@@ -150,7 +148,7 @@ func (l *login) refresh(asking context.Context, send func(context.Context, strin
 		doc = now
 	}
 	answer := l.take(doc, got)
-	if err := replace(path, next, doc); err != nil {
+	if err := next.write(doc); err != nil {
 		return 0, nil, errors.New("its file cannot be written")
 	}
 	l.answer, l.answered = answer, time.Now()
@@ -228,34 +226,4 @@ func (l *login) lock(ctx context.Context, dir string) (unlock func(), err error)
 	}
 	folder.Close()
 	return nil, errors.New("another program is refreshing it")
-}
-
-// reserve makes the file that will take path's place, with room for it.
-func reserve(path string) (*os.File, error) {
-	var st unix.Stat_t
-	if err := unix.Stat(path, &st); err != nil {
-		return nil, err
-	}
-	next, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".realm-")
-	if err != nil {
-		return nil, err
-	}
-	if _, err = next.Write(make([]byte, 2*st.Size+reservedBytes)); err == nil && os.Geteuid() == 0 {
-		err = next.Chown(int(st.Uid), int(st.Gid))
-	}
-	if err != nil {
-		return nil, errors.Join(err, next.Close(), os.Remove(next.Name()))
-	}
-	return next, nil
-}
-
-func replace(path string, next *os.File, doc document) error {
-	data, err := format(path, doc)
-	if err == nil {
-		_, err = next.WriteAt(data, 0)
-	}
-	if err = errors.Join(err, next.Truncate(int64(len(data))), next.Sync()); err != nil {
-		return err
-	}
-	return os.Rename(next.Name(), path)
 }
