@@ -61,8 +61,8 @@ type AgentSettings struct {
 // AgentModel is an endpoint, with the user's keys for it. It is allowed if one
 // of its places holds something.
 type AgentModel struct {
-	// Each is the place of an object. The model stands for each of its members,
-	// whose name takes the place of "*" in the other places.
+	// Each is the place of an object, or "PATH#" for a whole file. The model stands
+	// for each of its members, whose name takes the place of "*" in the other places.
 	Each string `json:"each,omitempty"`
 	// When is a place that must hold true.
 	When string `json:"when,omitempty"`
@@ -75,6 +75,8 @@ type AgentModel struct {
 	KeyVariables []string    `json:"keyVariables,omitempty"`
 	KeyCommands  []string    `json:"keyCommands,omitempty"`
 	Login        *AgentLogin `json:"login,omitempty"`
+	// Headers are the places of "Name: value" lines that the agent sends with its requests.
+	Headers []string `json:"headers,omitempty"`
 	// Refuse lists words that a request's path may not hold, such as that of one which makes a key.
 	Refuse []string `json:"refuse,omitempty"`
 }
@@ -119,10 +121,36 @@ func (a Agent) check(key string) error {
 		each(key+".copy", a.Copy, checkHomePath),
 		each(key+".moved", slices.Sorted(maps.Keys(a.Moved)), checkHomePath),
 		each(key+".files", slices.Sorted(maps.Keys(a.Files)), checkHomePath),
-		each(key+".settings", slices.Sorted(maps.Keys(a.Settings)), checkHomePath),
+		each(key+".settings", slices.Sorted(maps.Keys(a.Settings)), a.checkSettings),
+		each(key+".pass", a.Pass, checkPassed),
 		each(key+".models", a.Models, a.checkModel),
 		each(key+".quiet", a.Quiet, checkSecretHost),
 	)
+}
+
+func checkPassed(key, name string) error {
+	if !isVariable(name) {
+		return invalid(key, "must be a variable's name, such as APP_MODEL; env sets a value")
+	}
+	return nil
+}
+
+func checkFilled(key, text string) error {
+	if text == "" {
+		return invalid(key, "must not be empty")
+	}
+	return nil
+}
+
+// checkSettings lets any other name pass as JSON, since files such as .apprc are.
+func (a Agent) checkSettings(key, path string) error {
+	how := a.Settings[path]
+	if slices.Contains([]string{".yaml", ".yml", ".ini", ".xml", ".env"}, filepath.Ext(path)) {
+		return invalid(key, "must be a JSON or TOML file; copy takes any other")
+	} else if how.Only != nil && len(how.Only) == 0 {
+		return invalid(key+".only", "must name a part; without only, the whole file is taken")
+	}
+	return cmp.Or(checkHomePath(key, path), each(key+".only", how.Only, checkFilled), each(key+".drop", how.Drop, checkFilled))
 }
 
 func checkHomePath(key, path string) error {
@@ -151,14 +179,19 @@ func (a Agent) checkModel(key string, m AgentModel) error {
 	if m.URL == "" && len(m.URLFrom) == 0 {
 		return invalid(key, "needs url or urlFrom")
 	}
+	file, _, inFile := strings.Cut(m.Each, "#")
+	if _, listed := a.Settings[file]; m.Each != "" && (!listed || !inFile) {
+		return invalid(key+".each", "must be PATH#a/b, or PATH# for the whole file, with a PATH that is among settings")
+	}
 	err := cmp.Or(
 		checkHTTPS(key+".url", cmp.Or(m.URL, "https://example.com")),
-		a.checkPlace(key+".each", cmp.Or(m.Each, "$UNSET")),
 		a.checkPlace(key+".when", cmp.Or(m.When, "$UNSET")),
 		each(key+".urlFrom", m.URLFrom, a.checkPlace),
 		each(key+".keys", m.Keys, a.checkPlace),
 		each(key+".keyVariables", m.KeyVariables, a.checkPlace),
 		each(key+".keyCommands", m.KeyCommands, a.checkPlace),
+		each(key+".headers", m.Headers, a.checkPlace),
+		each(key+".refuse", m.Refuse, checkFilled),
 	)
 	l := m.Login
 	if err != nil || l == nil {
