@@ -25,7 +25,9 @@ const (
 	// keyTail is how much of a key Claude Code keeps, to know that the user approved it.
 	keyTail = 20
 	// maxNotices keeps a folder of odd files from burying the agent's first screen.
-	maxNotices = 5
+	maxNotices = 8
+	// maxNamed is how many files one notice lists.
+	maxNamed = 5
 )
 
 // terminalVariables tell a program what the user's terminal can do, and how they like it.
@@ -36,7 +38,7 @@ var terminalVariables = []string{
 // Session is what an agent is set up in.
 type Session struct {
 	Workspace string
-	// Home is the host's folder that holds the private home.
+	// Home is the host's folder that holds the private home, two levels below the state folder.
 	Home    string
 	Policy  *spec.Policy
 	Outside outside.Runner
@@ -61,6 +63,8 @@ type Setup struct {
 	keys   []place
 	// known has pairs of the user's text and what replaces it in any file.
 	known [][2]string
+	// keysSum changes with the user's keys, but not with a login's passing tokens.
+	keysSum uint32
 }
 
 type placed struct {
@@ -115,6 +119,11 @@ func (s *Setup) hide(key, standIn string) {
 	}
 }
 
+// holdsKey reports whether text has one of the user's keys.
+func (s *Setup) holdsKey(text string) bool {
+	return slices.ContainsFunc(s.known, func(pair [2]string) bool { return strings.Contains(text, pair[0]) })
+}
+
 // replacer also moves the paths of what is brought in, as a hook's command names them.
 func (s *Setup) replacer() *strings.Replacer {
 	pairs := slices.Clone(s.known)
@@ -138,6 +147,13 @@ func (s *Setup) notify(hint, format string, args ...any) {
 
 func (s *Setup) leaveOut(path string, why error) {
 	s.notify("", "%s is left out: %v", path, why)
+}
+
+func few(names []string) string {
+	if more := len(names) - maxNamed; more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNamed], ", "), more)
+	}
+	return strings.Join(names, ", ")
 }
 
 func sorted[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

@@ -26,7 +26,9 @@ type world struct {
 }
 
 func newWorld(t *testing.T, files map[string]string) world {
-	w := world{t, t.TempDir(), t.TempDir()}
+	home := t.TempDir()
+	w := world{t, home, home + "/.local/state/realm/home/app"}
+	w.must(os.MkdirAll(w.private, 0o700))
 	for rel, text := range files {
 		path := filepath.Join(w.home, rel)
 		w.must(os.MkdirAll(filepath.Dir(path), 0o700))
@@ -65,6 +67,8 @@ func (w world) furnish(description string, env ...string) *Setup {
 	return s
 }
 
+func notices(s *Setup) string { return fmt.Sprintf("%+v", s.Notices) }
+
 func read(dir, rel string) string {
 	data, _ := os.ReadFile(filepath.Join(dir, rel))
 	return string(data)
@@ -79,10 +83,27 @@ func TestSettingsLoseTheirSecretsAndKeepTheRest(t *testing.T) {
 		`{"accountUuid":"0b1f9c52-7d3e-4a86-b2f4-91c6e8a5d370","k":null}`: `{"accountUuid":"0b1f9c52-7d3e-4a86-b2f4-91c6e8a5d370","k":null}`,
 		`{"url":"postgres://me:pw@db.example.com/x"}`:                     `{"url":"postgres://me:[redacted]@db.example.com/x"}`,
 		`{"command":"run ` + token + `"}`:                                 `{"command":"run [redacted]"}`,
+
+		`{"env":{"PGPASSWORD":"a","NGROK_AUTHTOKEN":"a","DB_PASS":"12","MYSQL_PWD":"a","API_KEYS":"a","A":"a"}}`: `{"env":{"A":"a"}}`,
+		`{"secrets":{"db":"a","more":[{"b":"12"}]},"credentials":{"type":"t","user":"a"},"password":12}`:         `{"credentials":{"type":"t"},"secrets":{"more":[{}]}}`,
+		`{"args":["--header","X-Api-Key: a","-H","X-Any: a","--header","X-Key:${K}","-e","DB_PASS=a"]}`:          `{"args":["--header","X-Api-Key: [redacted]","-H","X-Any: [redacted]","--header","X-Key:${K}","-e","DB_PASS=[redacted]"]}`,
+		`{"auth":{"selectedType":"t"},"token":"${user_config.token}","secret":"${S:-a}"}`:                        `{"auth":{"selectedType":"t"},"token":"${user_config.token}"}`,
 	} {
 		doc, _ := parse("a.json", []byte(given))
-		if got, _ := json.Marshal(scrub(doc, "", "", strings.NewReplacer())); string(got) != want {
+		if got, _ := json.Marshal(scrub(doc, position{}, strings.NewReplacer())); string(got) != want {
 			t.Errorf("%s became %s, want %s", given, got, want)
+		}
+	}
+}
+
+func TestPartThatTheUserRemovedLeavesTheAgentsOwnFile(t *testing.T) {
+	const description = `{"settings":{"c.json":{"only":["servers","projects/$WORKSPACE/tools"]}}}`
+	w := newWorld(t, map[string]string{".local/state/realm/home/app/c.json": `{"own":1}`})
+	for _, users := range []string{`{"servers":{"copied":1},"projects":{"` + w.home + `/app":{"tools":["copied"]}}}`, `{}`} {
+		w.must(os.WriteFile(w.home+"/c.json", []byte(users), 0o600))
+		w.furnish(description)
+		if got := read(w.private, "c.json"); strings.Count(got, "copied") != strings.Count(users, "copied") || !strings.Contains(got, "own") {
+			t.Errorf("%s became %s", users, got)
 		}
 	}
 }
@@ -121,7 +142,7 @@ func TestKeyGoesToTheUsersEndpointAlone(t *testing.T) {
 			t.Errorf("%q: got %s with KEY=%s, want %s", url, got, s.Env["KEY"], want)
 		}
 	}
-	for _, url := range []string{"gw.example.com", "ftp://example.com", "https://me:pw@example.com"} {
+	for _, url := range []string{"gw.example.com", "ftp://example.com", "https://me:pw@example.com", "https://example.com?key=pw@", "https://example.com#pw@", "https://example.com/" + token} {
 		if _, err := newWorld(t, nil).plan(withModel, "URL="+url); spec.CodeOf(err) != spec.SchemaInvalid || strings.Contains(err.Error(), "pw@") {
 			t.Errorf("%q: got %v", url, err)
 		}

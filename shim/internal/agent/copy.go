@@ -12,7 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	"realm/internal/redact"
 	"realm/spec"
 )
 
@@ -36,10 +35,14 @@ type copier struct {
 	copied  map[string]bool
 	visited int
 	bytes   int64
+	// reserved has the state folder and the files of the policy's secrets, free of links.
+	reserved []string
+	// redacted lists the files that a secret was taken out of, and binaries those that were left out for one.
+	redacted, binaries []string
 }
 
 func (s *Setup) copyAll(h home, known *strings.Replacer) error {
-	c := &copier{Setup: s, home: h, known: known, rules: spec.NewRules(s.Policy), copied: map[string]bool{}}
+	c := &copier{Setup: s, home: h, known: known, rules: spec.NewRules(s.Policy), copied: map[string]bool{}, reserved: s.reserved()}
 	for _, rel := range s.user.agent.Copy {
 		if err := c.follow(s.user.path(rel), rel, nil); errors.Is(err, errTooMuch) {
 			s.leaveOut("the rest of "+s.user.path(rel), err)
@@ -47,6 +50,12 @@ func (s *Setup) copyAll(h home, known *strings.Replacer) error {
 		} else if err != nil {
 			return err
 		}
+	}
+	if len(c.binaries) > 0 {
+		s.notify("take the secret out of it, or delete it if it is a cache", "left out, as a binary file that holds a key or token: %s", few(c.binaries))
+	}
+	if len(c.redacted) > 0 {
+		s.notify("if one needs its secret, have it read a variable, and set that with secrets in the policy", "what looks like a secret was taken out of the copy of %s", few(c.redacted))
 	}
 	// The list lies within a command's reach, and can remove nothing that the command could not.
 	list := filepath.Join(".cache/realm", s.name+".copied")
@@ -60,6 +69,30 @@ func (s *Setup) copyAll(h home, known *strings.Replacer) error {
 		return h.write(list, now, 0o600, time.Time{})
 	}
 	return nil
+}
+
+func (s *Setup) reserved() []string {
+	paths := []string{spec.Resolve(filepath.Dir(filepath.Dir(s.Home)))}
+	for _, secret := range s.Policy.Secrets {
+		if secret.File != "" {
+			paths = append(paths, spec.Resolve(secret.File))
+		}
+	}
+	for _, entry := range s.Policy.EgressAllow {
+		if entry.Inject != nil {
+			paths = append(paths, spec.Resolve(entry.Inject.File))
+		}
+	}
+	return paths
+}
+
+// isPolicy goes by content, which also finds a backup. A policy that lets a session start has roots.
+func isPolicy(data []byte) bool {
+	if !bytes.Contains(data, []byte(`"workspaceRoots"`)) {
+		return false
+	}
+	_, err := spec.ParsePolicy(data)
+	return err == nil
 }
 
 // follow is visit for a path that may lead through links.
@@ -81,6 +114,8 @@ func (c *copier) visit(path, rel string, above []string) error {
 	}
 	switch {
 	case err != nil:
+	case slices.ContainsFunc(c.reserved, func(own string) bool { return spec.Within(path, own) }):
+		c.leaveOwn(path)
 	case info.Mode()&fs.ModeSymlink != 0:
 		return c.follow(path, rel, above)
 	case info.Mode().IsRegular():
@@ -107,6 +142,10 @@ func (c *copier) folder(path, rel string, above []string) error {
 	return nil
 }
 
+func (c *copier) leaveOwn(path string) {
+	c.notify("name narrower folders under the agent's copy", "%s is left out: it is Realm's state, its policy, or one of its secrets", path)
+}
+
 // credential judges both names, since a link may give one an innocent name.
 func (c *copier) credential(path, rel string, isDir bool, data []byte) bool {
 	return slices.ContainsFunc([]string{path[1:], rel}, func(name string) bool {
@@ -115,14 +154,16 @@ func (c *copier) credential(path, rel string, isDir bool, data []byte) bool {
 }
 
 func (c *copier) file(path, rel string, info fs.FileInfo) error {
-	if _, isSettings := c.user.agent.Settings[rel]; isSettings || c.credential(path, rel, false, nil) {
+	_, isSettings := c.user.agent.Settings[rel]
+	if _, isReplaced := c.user.agent.Files[rel]; isSettings || isReplaced || c.credential(path, rel, false, nil) {
 		return nil
 	}
 	if c.bytes += info.Size(); c.bytes > maxCopyBytes {
 		return errTooMuch
 	}
 	// A copy bears the time of its source's last change, so an edit of either shows.
-	changed := time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix())
+	// A few bits of the keys' sum are added, so it is also made anew for a new key.
+	changed := time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix()).Add(time.Duration(uint16(c.keysSum)))
 	if had, err := c.home.Lstat(rel); err == nil && had.ModTime().Equal(changed) {
 		c.copied[rel] = true
 		return nil
@@ -141,8 +182,17 @@ func (c *copier) file(path, rel string, info fs.FileInfo) error {
 	if c.credential(path, rel, false, data) {
 		return nil
 	}
-	if !bytes.Contains(data, []byte(fence)) {
-		data = []byte(aroundKnown(string(data), c.known, redact.Tokens))
+	switch text, redacted := string(data), false; {
+	case isPolicy(data):
+		c.leaveOwn(path)
+		return nil
+	case !strings.Contains(text, fence):
+		if data, redacted = c.cleanText(rel, text); redacted {
+			c.redacted = append(c.redacted, path)
+		}
+	case c.binaryHoldsSecret(text):
+		c.binaries = append(c.binaries, path)
+		return nil
 	}
 	if err := c.home.write(rel, data, info.Mode().Perm()|0o600, changed); errors.Is(err, syscall.ENOSPC) {
 		return err

@@ -81,19 +81,25 @@ func (s *Setup) writeSettings(h home, rel string, known *strings.Replacer) error
 func (s *Setup) settingsInside(rel string, how spec.AgentSettings, known *strings.Replacer, had func() document) document {
 	users, doc := s.user.settings[rel], document{}
 	if how.Only == nil {
-		doc = scrub(users, "", "", known).(document)
+		doc = scrub(users, position{}, known).(document)
 	} else {
 		merge(doc, had(), true)
 	}
 	for _, text := range how.Only {
 		p := partOf(text).with(workspaceKey, s.Workspace)
-		if value := scrub(p.get(users), "", p[len(p)-1], known); value != nil {
+		at := position{}
+		for _, key := range p {
+			at = at.member(key)
+		}
+		if value := scrub(p.get(users), at, known); value != nil {
 			p.set(doc, value)
+		} else {
+			p.remove(doc)
 		}
 	}
 	for _, at := range s.keys {
-		// The stand-in of a key that the user no longer has.
-		if at.file == rel && at.part.text(users) == "" {
+		// Whatever its name. If it is lent, its stand-in is among placed.
+		if at.file == rel && referenced(at.part.text(users)) == "" {
 			at.part.remove(doc)
 		}
 	}

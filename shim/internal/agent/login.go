@@ -32,14 +32,12 @@ func (l *login) at(text string) place { return place{file: l.File, part: partOf(
 func (s *Setup) lendLogin(described spec.AgentLogin) ([]egress.Loan, error) {
 	l := &login{AgentLogin: described, user: &s.user, hold: s.Hold}
 	doc := s.user.settings[l.File]
-	s.keys = append(s.keys, l.at(l.Access), l.at(l.Refresh))
 	if partOf(l.Access).text(doc)+partOf(l.Refresh).text(doc) == "" {
 		return nil, nil
 	}
 	for _, at := range []place{l.at(l.Access), l.at(l.Refresh)} {
-		if token := at.part.text(doc); token != "" {
+		if at.part.text(doc) != "" {
 			s.put(at, standInFor(at))
-			s.hide(token, standInFor(at))
 		}
 	}
 	if id := partOf(l.IDToken).text(doc); id != "" {

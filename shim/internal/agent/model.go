@@ -2,23 +2,21 @@ package agent
 
 import (
 	"cmp"
-	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
-	"time"
 
+	"realm/internal/redact"
 	"realm/sandbox/egress"
 	"realm/spec"
 )
 
-// commandKeyLife is as long as Claude Code keeps what its apiKeyHelper printed.
-const commandKeyLife = 5 * time.Minute
+var errShortName = errors.New("its host has a name of one label, and the proxy tries no search domains")
 
 // endpoint is a server that gets a model's keys.
 type endpoint struct {
@@ -39,6 +37,9 @@ func endpointOf(text string) (e endpoint, err error) {
 	if slices.Contains([]string{"localhost", "127.0.0.1", "::1", "0.0.0.0"}, strings.ToLower(host)) {
 		host, e.url.Host = egress.HostName, net.JoinHostPort(egress.HostName, port)
 	}
+	if host != "" && !strings.ContainsAny(host, ".:") {
+		return e, errShortName
+	}
 	number, _ := strconv.Atoi(port)
 	if e.Endpoint, err = spec.NewEndpoint(host, number); err != nil {
 		return e, errors.New(spec.Classify(err, spec.SchemaInvalid).Reason)
@@ -53,21 +54,30 @@ func (e endpoint) entry() spec.EgressEntry {
 func (s *Setup) allowModels() error {
 	models := s.user.agent.Models
 	for _, m := range models {
-		members := []string{""}
-		if m.Each != "" {
-			at := placeOf(m.Each, "")
-			object, _ := at.part.get(s.user.settings[at.file]).(document)
-			members = sorted(object)
+		for _, member := range s.user.members(m.Each) {
+			s.withhold(m, member)
 		}
-		for _, member := range members {
+	}
+	var stranded []strandedKey
+	for _, m := range models {
+		for _, member := range s.user.members(m.Each) {
 			if at := placeOf(m.When, member); m.When != "" && at.part.get(s.user.settings[at.file]) != true && s.user.env[at.variable] != "true" {
 				continue
 			}
-			if err := s.allowModel(m, member); err != nil {
+			endpoints, err := s.endpoints(m, member)
+			if len(endpoints) > 0 && err == nil {
+				err = s.allowModel(m, member, endpoints)
+			} else if err == nil {
+				for _, at := range s.user.keyPlaces(m, member) {
+					stranded = append(stranded, strandedKey{at, placeOf(m.URLFrom[0], member)})
+				}
+			}
+			if err != nil {
 				return err
 			}
 		}
 	}
+	s.reportStranded(stranded)
 	if len(s.Grants.Entries) > 0 || len(models) == 0 || models[0].URL == "" {
 		return nil
 	}
@@ -75,18 +85,14 @@ func (s *Setup) allowModels() error {
 	e, err := endpointOf(models[0].URL)
 	s.Grants.Entries = append(s.Grants.Entries, e.entry())
 	if len(s.Policy.Secrets) == 0 {
-		s.notify("run "+s.user.agent.Program+" outside the sandbox and log in there, or set its API key", "found no login or key for %s", s.name)
+		s.reportNoKey()
 	}
 	return err
 }
 
 // allowModel allows nothing unless the user has a key or a URL for the model.
-func (s *Setup) allowModel(m spec.AgentModel, member string) error {
-	endpoints, err := s.endpoints(m, member)
-	if err != nil || len(endpoints) == 0 {
-		return err
-	}
-	loans := s.keyLoans(m, member)
+func (s *Setup) allowModel(m spec.AgentModel, member string, endpoints []endpoint) error {
+	loans := append(s.keyLoans(m, member), s.headerLoans(m, member)...)
 	if m.Login != nil {
 		more, err := s.lendLogin(*m.Login)
 		if loans = append(loans, more...); err != nil {
@@ -117,8 +123,14 @@ func (s *Setup) endpoints(m spec.AgentModel, member string) (found []endpoint, _
 			continue
 		}
 		e, err := endpointOf(text)
+		hint := "write it as https://gateway.example.com or http://localhost:4000"
+		if errors.Is(err, errShortName) {
+			hint = fmt.Sprintf("write the host's full name or its address, which `getent hosts %s` prints", e.url.Hostname())
+		} else if err == nil && (e.url.RawQuery != "" || e.url.Fragment != "" || redact.Tokens(e.url.Path) != e.url.Path) {
+			err, hint = errors.New("it holds a query, a fragment or a token, which would be seen inside"), "take that out, and give a key as the agent's API key"
+		}
 		if err != nil {
-			return nil, spec.Errorf(spec.SchemaInvalid, "the base URL in %s cannot be used: %w", at, err).WithHint("write it as https://gateway.example.com or http://localhost:4000")
+			return nil, spec.Errorf(spec.SchemaInvalid, "the base URL in %s cannot be used: %w", at, err).WithHint("%s", hint)
 		}
 		s.put(at, e.url.String())
 		e.own = true
@@ -129,66 +141,6 @@ func (s *Setup) endpoints(m spec.AgentModel, member string) (found []endpoint, _
 	}
 	e, err := endpointOf(m.URL)
 	return []endpoint{e}, err
-}
-
-// standInFor is the same in every session, so the agent may save it.
-func standInFor(at place) string { return spec.Secret{Env: at.String()}.StandIn() }
-
-func (s *Setup) keyLoans(m spec.AgentModel, member string) (loans []egress.Loan) {
-	var places []place
-	for _, text := range m.Keys {
-		places = append(places, placeOf(text, member))
-	}
-	for _, text := range m.KeyVariables {
-		if name, _ := s.user.find(placeOf(text, member)); name != "" {
-			places = append(places, place{variable: name})
-		}
-	}
-	s.keys = append(s.keys, places...)
-	for _, at := range places {
-		if key, at := s.user.find(at); key != "" {
-			s.put(at, standInFor(at))
-			s.hide(key, standInFor(at))
-			loans = append(loans, egress.Loan{Name: at.String(), StandIn: standInFor(at), Value: func(context.Context) (string, error) { return key, nil }})
-		}
-	}
-	for _, text := range m.KeyCommands {
-		if script, at := s.user.find(placeOf(text, member)); script != "" {
-			s.put(at, "echo "+standInFor(at))
-			loans = append(loans, egress.Loan{Name: at.String(), StandIn: standInFor(at), Value: s.keyCommand(script)})
-		}
-	}
-	return loans
-}
-
-// keyCommand runs a script of the user's outside, when its key is needed. A
-// failure is kept a while too, so that retries do not bury the user in prompts.
-func (s *Setup) keyCommand(script string) func(context.Context) (string, error) {
-	var (
-		mu     sync.Mutex
-		key    []byte
-		failed error
-		until  time.Time
-	)
-	command, runner := spec.SecretCommand{"/bin/sh", "-c", script}, s.Outside
-	runner.Env = s.userEnv
-	return func(ctx context.Context) (string, error) {
-		mu.Lock()
-		defer mu.Unlock()
-		if spec.CheckSecrets([]spec.Secret{{Command: command}}, nil, runner.Writable) != nil {
-			return "", errors.New("its command names a path that commands can write")
-		}
-		if time.Now().After(until) {
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)
-			defer cancel()
-			key, failed = runner.Run(ctx, command, nil)
-			if until = time.Now().Add(commandKeyLife); failed != nil {
-				// Its own words may hold the key.
-				failed, until = errors.New("its command failed"), time.Now().Add(5*time.Second)
-			}
-		}
-		return string(key), failed
-	}
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)

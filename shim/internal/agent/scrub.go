@@ -1,8 +1,8 @@
 package agent
 
 import (
+	"encoding/json"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -13,6 +13,13 @@ import (
 var (
 	// An id looks like a token, and tells the server whose login it is.
 	idWords = []string{"id", "uuid"}
+	// An object whose name ends in one of these holds secrets under any name.
+	vaultWords = []string{"secret", "secrets", "credential", "credentials", "creds", "passwords", "keys", "tokens"}
+
+	// filledIn is a value that the agent takes from elsewhere. A default in it could be a secret.
+	filledIn = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(?:Bearer )?(?:\$\w+|\$\{[\w.:]+-?\}|\{(?:env|file):[^}]+\})$`)
+	})
 
 	reference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:\$(\w+)|\$\{(\w+)\}|\{env:(\w+)\})$`) })
 )
@@ -29,55 +36,85 @@ func namesSecret(name string) bool {
 	return name == "access" || name == "refresh" || redact.NamesSecret(name)
 }
 
-// harmless holds for a switch, a small number, or the name of a variable, as under env_key.
-func harmless(name, value string) bool {
+// harmless holds for a switch, a small number, or the name of a variable, as
+// under env_key. A password may be any number.
+func harmless(name, value string, inVault bool) bool {
 	_, notNumber := strconv.ParseUint(value, 10, 20)
-	return value == "" || value == "true" || value == "false" || notNumber == nil && !slices.Contains(redact.Words(name), "password") ||
-		referenced(strings.TrimPrefix(value, "Bearer ")) != "" || name == "env_key"
+	isPassword := inVault || strings.Contains(strings.ToLower(name), "passw") || redact.EndsIn(name, "pass", "pw", "pwd")
+	return value == "" || value == "true" || value == "false" || notNumber == nil && !isPassword || filledIn().MatchString(value) || name == "env_key"
+}
+
+// position is where a value stands in a document.
+type position struct {
+	// name is its key, and parent that of the object which holds it.
+	parent, name string
+	// inVault says that an object above it is named for the secrets that it holds.
+	inVault bool
+}
+
+func (p position) member(key string) position {
+	return position{p.name, key, p.inVault || redact.EndsIn(p.name, vaultWords...)}
 }
 
 // scrub returns a copy of a settings value without its secrets, or nil if it is
-// one. name is its key, and parent that of the object which holds it. known
-// replaces the keys that were found, and the paths that differ inside.
-func scrub(value any, parent, name string, known *strings.Replacer) any {
+// one. known replaces the keys that were found, and the paths that differ inside.
+func scrub(value any, at position, known *strings.Replacer) any {
 	switch v := value.(type) {
 	case document:
 		object := document{}
 		for key, member := range v {
-			if kept := scrub(member, name, key, known); kept != nil || member == nil {
+			if kept := scrub(member, at.member(key), known); kept != nil || member == nil {
 				object[key] = kept
 			}
 		}
 		return object
 	case []any:
-		list, flag := []any{}, name
-		for _, item := range v {
-			if kept := scrub(item, parent, flag, known); kept != nil {
-				list = append(list, kept)
-			} else if flag != name {
-				// The flag before it still needs its value.
-				list = append(list, "")
-			}
-			if text, _ := item.(string); strings.HasPrefix(text, "--") && !strings.Contains(text, "=") {
-				flag = text
-			} else {
-				flag = name
-			}
-		}
-		return list
+		return scrubList(v, at, known)
 	case string:
-		inHeaders := redact.EndsIn(parent, "headers") && !strings.HasPrefix(parent, "env_") || redact.EndsIn(name, "headers")
-		switch {
-		case harmless(name, v):
-			return v
-		case namesSecret(name) || inHeaders:
+		return scrubText(v, at, known)
+	case json.Number, int64:
+		// Only a password: a time of expiry is a number too, and may bear a token's name.
+		if namesSecret(at.name) && !harmless(at.name, "0", false) {
 			return nil
-		case redact.EndsIn(name, idWords...):
-			return aroundKnown(v, known, redact.Tokens)
 		}
-		return aroundKnown(v, known, redact.Setting)
 	}
 	return value
+}
+
+// scrubList judges what follows a flag by that flag's name.
+func scrubList(items []any, at position, known *strings.Replacer) []any {
+	list, next := []any{}, at
+	for _, item := range items {
+		text, _ := item.(string)
+		header, value, isHeader := strings.Cut(text, ":")
+		if isHeader && (next.name == "-H" || redact.EndsIn(next.name, "header")) && !harmless(header, strings.TrimSpace(value), true) {
+			list = append(list, header+": "+redact.Mark)
+		} else if kept := scrub(item, next, known); kept != nil || item == nil {
+			list = append(list, kept)
+		} else if next != at {
+			// The flag before it still needs its value.
+			list = append(list, "")
+		}
+		if next = at; text == "-H" || strings.HasPrefix(text, "--") && !strings.Contains(text, "=") {
+			next.name = text
+		}
+	}
+	return list
+}
+
+func scrubText(text string, at position, known *strings.Replacer) any {
+	inHeaders := redact.EndsIn(at.parent, "headers") && !strings.HasPrefix(at.parent, "env_") || redact.EndsIn(at.name, "headers")
+	switch {
+	case harmless(at.name, text, at.inVault):
+		return text
+	case namesSecret(at.name) || inHeaders:
+		return nil
+	case redact.EndsIn(at.name, idWords...):
+		return aroundKnown(text, known, redact.Tokens)
+	case at.inVault && at.name != "type":
+		return nil
+	}
+	return aroundKnown(text, known, redact.Setting)
 }
 
 // fence is put around what known replaces. No text of a settings file holds it.

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -28,6 +29,8 @@ type user struct {
 	granted []string
 	// settings has the files that exist.
 	settings map[string]document
+	// malformed lists the files of variables that could be read only in part.
+	malformed []string
 }
 
 // path returns where the user has what lies at rel in the private home.
@@ -128,10 +131,11 @@ func (s *Setup) load() error {
 			s.leaveOut(u.path(rel), errors.New("this session's commands can write it"))
 		case !isSettings:
 			// It is shared with other programs, and may be a folder or in another syntax.
-			variables, _ := godotenv.UnmarshalBytes(data)
-			for name, value := range variables {
-				if u.env[name] == "" {
-					u.env[name] = value
+			if !u.addVariables(data) {
+				u.malformed = append(u.malformed, u.path(rel))
+				// The parser stops at a bad line, which the agent's own passes over.
+				for line := range bytes.Lines(data) {
+					u.addVariables(line)
 				}
 			}
 		default:
@@ -139,11 +143,36 @@ func (s *Setup) load() error {
 				u.settings[rel], err = parse(rel, data)
 			}
 			if err != nil {
-				return spec.Errorf(spec.SchemaInvalid, "cannot read %s: %w", u.path(rel), err).WithHint("correct that file, or move it aside")
+				return spec.Errorf(spec.SchemaInvalid, "cannot read %s: %w", u.path(rel), err).
+					WithHint("correct that file, or move it aside; one in another format belongs under the agent's copy, not its settings")
 			}
 		}
 	}
 	return nil
+}
+
+// addVariables takes those that the user's environment lacks, and reports whether all of data was read.
+func (u *user) addVariables(data []byte) bool {
+	variables, err := godotenv.UnmarshalBytes(data)
+	for name, value := range variables {
+		if name != "" && u.env[name] == "" {
+			u.env[name] = value
+		}
+	}
+	return err == nil
+}
+
+// members returns the names in the object at a place, or one empty name for no place.
+func (u *user) members(each string) []string {
+	if each == "" {
+		return []string{""}
+	}
+	at := placeOf(each, "")
+	object := u.settings[at.file]
+	if each != at.file+"#" {
+		object, _ = at.part.get(object).(document)
+	}
+	return sorted(object)
 }
 
 // place is where a value is, both outside and inside: a variable, or a part of a file.
