@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"realm/integration/internal/rig"
+	"realm/integration/internal/scripted"
 )
 
 var otherAgents = []realAgent{
@@ -38,6 +39,22 @@ func TestOtherAgentsRunWithTheirKeysOutside(t *testing.T) {
 	for _, a := range otherAgents {
 		t.Run(a.name, func(t *testing.T) {
 			rig.Each(t, func(_ *testing.T, r *rig.Rig) { runsWithItsKeyOutside(r, a) })
+		})
+	}
+}
+
+// The files are as `realmctl host install` advises.
+func TestOtherAgentsHaveTheToolsThatAreTurnedOffOutside(t *testing.T) {
+	for i, file := range [][2]string{
+		{".codex/config.toml", "sandbox_mode = \"read-only\"\n[features]\nshell_tool = false\n"},
+		{".gemini/policies/realm.toml", "[[rule]]\ntoolName = [\"run_shell_command\"]\ndecision = \"deny\"\npriority = 900\n"},
+	} {
+		a := otherAgents[i]
+		t.Run(a.name, func(t *testing.T) {
+			w := newAgentWorld(rig.New(t, rig.Ordinary()), a)
+			w.useKey()
+			w.r.Write(w.r.Home+"/"+file[0], file[1])
+			w.run(a.headless...).OK().Says(scripted.Done, "3 added").Omits("realm.toml")
 		})
 	}
 }

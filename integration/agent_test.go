@@ -126,6 +126,27 @@ func TestAgentHasTheUsersSettingsWithoutTheirTokens(t *testing.T) {
 	})
 }
 
+func TestAgentCopiesNeitherTheStateNorThePolicy(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		shellAgent(r, map[string]any{"copy": []string{".mine"}})
+		rig.Must(t, os.Symlink(r.State, r.Home+"/.mine/state"))
+		rig.Must(t, os.Symlink(r.Policy, r.Home+"/.mine/policy"))
+		asAgent(r, "ls ~/.mine").OK().Says("left out").Prints("bin\n")
+	})
+}
+
+func TestBuiltInAgentsLendOrNameFurtherKeys(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		for _, name := range []string{"claude", "opencode"} {
+			rig.Must(t, os.Chmod(r.Write(r.Home+"/.local/bin/"+name, "#!/bin/sh\nenv; cat ~/.local/share/opencode/auth.json; true\n"), 0o755))
+		}
+		r.Write(r.Home+"/.local/share/opencode/auth.json", fmt.Sprintf(`{"deepseek":{"key":%q},"odd":{"key":%[1]q}}`, usersKey))
+		r.Env = append(r.Env, "GROQ_API_KEY="+usersKey, "ANTHROPIC_CUSTOM_HEADERS=X-Gateway-Key: "+usersKey)
+		r.Ctl("agent", "opencode").OK().Says("GROQ_API_KEY=realm-stand-in", `"key": "realm-stand-in`, "provider/odd/options/baseURL").Omits(usersKey)
+		r.Ctl("agent", "claude").OK().Says("X-Gateway-Key: realm-stand-in").Omits(usersKey)
+	})
+}
+
 func TestAgentsLoginFilesAreCredentialsInAMount(t *testing.T) {
 	rig.Each(t, func(_ *testing.T, r *rig.Rig) {
 		logins := []string{".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json", ".local/share/opencode/auth.json"}
