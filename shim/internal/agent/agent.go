@@ -38,10 +38,10 @@ var terminalVariables = []string{
 // Session is what an agent is set up in.
 type Session struct {
 	Workspace string
-	// Home is the host's folder that holds the private home, two levels below the state folder.
-	Home    string
-	Policy  *spec.Policy
-	Outside outside.Runner
+	// Home is the host's folder that holds the private home.
+	Home, StateDir string
+	Policy         *spec.Policy
+	Outside        outside.Runner
 	// Hold keeps the session from ending until release, or fails if it is ending.
 	Hold func() (release func(), err error)
 }

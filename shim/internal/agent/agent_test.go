@@ -56,7 +56,7 @@ func (w world) plan(description string, env ...string) (*Setup, error) {
 		p.UserEnv[name] = value
 	}
 	hold := func() (func(), error) { return func() {}, nil }
-	return Plan(Session{Workspace: w.home + "/app", Home: w.private, Policy: &spec.Policy{}, Outside: outside.Runner{Writable: []string{w.home + "/app"}}, Hold: hold}, p)
+	return Plan(Session{Workspace: w.home + "/app", Home: w.private, StateDir: w.home + "/.local/state/realm", Policy: &spec.Policy{}, Outside: outside.Runner{Writable: []string{w.home + "/app"}}, Hold: hold}, p)
 }
 
 func (w world) furnish(description string, env ...string) *Setup {

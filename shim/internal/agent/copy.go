@@ -72,7 +72,7 @@ func (s *Setup) copyAll(h home, known *strings.Replacer) error {
 }
 
 func (s *Setup) reserved() []string {
-	paths := []string{spec.Resolve(filepath.Dir(filepath.Dir(s.Home)))}
+	paths := []string{spec.Resolve(s.StateDir)}
 	for _, secret := range s.Policy.Secrets {
 		if secret.File != "" {
 			paths = append(paths, spec.Resolve(secret.File))

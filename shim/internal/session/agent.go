@@ -23,7 +23,7 @@ func (s *Session) PrepareAgent(ctx context.Context, id string, p *launch.Params)
 			WithHint("install the agent in the image and start it with `realmctl exec`, or stop the container")
 	}
 	policy := s.Policy()
-	setup, err := agent.Plan(agent.Session{Workspace: s.Origin, Home: s.Dir.Home(s.Key), Policy: policy, Outside: s.Outside(policy), Hold: s.Hold}, p)
+	setup, err := agent.Plan(agent.Session{Workspace: s.Origin, Home: s.Dir.Home(s.Key), StateDir: string(s.Dir), Policy: policy, Outside: s.Outside(policy), Hold: s.Hold}, p)
 	if err != nil {
 		return nil, err
 	}
