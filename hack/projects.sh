@@ -28,7 +28,7 @@ for package in minimist@1.2.8 create-vite@8.0.2 pnpm@10.18.0; do
 	mkdir ${package%@*} && tar -xf "$($npm pack $package)" -C ${package%@*} --strip-components=1 --no-same-owner
 done
 # Its other tools only lint and publish.
-(cd minimist && $npm pkg delete devDependencies && $npm pkg set devDependencies.tape=5.9.0)
+(cd minimist && $npm pkg delete devDependencies scripts.prepublish && $npm pkg set devDependencies.tape=5.9.0)
 lock minimist
 mv create-vite/template-react vite && cp "$peer/hot-reload.mjs" vite
 (cd vite && $npm pkg set devDependencies.playwright-core=1.56.0)

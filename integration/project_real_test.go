@@ -35,7 +35,7 @@ var realProjects = map[string]struct {
 	"jargs":      {"ant -Dsource-version=8 -Djdk-version=8 build | grep -o 'OK (.*\\|BUILD .*'", 2},
 	"semver":     {"cargo test | grep '^test .* \\.\\.\\. ' | sort", 30},
 	"strsim":     {"cargo test | grep '^test .* \\.\\.\\. ' | sort", 80},
-	"lz4":        {"make -j2 CFLAGS=-O0 lz4 >&2; make -C tests CFLAGS=-O0 test-lz4-basic test-lz4-multiple test-lz4-sparse >log 2>&1; grep -- ' ---- test' log", 3},
+	"lz4":        {"make -j2 CFLAGS=-O0 lz4 >&2; make -C tests CFLAGS=-O0 test-lz4-basic test-lz4-multiple test-lz4-sparse >log 2>&1; grep -a -e '---- test' log", 3},
 }
 
 // serveRegistries sets the user up for servers of the test's own, which have what the projects need.
@@ -63,10 +63,15 @@ func serveRegistries(r *rig.Rig) {
 	r.Host(`mkdir ~/.asked; for p in node npm go; do ln -s "$(command -v $p)" ~/.asked/; done`).OK()
 }
 
+// copyProject runs as the tests' own user, since the rig's may be unable to read the checkout.
+func copyProject(r *rig.Rig, name, to string) {
+	r.Run(exec.Command("sh", "-ec", `cp -r "$1"/. "$2"; chown -R "$3" "$2"`, "sh", projectsDir()+"/"+name, to, fmt.Sprint(r.UID, ":", r.GID))).OK()
+}
+
 func userWithProject(t *testing.T, uid int, name string) *rig.Rig {
 	r := rig.New(t, uid)
 	moveHome(r)
-	r.Run(exec.Command("sh", "-ec", `cp -r "$1"/. "$2"; chown -R "$3" "$2"`, "sh", projectsDir()+"/"+name, r.Workspace, fmt.Sprint(r.UID, ":", r.GID))).OK()
+	copyProject(r, name, r.Workspace)
 	r.Write(".env", "VITE_PAGE_SIZE=25\nAPI_TOKEN=hunter2\n")
 	serveRegistries(r)
 	return r
@@ -111,8 +116,7 @@ func TestProgramsThatNeedEtcStart(t *testing.T) {
 func TestPnpmWorksOnWhatTheHostInstalled(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		moveHome(r)
-		r.Mkdir(r.Home + "/.local/lib/node_modules")
-		r.Run(exec.Command("cp", "-r", projectsDir()+"/pnpm", r.Home+"/.local/lib/node_modules/")).OK()
+		copyProject(r, "pnpm", r.Mkdir(r.Home+"/.local/lib/node_modules/pnpm"))
 		putOnPath(r, r.Home+"/.local/bin")
 		r.Host(`mkdir ~/.local/bin; ln -s ../lib/node_modules/pnpm/bin/pnpm.cjs ~/.local/bin/pnpm; echo '{}' > package.json; echo update-notifier=false > .npmrc
 			for p in a b; do mkdir package; echo "{\"name\": \"$p\", \"version\": \"1.0.0\"}" > package/package.json; echo "console.log('$p')" > package/index.js
@@ -123,7 +127,7 @@ func TestPnpmWorksOnWhatTheHostInstalled(t *testing.T) {
 		r.Inside(`pnpm install --offline && pnpm add --offline ./b.tgz && echo '// patched' >> node_modules/a/index.js`).OK()
 		r.Inside(`node -e 'require("a"); require("b")'; ls node_modules/kept`).Prints("a\nb\nnode_modules/kept")
 		r.Host(store).Prints(before)
-		r.Host("pnpm remove --offline b > /dev/null 2>&1 || pnpm remove b; ls -A . node_modules").OK().Says("kept").Omits(".pnpm-store")
+		r.Host("pnpm install --offline && ls -A . node_modules").OK().Says("kept").Omits(".pnpm-store")
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -162,9 +163,12 @@ func (p *Paths) Configure(config *sandbox.Config) error {
 		// A git from conda or Homebrew would look under its own prefix.
 		config.Env["GIT_CONFIG_SYSTEM"] = "/etc/gitconfig"
 		if policy.GitDir != "" {
+			config.Files["/etc/gitconfig"] += gitKeepsReflogs
+		}
+		if slices.ContainsFunc(policy.Mounts, func(m spec.Mount) bool { return spec.Within(p.session.Origin, m.Inside()) }) {
 			// In one package of a checkout, the workspace is a mount of its own.
 			config.Env["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
-			config.Files["/etc/gitconfig"] += gitKeepsReflogs + gitTrustsOwners
+			config.Files["/etc/gitconfig"] += gitTrustsOwners
 		}
 	} else {
 		// An engine's container has the image's /etc, and none of the policy's mounts.

@@ -44,7 +44,7 @@ func (h Host) unknown(dir string) (*Toolchain, string) {
 		return nil, "it holds no program"
 	}
 	for _, program := range programs {
-		if _, script := readScript(program); redact.Tokens(script) != script {
+		if _, script := readScript(program); redact.InScript(script) {
 			return nil, fmt.Sprintf("%s holds what looks like a token", program)
 		}
 	}
