@@ -62,7 +62,7 @@ func excused(file, name string) bool {
 	case "shim/watches.go":
 		// Likewise, and it only counts folders.
 		return strings.HasPrefix(name, "realm/hostfs/watch.")
-	case "shim/internal/gituser/gituser.go":
+	case "shim/internal/gituser/gituser.go", "shim/internal/gituser/habits.go":
 		// It parses the user's own config, which lies outside the workspace.
 		return strings.HasPrefix(name, "realm/hostfs/gitdir.")
 	}

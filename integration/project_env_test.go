@@ -68,7 +68,11 @@ func TestStandInIsNeverCommitted(t *testing.T) {
 		r.Inside("rm .env.example; touch new; git add -A -- . ':!.env.test' && git diff --cached --name-only").Prints("new")
 		r.Host("git add -f .env").OK()
 
-		r.Ctl("down").OK()
+		r.Inside("cat .env.test").OK()
+		r.Host("realmctl down; git config filter.enc.clean base64; echo '.env.* filter=enc' > .gitattributes").OK()
+		r.Denied("git add .env.test")
+
+		r.Host("realmctl down; rm .gitattributes; echo A=hunter2 >> .env.test").OK()
 		r.SetPolicy(map[string]any{"envFiles": "standIn", "writeGate": "off"})
 		r.Denied("cat .env.test")
 	})

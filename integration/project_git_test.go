@@ -83,7 +83,11 @@ func TestInitGrantsNoRepositoryThatIsNotTheWorkspaces(t *testing.T) {
 	initAnew(r).Says("left out the git folder")
 	r.Denied("git log")
 
-	r.Host("realmctl down; rm .git; mkdir ../other/untracked").OK()
+	r.Host("realmctl down; rm .git; git init -q; git commit -qm own --allow-empty; echo ~/other/.git/objects > .git/objects/info/alternates").OK()
+	initAnew(r).Omits("borrows")
+	r.Denied("git cat-file --batch-all-objects --batch | grep first")
+
+	r.Host("realmctl down; mkdir ../other/untracked").OK()
 	r.Dir = r.Home + "/other/untracked"
 	initAnew(r).Omits("other/.git")
 	r.Denied("git log")

@@ -39,8 +39,9 @@ func TestAFailureNamesWhatItMetFirst(t *testing.T) {
 		r.Inside(updateCheck + "cat keys/id_rsa").Omits("updates.example.com")
 		r.Inside("cat keys/id_rsa; . ./.env; true").Unhindered()
 		r.Inside("cat absent; false").Unhindered()
+		r.Inside("grep absent .env").Unhindered()
 		r.Inside(". ./.env; false").Says("has stand-ins for API_TOKEN, DB")
-		r.Inside(". ./.env; false").Unhindered()
+		r.Inside("false").Unhindered()
 	})
 }
 

@@ -46,7 +46,7 @@ func TestRootfsLinksReachNothingOnTheHost(t *testing.T) {
 			ln -s ../outside up; ln -s /.realm/realm-shim "$(printf '\377')"; cp bin/busybox "$(printf '\357\277\275')"
 			mkfifo etc/group etc/pipe; printf /bin/evil.so >etc/ld.so.preload; find . "$2" | sort >~/before`, root, outside).OK()
 		for _, path := range []string{"/usr/secret", "/up/secret", "/etc/motd", "/etc/ssl/secret", "/etc/passwd"} {
-			r.Inside(`grep s3cret "$1"`, path).Fails().Omits("realmctl")
+			r.Inside(`grep s3cret "$1"`, path).Exits(map[bool]int{true: 1, false: 2}[path == "/etc/passwd"])
 			r.Host(`grep s3cret "$1"`, root+path).OK()
 		}
 		r.Inside(`id -un && echo x >/tmp/x && echo x >~/x && test -d /proc/1 && test -c /dev/null`).OK()

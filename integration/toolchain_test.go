@@ -21,7 +21,7 @@ func installToolchains(r *rig.Rig) (tokens []string) {
 		".pyenv/libexec/pyenv":          `cat "${0%/*}/../version"`,
 		"conda/bin/samtools":            `cat "${0%/*}/../share/version"`,
 		".local/pipx/venvs/ruff/bin/rf": "echo pipx",
-		"bin/deploy":                    "echo deployed",
+		"bin/deploy":                    "API_TOKEN=s3cret-word; echo deployed",
 	} {
 		rig.Must(r.T, os.Chmod(r.Write(r.Home+"/"+path, "#!/bin/sh\n"+script+"\n"), 0o755))
 	}

@@ -67,8 +67,7 @@ type Exit struct {
 	// Signal is 0 unless one ended the command.
 	Signal  unix.Signal
 	Notices []spec.Notice
-	// StandIns are, after a failure, the paths whose stand-ins were read meanwhile.
-	// Each is named once for each text that it has.
+	// StandIns are the paths whose stand-ins were read since the last command ended.
 	StandIns []string
 }
 
@@ -183,7 +182,7 @@ func (p *Process) Wait(ctx context.Context) (Exit, error) {
 		exit.Signal = unix.Signal(status & 0x7f)
 		exit.Code = 128 + int(exit.Signal)
 	}
-	if exit.StandIns = p.sandbox.standIns.read(exit.Code != 0); exit.Code != 0 {
+	if exit.StandIns = p.sandbox.standIns.read(); exit.Code != 0 {
 		exit.Notices = p.sandbox.limits.notices()
 	}
 	return exit, nil

@@ -17,9 +17,9 @@ type standIns struct {
 	mu sync.Mutex
 	// shown is each cover's text, by the path that it covers.
 	shown map[string]string
-	// watch is an inotify descriptor, which hears of the next read of each of unread.
-	watch  int
-	unread map[int]string
+	// watch is an inotify descriptor, which hears of each read of watched.
+	watch   int
+	watched map[int]string
 }
 
 func coverOf(path string) string {
@@ -49,33 +49,30 @@ func (si *standIns) applied(pid int, fresh []string, files map[string]string) {
 	defer si.mu.Unlock()
 	for _, path := range fresh {
 		if si.shown == nil {
-			si.shown, si.unread = map[string]string{}, map[int]string{}
+			si.shown, si.watched = map[string]string{}, map[int]string{}
 			// Past the user's limit of watches, only a notice is lost.
 			si.watch, _ = unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
 		}
 		si.shown[path] = files[coverOf(path)]
 		if id, err := unix.InotifyAddWatch(si.watch, fmt.Sprintf("/proc/%d/root%s", pid, coverOf(path)), unix.IN_ACCESS); err == nil {
-			si.unread[id] = path
+			si.watched[id] = path
 		}
 	}
 }
 
-// read returns the covered paths that some command has read since the last
-// call. With told, each is left out from now on, until its text changes.
-func (si *standIns) read(told bool) (paths []string) {
+// read returns the covered paths that some command has read since the last call.
+func (si *standIns) read() (paths []string) {
 	si.mu.Lock()
 	defer si.mu.Unlock()
-	for events := make([]byte, 4096); len(si.unread) > 0; {
-		n, _ := unix.Read(si.watch, events)
+	for len(si.watched) > 0 {
+		var events [4096]byte
+		n, _ := unix.Read(si.watch, events[:])
 		if n <= 0 {
 			break
 		}
 		// The events of a watch on a file have no name, and so are of one size.
 		for event := range slices.Chunk(events[:n], unix.SizeofInotifyEvent) {
-			id := int(int32(binary.NativeEndian.Uint32(event)))
-			if path := si.unread[id]; path != "" && told {
-				delete(si.unread, id)
-				_, _ = unix.InotifyRmWatch(si.watch, uint32(id))
+			if path := si.watched[int(int32(binary.NativeEndian.Uint32(event)))]; path != "" && !slices.Contains(paths, path) {
 				paths = append(paths, path)
 			}
 		}
@@ -89,5 +86,5 @@ func (si *standIns) close() {
 	if si.watch > 0 {
 		unix.Close(si.watch)
 	}
-	si.watch, si.unread = -1, nil
+	si.watch, si.watched = -1, nil
 }

@@ -3,6 +3,7 @@ package guard
 import (
 	"bytes"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"realm/hostfs/gitdir"
@@ -22,8 +23,11 @@ const maxStandInBytes = 8 << 20
 func (g *Guard) standIn(path string, f file, found string) *dotenv.File {
 	policy, v := *g.view.Load().policy, g.byRule(path, f)
 	isEnv := func(r string) bool { r = strings.TrimPrefix(r, aliasRule); return r == ".env" || r == ".env.*" }
-	// Without the gate, nothing would keep git from staging it over the real one.
-	if policy.EnvFiles != spec.EnvStandIn || !f.isRegular() || v.Key != "" || !isEnv(v.Rule) || !isEnv(found) || !g.gated() && g.staged(path) != "" {
+	if policy.EnvFiles != spec.EnvStandIn || !f.isRegular() || v.Key != "" || !isEnv(v.Rule) || !isEnv(found) {
+		return nil
+	}
+	// Only the gate keeps git from staging it over the real one, and only by an id that it can foresee.
+	if g.staged(path) != "" && (!g.gated() || g.mayBeFiltered(path)) {
 		return nil
 	}
 	text, err := g.world.Read(path, dotenv.MaxBytes)
@@ -34,6 +38,28 @@ func (g *Guard) standIn(path string, f file, found string) *dotenv.File {
 		policy.Secrets = *secrets
 	}
 	return new(dotenv.StandIn(string(text), &policy))
+}
+
+// mayBeFiltered reports whether git might store a file other than as it is, as
+// with git-crypt or LFS. It goes by each pattern's last part, and so errs towards yes.
+func (g *Guard) mayBeFiltered(path string) bool {
+	top, r := rule.Checkout(g.world, path)
+	files := []string{r.Common + "/info/attributes"}
+	for dir := filepath.Dir(path); rule.Within(dir, top) && dir != "/"; dir = filepath.Dir(dir) {
+		files = append(files, dir+"/.gitattributes")
+	}
+	return slices.ContainsFunc(files, func(file string) bool {
+		text, _ := g.world.Read(file, maxReadBytes)
+		for line := range strings.Lines(string(text)) {
+			if strings.Contains(line, "filter=") || strings.Contains(line, "working-tree-encoding=") {
+				pattern := strings.Trim(strings.Fields(line)[0], `"`)
+				if matches, _ := filepath.Match(filepath.Base(pattern), filepath.Base(path)); matches || strings.HasPrefix(pattern, "[attr]") {
+					return true
+				}
+			}
+		}
+		return false
+	})
 }
 
 // admitStandIn counts a stand-in against the bound, and reports whether it fits.

@@ -44,11 +44,12 @@ func (c Clues) Empty() bool {
 	return len(c.Denied)+len(c.Missing)+len(c.ReadOnly)+len(c.Programs)+len(c.Ports) == 0
 }
 
-type patterns struct{ colour, denied, missing, readOnly, refused, program, port, host *regexp.Regexp }
+type patterns struct{ colour, route, denied, missing, readOnly, refused, program, port, host *regexp.Regexp }
 
 var compiled = sync.OnceValue(func() patterns {
 	return patterns{
 		colour:   regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`),
+		route:    regexp.MustCompile(`\b(?:GET|POST|PUT|PATCH|DELETE|404)\b`),
 		denied:   regexp.MustCompile(`(?i)permission denied|EACCES|AccessDenied`),
 		missing:  regexp.MustCompile(`(?i)no such file|ENOENT|NoSuchFile|not found|does not exist|cannot find|could not find`),
 		readOnly: regexp.MustCompile(`(?i)read-only file system|EROFS`),
@@ -69,6 +70,7 @@ func Read(tail string) (c Clues) {
 	p := compiled()
 	for line := range strings.Lines(p.colour.ReplaceAllString(tail, "")) {
 		switch {
+		case p.route.MatchString(line):
 		case p.denied.MatchString(line):
 			c.Denied = add(c.Denied, paths(line)...)
 		case p.readOnly.MatchString(line):

@@ -23,6 +23,7 @@ func TestReadKnowsHowProgramsComplain(t *testing.T) {
 		"/usr/bin/env: ‘zig’: No such file or directory":                 {Programs: []string{"zig"}},
 		"Error: connect ECONNREFUSED 127.0.0.1:5432":                     {Ports: []int{5432}},
 		"curl: (7) Failed to connect to localhost port 6379 after 0 ms":  {Ports: []int{6379}},
+		"GET /data/users not found":                                      {},
 		"FAIL: TestAdd (want 4, got 5) in ./add_test.go":                 {},
 	} {
 		if got := Read(line); !reflect.DeepEqual(got, want) {

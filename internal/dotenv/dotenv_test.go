@@ -30,13 +30,21 @@ func TestEverySpellingKeepsItsName(t *testing.T) {
 	}
 }
 
+func TestABackslashBeforeTheLastQuoteSwallowsNoLine(t *testing.T) {
+	got := shownAs("VITE_DIR=\"C:\\tmp\\\"\nPORT=4000\nPW=HUSH\nVITE_Q=\"x\"", spec.Policy{EnvPass: []string{"VITE_*"}})
+	if !strings.Contains(got, "\nPORT=4000\nPW=") || strings.Contains(got, "HUSH") {
+		t.Error(got)
+	}
+}
+
 func TestPlainValuesAreKept(t *testing.T) {
 	for _, line := range []string{
 		"PORT=3000", "DB_PORT=\"5432\"", "AUTH_ENABLED=true", "API_KEY=", "NODE_ENV=development", "LOG_LEVEL=debug", "TZ=Europe/Berlin", "AWS_REGION=eu-west-1",
 		"JWT_EXPIRES_IN=7d", "TOKEN_TTL=3600", "MAX_UPLOAD=1048576", "REDIS_DB=2", "HOST=0.0.0.0", "ADDR=:8080", "API=localhost:9000", "AUTH_URL=http://localhost:3000/api/v1",
 		"REDIS_URL=redis://127.0.0.1:6379/0", "DATABASE_URL=postgres://app@localhost/my_app_dev", "DB=jdbc:postgresql://[::1]:5432/app", "DATABASE_URL=file:./dev.db",
 		"DATABASE_URL=sqlite:///db.sqlite3", "CORS=http://localhost:3000,http://app.localhost", "UPLOADS=./var/uploads", "VITE_APP_TITLE=\"My App\"",
-		"PORT=80\nURL=http://localhost:${PORT}/", "TOKEN=${OTHER_TOKEN}",
+		"PORT=80\nURL=http://localhost:${PORT}/", "TOKEN=${OTHER_TOKEN}", "PORT=${PORT:-3000}", "BASE_PATH=/app", "NODE_OPTIONS=--max-old-space-size=4096",
+		"DB=postgres://localhost:5432/shop?sslmode=disable",
 	} {
 		if got := shownAs(line, spec.Policy{}); got != line {
 			t.Errorf("%q became %q", line, got)
@@ -51,6 +59,7 @@ func TestADoubtfulValueIsSecret(t *testing.T) {
 		{"URL=http://localhost/hook/%s", "a8F3k2L9"}, {"URL=https://%s.example.com", "hunter"}, {"URL=https://example.com/%s", "hunter"}, {"URL=postgres://a:b#%s@h/d", "hunter"},
 		{"URL=postgres://localhost:12/%s@db/x", "hunter"}, {"URL=http://localhost.%s.example.com", "hunter"}, {"APP_ENV=%s", "aB3dE5gH7jK9mN1pQ"}, {"SECRET_MODE_KEY=%s", "hunter"},
 		{"K=-----BEGIN KEY-----\nMII\n%s=x\n-----END KEY-----", "hunter"}, {"K=abc\n%s==", "aHVudGVy"}, {"MIIabc\n%s=", "aGk"}, {"%s:password", "admin"}, {"%s=1", "ghpA8f3K2l9Qw7Er5Ty1Ui0"},
+		{"SECRET_URL=http://localhost/%s", "hunter"}, {"URL=http://localhost/%s", "xKqWzPvLmNbRtYhG"}, {"URL=http://localhost/%s", "correct-horse-battery-staple"},
 		{"K=\"open\nPORT=80\n%s\"x", "hunter"},
 	} {
 		if got := shownAs(fmt.Sprintf(c[0], c[1]), spec.Policy{}); strings.Contains(got, c[1]) {

@@ -113,16 +113,27 @@ func closingQuote(text string) int {
 	if strings.IndexAny(text[:min(1, len(text))], "'\"`") != 0 {
 		return 0
 	}
+	endsLine := func(i int) bool {
+		rest := strings.TrimLeft(text[i+1:], " \t")
+		return rest == "" || rest[0] == '\n' || rest[0] == '#'
+	}
 	for i := 1; i < len(text); i++ {
-		switch text[i] {
-		case '\\':
-			// In single quotes, only some libraries let a backslash escape.
-			if text[0] != '\'' || !strings.HasPrefix(text[i:], "\\'\n") {
-				i++
-			}
-		case text[0]:
+		switch {
+		case text[i] == text[0]:
 			return i
+		// Only some libraries let a backslash escape a quote. Where the next line is an
+		// assignment, as after "C:\dir\", those that do not have it right.
+		case text[i] == '\\' && i+1 < len(text) && (text[i+1] != text[0] || !endsLine(i+1) || !startsAssignment(text[i:])):
+			i++
 		}
 	}
 	return 0
+}
+
+// startsAssignment reports whether the next line that holds anything does, or there is none.
+func startsAssignment(text string) bool {
+	_, rest, _ := strings.Cut(text, "\n")
+	rest = strings.TrimLeft(rest, " \t\n")
+	match := head().FindStringSubmatch(rest)
+	return rest == "" || rest[0] == '#' || match != nil && strings.Contains(match[0], "=")
 }

@@ -27,7 +27,7 @@ var (
 	localNames = []string{"localhost", "host.docker.internal"}
 )
 
-type shapes struct{ amount, choice, title, path, reference, hex, base64, uuid, email *regexp.Regexp }
+type shapes struct{ amount, choice, title, path, reference, hex, base64, uuid, email, options, query, fallback *regexp.Regexp }
 
 var shape = sync.OnceValue(func() shapes {
 	return shapes{
@@ -38,6 +38,9 @@ var shape = sync.OnceValue(func() shapes {
 		reference: regexp.MustCompile(`\$\{[A-Za-z_]\w*\}|\$[A-Za-z_]\w*`),
 		hex:       regexp.MustCompile(`^(0x)?([0-9a-fA-F]{32,256})$`),
 		base64:    regexp.MustCompile(`^(base64:)?([\w+/-]{22,342})(={1,2})$`),
+		options:   regexp.MustCompile(`^( *(--[a-z-]{1,40}(=\d{1,6}[kmgKMG]?)?|-Xm[sx]\d{1,6}[kmgKMG]))+$`),
+		query:     regexp.MustCompile(`^(&?(?i:sslmode|ssl|usessl|schema|charset|encoding|parsetime|authsource|pool|timeout|connect_timeout|connection_limit)=\w{1,12})*$`),
+		fallback:  regexp.MustCompile(`^\$\{[A-Z_][A-Z\d_]*:?-([^$}]*)\}$`),
 		uuid:      regexp.MustCompile(`^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$`),
 		email:     regexp.MustCompile(`^[\w.+-]+@[\w-]+(\.[\w-]+)+$`),
 	}
@@ -49,13 +52,18 @@ func namesSecret(name string) bool {
 
 func isPlain(name, value string) bool {
 	s := shape()
+	if m := s.fallback.FindStringSubmatch(value); m != nil {
+		value = m[1]
+	}
 	switch {
 	case slices.Contains(flags, strings.ToLower(value)):
 		return true
 	case s.amount.MatchString(value) && redact.EndsIn(name, amountEndings...):
 		return true
 	case redact.EndsIn(name, "url", "uri", "host", "origin", "endpoint") && isLocalList(value):
-		return true
+		// Under such a name, the path is what must not be known.
+		u := parseURL(value)
+		return u == nil || len(u.Path) <= 1 || !redact.HasWord(name, "secret", "webhook", "hook", "key", "private", "magic")
 	case namesSecret(name), len(value) >= 16 && redact.LooksRandom(value) && !isLocalList(value):
 		return false
 	case s.amount.MatchString(value):
@@ -64,17 +72,29 @@ func isPlain(name, value string) bool {
 		return true
 	case redact.EndsIn(name, "title") || redact.EndsIn(name, "name") && redact.HasWord(name, "app", "project", "site") && !redact.HasWord(name, "user"):
 		return s.title.MatchString(value)
-	case strings.HasPrefix(value, "./"), strings.HasPrefix(value, "../"), value == "/", redact.EndsIn(name, "dir", "directory", "folder", "root") && strings.Contains(value, "/"):
-		return s.path.MatchString(value)
+	case redact.EndsIn(name, "options", "opts", "flags"):
+		return s.options.MatchString(value)
+	case redact.EndsIn(name, "path", "prefix", "base") && value[0] == '/', strings.HasPrefix(value, "./"), strings.HasPrefix(value, "../"), value == "/", redact.EndsIn(name, "dir", "directory", "folder", "root") && strings.Contains(value, "/"):
+		return isPlainPath(value)
 	}
 	return isLocalList(value)
+}
+
+// isPlainPath holds for a few words. A token of letters alone has capitals all over.
+func isPlainPath(path string) bool {
+	for part := range strings.SplitSeq(path, "/") {
+		if words := len(redact.Words(part)); words > 3 || words > 1 && redact.LooksRandom(part) {
+			return false
+		}
+	}
+	return shape().path.MatchString(path)
 }
 
 func isLocalList(value string) bool {
 	return !slices.ContainsFunc(strings.Split(value, ","), func(item string) bool { return !isLocal(strings.TrimSpace(item)) })
 }
 
-// isLocal holds for an address on this machine that carries no login, query or token.
+// isLocal holds for an address on this machine that carries no login or token.
 func isLocal(value string) bool {
 	if isLocalHost(value) {
 		return true
@@ -83,7 +103,7 @@ func isLocal(value string) bool {
 		return host == "" || isLocalHost(host)
 	}
 	u := parseURL(value)
-	if u == nil || u.User != nil && !isDefaultUser(u) || u.RawQuery != "" || u.Fragment != "" || !shape().path.MatchString(u.Opaque+u.Path) {
+	if u == nil || u.User != nil && !isDefaultUser(u) || !shape().query.MatchString(u.RawQuery) || u.Fragment != "" || !isPlainPath(u.Opaque+u.Path) {
 		return false
 	}
 	return isLocalHost(u.Hostname()) || u.Host == "" && slices.Contains([]string{"file", "sqlite", "sqlite3"}, u.Scheme)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"realm/internal/redact"
 	"realm/spec"
 )
 
@@ -136,6 +137,8 @@ func standIn(name, value string) string {
 		return m[1] + digits[:len(m[2])-1] + "A" + m[3]
 	}
 	switch {
+	case redact.EndsIn(name, "port"):
+		return "10000"
 	case s.uuid.MatchString(value):
 		return "00000000-0000-4000-8000-" + digits[:12]
 	case s.email.MatchString(value):
@@ -163,7 +166,7 @@ func standInURL(name string, u *url.URL) string {
 		login = "user:" + token(name) + "@"
 	}
 	switch local := isLocalHost(u.Hostname()); {
-	case local && u.User != nil && shape().path.MatchString(u.Path):
+	case local && u.User != nil && isPlainPath(u.Path):
 		place = u.Host + u.Path
 	case local:
 		place = u.Host + "/" + token(name)

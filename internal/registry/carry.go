@@ -2,8 +2,6 @@ package registry
 
 import (
 	"cmp"
-	"errors"
-	"io/fs"
 	"maps"
 	"os"
 	"slices"
@@ -11,6 +9,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"realm/internal/dotenv"
 	"realm/internal/outside"
 	"realm/internal/redact"
 	"realm/spec"
@@ -56,25 +55,32 @@ var variables = []string{
 	"YARN_NPM_REGISTRY_SERVER", "BUN_CONFIG_REGISTRY", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX",
 }
 
-// Unusable stands for a registry whose very address may be a token. Were the
+// unusable stands for a registry whose very address may be a token. Were the
 // setting left out, private names would be looked for in the public registry.
-const Unusable = "https://stand-in.invalid/"
+const unusable = "https://" + dotenv.Host + "/"
 
 // harmless returns a list of URLs and words without any secret.
 func harmless(list string) string {
 	list = withoutPasswords(list, ",| ")
 	for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return strings.ContainsRune(",| ", r) }) {
-		if u, _ := parseURL(item); u != nil && redact.Text(u.Path) != u.Path {
-			list = strings.Replace(list, item, Unusable, 1)
+		if u, _ := parseURL(item); u != nil && hasToken(u.Path) {
+			list = strings.Replace(list, item, unusable, 1)
 		}
 	}
 	return list
 }
 
+func hasToken(path string) bool {
+	// Azure's feeds are named by ids, and take their token apart.
+	return !strings.Contains(path, "/_packaging/") && (redact.Text(path) != path || slices.ContainsFunc(strings.Split(path, "/"), func(part string) bool {
+		return len(part) >= 12 && !strings.ContainsAny(part, "-.") && redact.LooksRandom(part)
+	}))
+}
+
 // read joins the files that exist, and that no command could have written.
 func (c Carried) read(paths ...string) (text string) {
 	for _, path := range paths {
-		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) && c.user.Trusts(path) {
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && c.user.Trusts(path) {
 			data, _ := os.ReadFile(path)
 			text += strings.TrimPrefix(string(data), "\ufeff") + "\n"
 		}

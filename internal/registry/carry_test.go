@@ -12,11 +12,11 @@ import (
 )
 
 func TestCarryKeepsRegistriesAndDropsTokens(t *testing.T) {
-	const url = "https://me:hunter2@r.example.com/all/"
+	const url = "https://me:hunter2,x@r.example.com/all/"
 	for file, c := range map[string]struct{ text, want string }{
 		".npmrc":               {"\ufeff@acme:registry = \"" + url + "\" ; note\r\n//r.example.com/:_authToken=hunter2\nkey=hunter2\n", "@acme:registry=https://r.example.com/all/\n"},
 		".yarnrc.yml":          {"npmAuthToken: hunter2\nnpmScopes:\n  acme:\n    npmAuthToken: hunter2\n    npmRegistryServer: '" + url + "'\n", "npmScopes:\n  acme:\n    npmRegistryServer: \"https://r.example.com/all/\"\n"},
-		".config/pip/pip.conf": {"[global]\nproxy = hunter2\nextra_index_url =\n  " + url + "\n  https://r.example.com/k3J9xQ2mW7vB1nR5tY8cL4dF/\n", "extra-index-url = https://r.example.com/all/ " + Unusable},
+		".config/pip/pip.conf": {"[global]\nproxy = hunter2\nextra_index_url =\n  " + url + "\n  https://r.example.com/kJxQmWvBnRtYcLdF/\n", "extra-index-url = https://r.example.com/all/ " + unusable},
 		".config/uv/uv.toml":   {"publish-token = 'hunter2'\n[[index]]\nurl = '" + url + "'\ndefault = true\npassword = 'hunter2'\n", "default = true\nurl = 'https://r.example.com/all/'"},
 		".cargo/config.toml":   {"[env]\nA = 'hunter2'\n[registries.acme]\nindex = 'sparse+" + url + "'\ntoken = 'hunter2'\n", "index = 'sparse+https://r.example.com/all/'"},
 		".config/go/env":       {"GOPROXY=" + url + ",direct\nGOAUTH=hunter2\n", "GOPROXY:https://r.example.com/all/,direct"},

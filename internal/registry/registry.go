@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -132,6 +133,8 @@ func parseURL(text string) (u *url.URL, port int) {
 // withoutPasswords takes the user, password and query out of each URL in a
 // list whose items are parted by any of separators.
 func withoutPasswords(list, separators string) (clean string) {
+	// First, since a password may hold a separator.
+	list = regexp.MustCompile(`://[^/\s]*@`).ReplaceAllString(list, "://")
 	for list != "" {
 		end := strings.IndexAny(list+separators, separators)
 		item := list[:end]

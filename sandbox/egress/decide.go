@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 
+	"realm/internal/dotenv"
 	"realm/internal/hint"
 	"realm/spec"
 )
@@ -65,6 +66,10 @@ func (way *route) allowedBy(g Grants, r request) (rule, bool) {
 }
 
 func (p *Proxy) deny(r request, lift *spec.EgressEntry, denial *spec.Error) error {
+	if r.to.Host == dotenv.Host {
+		lift, denial = nil, spec.Errorf(spec.EgressDenied, "%s stands for an address, in a .env file or a registry setting, that may be a secret", r.to.Host).
+			WithHint("the user can pass it in with envPass, or set it in the policy's env")
+	}
 	d := Decision{Via: r.via, To: r.to, Lift: lift, Quiet: lift != nil && p.grants.get().isQuiet(r.to)}
 	if r.from != nil && p.config.CallOf != nil {
 		d.Asker = func() uint64 { return p.config.CallOf(r.from, r.dialled) }

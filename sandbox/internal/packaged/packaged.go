@@ -20,6 +20,8 @@ import (
 const (
 	database = "/var/lib/dpkg/status"
 	maxBytes = 1 << 20
+	// spareBytes must be free, so that the copy never takes the room of the audit log.
+	spareBytes = 64 << 20
 )
 
 // Mirror brings the copy in cache up to date with the system at root, and
@@ -37,6 +39,10 @@ func Mirror(root, cache string) (string, error) {
 	}
 	if err := os.MkdirAll(cache, 0o700); err != nil {
 		return "", err
+	}
+	var disk unix.Statfs_t
+	if unix.Statfs(cache, &disk) == nil && disk.Bavail*uint64(disk.Bsize) < spareBytes {
+		return "", errors.New("the state folder's disk is nearly full")
 	}
 	lock, err := os.OpenFile(stampFile, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {

@@ -90,7 +90,12 @@ func (d *Dispatcher) isOutside(path string) bool {
 }
 
 // standInNotices name the stand-ins that were read before a failure, which a program seldom blames itself.
-func (d *Dispatcher) standInNotices(exit sandbox.Exit) (notices []spec.Notice) {
+func (d *Dispatcher) standInNotices(c *Call, exit sandbox.Exit) (notices []spec.Notice) {
+	// A search reads every file, and fails when it finds nothing.
+	searches := func(word string) bool { return slices.Contains([]string{"grep", "egrep", "rg", "ag", "diff"}, word) }
+	if exit.Code == 0 || len(exit.StandIns) == 0 || exit.Code == 1 && slices.ContainsFunc(strings.Fields(strings.Join(c.command, " ")), searches) {
+		return nil
+	}
 	for _, path := range exit.StandIns {
 		file := d.paths().StandIns()[path]
 		if file == nil {

@@ -196,7 +196,7 @@ func (d *Dispatcher) execute(ctx context.Context, c *Call, command sandbox.Comma
 		_, _ = process.Wait(dying)
 		exit.Code, exit.Signal = 128+int(unix.SIGKILL), unix.SIGKILL
 	}
-	result.ExitCode, c.Notices = exit.Code, slices.Concat(c.Notices, exit.Notices, d.standInNotices(exit))
+	result.ExitCode, c.Notices = exit.Code, slices.Concat(c.Notices, exit.Notices, d.standInNotices(c, exit))
 	if exit.Signal != 0 {
 		result.Signal = cmp.Or(unix.SignalName(exit.Signal), fmt.Sprintf("SIG%d", exit.Signal))
 	}

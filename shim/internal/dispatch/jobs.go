@@ -119,7 +119,7 @@ func (d *Dispatcher) jobStart(ctx context.Context, c *Call, p *tool.JobStartPara
 			}
 			j.refusals, c.outlived = func() []spec.Notice { return append(d.paths().Notices(c.Number), c.span.Notices()...) }, true
 			j.explain = func(notices []spec.Notice, output string) []spec.Notice {
-				return d.explain(append(notices, d.standInNotices(j.exit)...), output)
+				return d.explain(append(notices, d.standInNotices(c, j.exit)...), output)
 			}
 			j.started.Store(true)
 			go j.follow(c.Client, func(failed bool) []spec.Notice { return append(d.endGuarded(c.Number, failed), endJobStep(c.span)...) })

@@ -88,6 +88,9 @@ func TestHabitsCarryOverWithoutTokens(t *testing.T) {
 		"[lfs]\nurl = https://ada:hunter2@example.com/":              false,
 		"[http]\nextraHeader = X: hunter2":                           false,
 		"[credential]\nhelper = store":                               false,
+		"[alias]\ndb = !mysql -uroot -phunter2":                      false,
+		"[lfs \"x\"]\ntoken = hunter2":                               false,
+		"[blame]\nignoreRevsFile = ~/revs":                           false,
 		"[forge]\nlogin = hunter2":                                   false,
 	} {
 		home := lay(t, map[string]string{".gitconfig": line + "\n"})

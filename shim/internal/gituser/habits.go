@@ -32,6 +32,10 @@ func carries(s gitdir.Setting) bool {
 	if s.Section == "url" && !strings.HasPrefix(s.Subsection, "https://") {
 		return false
 	}
+	// A path of the host's, as in blame.ignoreRevsFile.
+	if strings.HasSuffix(s.Name, "file") && (strings.HasPrefix(s.Value, "~") || strings.HasPrefix(s.Value, "/")) || s.Section != "alias" && redact.NamesSecret(s.Name) {
+		return false
+	}
 	return isIdentity(s) || redact.Text(s.Subsection) == s.Subsection && redact.Text(s.Value) == s.Value && !passesSecret(s.Value)
 }
 
@@ -42,6 +46,12 @@ func isIdentity(s gitdir.Setting) bool {
 // passesSecret finds a flag that is followed by one, as in an alias that runs curl.
 func passesSecret(value string) bool {
 	words := strings.Fields(value)
+	// These take a password after a flag of one letter.
+	if slices.ContainsFunc(words, func(word string) bool {
+		return slices.Contains([]string{"sshpass", "openssl", "mysql", "mysqldump", "redis-cli", "mongosh", "zip", "7z", "login"}, path.Base(strings.TrimLeft(word, `!"'(`)))
+	}) {
+		return true
+	}
 	for i := 1; i < len(words); i++ {
 		if strings.HasPrefix(words[i-1], "-") && redact.TakesSecret(words[i-1], words[i]) {
 			return true

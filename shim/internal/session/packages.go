@@ -42,7 +42,7 @@ func (s *Session) pnpmStore() string {
 		return ""
 	}
 	home := os.Getenv("HOME")
-	noted := regexp.MustCompile(`(?m)^\s*"?storeDir"?: "?(/[^"\n]+)/v\d+\b`).FindSubmatch(GuardOf[*Paths](s).AsCommandsRead("node_modules/.modules.yaml"))
+	noted := regexp.MustCompile(`(?m)^\s*"?storeDir"?: "?(/[ !#-~]{1,250})/v\d+\b`).FindSubmatch(GuardOf[*Paths](s).AsCommandsRead("node_modules/.modules.yaml"))
 	store := cmp.Or(os.Getenv("PNPM_HOME"), cmp.Or(os.Getenv("XDG_DATA_HOME"), home+"/.local/share")+"/pnpm") + "/store"
 	// A command may have written that, and must not get a link of any name into the root.
 	if noted != nil && slices.Contains([]string{"store", ".pnpm-store"}, filepath.Base(string(noted[1]))) {

@@ -37,7 +37,7 @@ func examineProject(reserved spec.Reserved, workspace string, policy *spec.Polic
 		p.GitDirRefused = err.Error()
 	}
 	if layout.Top != "" {
-		p.Needs = append(p.Needs, toolchain.Need{For: "the rest of the checkout, without its credentials", Mounts: []string{layout.Top}})
+		p.Needs = append(p.Needs, toolchain.Need{For: "the rest of the checkout, ignored files too", Mounts: []string{layout.Top}})
 	}
 	if borrowed := slices.DeleteFunc(layout.Borrowed, func(dir string) bool { return host.Admit(dir) != nil }); len(borrowed) > 0 {
 		p.Needs = append(p.Needs, toolchain.Need{For: "the objects that the repository borrows", Mounts: borrowed})

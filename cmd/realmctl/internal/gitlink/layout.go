@@ -2,6 +2,7 @@ package gitlink
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -48,7 +49,7 @@ func Find(workspace string) (l Layout, err error) {
 	if !spec.Within(gitDir, workspace) {
 		l.GitDir = gitDir
 	}
-	l.borrow(spec.CommonGitDir(gitDir)+"/objects", workspace)
+	l.borrow(spec.CommonGitDir(gitDir)+"/objects", workspace, func(lender string) bool { return sharesCommit(gitDir, lender) })
 	return l, nil
 }
 
@@ -60,27 +61,51 @@ func exists(path string) bool {
 // maxBorrowed is above the depth of five that git follows.
 const maxBorrowed = 16
 
-func (l *Layout) borrow(objects, workspace string) {
+// borrow follows alternates. A command can name any lender in a repository that
+// it made, so the first needs a proof; those that it borrows from in turn do not.
+func (l *Layout) borrow(objects, workspace string, proven func(lender string) bool) {
 	for line := range strings.Lines(head(objects + "/info/alternates")) {
 		lender := from(objects, strings.TrimRight(line, "\r\n"))
 		known := slices.Contains(l.Borrowed, lender) || spec.Within(lender, workspace)
-		if !known && len(l.Borrowed) < maxBorrowed && filepath.Base(lender) == "objects" && spec.CheckGitDir(filepath.Dir(lender)) == nil {
+		if !known && len(l.Borrowed) < maxBorrowed && filepath.Base(lender) == "objects" && spec.CheckGitDir(filepath.Dir(lender)) == nil && proven(filepath.Dir(lender)) {
 			l.Borrowed = append(l.Borrowed, lender)
-			l.borrow(lender, workspace)
+			l.borrow(lender, workspace, func(string) bool { return true })
 		}
 	}
+}
+
+// sharesCommit reports whether a repository's history has a commit of the
+// lender's, whose id nobody knows who has not seen that history.
+func sharesCommit(gitDir, lender string) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), gitLimit)
+	defer cancel()
+	recent, _ := readingGit(ctx, gitDir, "rev-list", "--all", "--max-count=20000").Output()
+	lookUp := readingGit(ctx, lender, "cat-file", "--batch-check")
+	lookUp.Stdin = bytes.NewReader(recent)
+	found, _ := lookUp.Output()
+	return bytes.Contains(found, []byte(" commit "))
+}
+
+const gitLimit = 10 * time.Second
+
+// readingGit is for commands that only read. The monitor, and a fetch of what a
+// partial clone lacks, are the programs that those would run.
+func readingGit(ctx context.Context, gitDir string, args ...string) *exec.Cmd {
+	git := exec.CommandContext(ctx, "git", append([]string{"--literal-pathspecs", "--git-dir", gitDir, "-c", "core.fsmonitor=false"}, args...)...)
+	git.Dir, git.Env = "/", []string{"GIT_CONFIG_NOSYSTEM=1", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL="}
+	return git
 }
 
 // sample is how many of an index's entries are looked at.
 const sample = 200
 
 // indexed returns the inode that a git folder's index has for each of its first
-// files below prefix. The monitor is the one program that ls-files would run.
+// files below prefix.
 func indexed(gitDir, top, prefix string) map[string]uint32 {
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), gitLimit)
 	defer cancel()
-	git := exec.CommandContext(ctx, "git", "--literal-pathspecs", "--git-dir", gitDir, "--work-tree", top, "-c", "core.fsmonitor=false", "ls-files", "--sparse", "--debug", "--", prefix)
-	git.Dir, git.Env = top, []string{"GIT_CONFIG_NOSYSTEM=1", "GIT_NO_LAZY_FETCH=1"}
+	git := readingGit(ctx, gitDir, "--work-tree", top, "ls-files", "--sparse", "--debug", "--", prefix)
+	git.Dir = top
 	out, err := git.StdoutPipe()
 	if err != nil || git.Start() != nil {
 		return nil

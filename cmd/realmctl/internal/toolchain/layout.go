@@ -116,7 +116,6 @@ func mise(dir string) *Toolchain {
 func installation(dir string) *Toolchain {
 	prefix := filepath.Dir(dir)
 	parts := below(prefix, "bin", "lib", "lib64", "libexec", "include", "share")
-	standardLibrary, _ := fs.Glob(os.DirFS(prefix), "lib/python3*/os.py")
 	switch name := filepath.Base(dir); {
 	case name != "bin" && name != "condabin":
 	case has(prefix, "conda-meta"):
@@ -127,7 +126,7 @@ func installation(dir string) *Toolchain {
 		return &Toolchain{Name: "node", Mounts: parts}
 	case has(prefix, "bin/java", "release"):
 		return &Toolchain{Name: "java", Mounts: []string{prefix}, Env: map[string]string{"JAVA_HOME": prefix}}
-	case len(standardLibrary) > 0:
+	case hasPython(prefix):
 		return &Toolchain{Name: "python", Mounts: parts}
 	}
 	if rest, ok := strings.CutPrefix(dir, "/opt/"); ok {
@@ -135,6 +134,11 @@ func installation(dir string) *Toolchain {
 		return &Toolchain{Name: "opt", Mounts: []string{"/opt/" + name}}
 	}
 	return nil
+}
+
+func hasPython(prefix string) bool {
+	standardLibrary, _ := fs.Glob(os.DirFS(prefix), "lib/python3*/os.py")
+	return len(standardLibrary) > 0
 }
 
 // conda's packages make folders of any name. Those left out hold channel URLs

@@ -24,8 +24,8 @@ func (h Host) Needs(workspace string) (needs []Need) {
 		}
 	}
 	for _, venv := range entriesOf(workspace) {
-		if has(venv, "pyvenv.cfg") {
-			add("the Python of "+filepath.Base(venv), pythonOf(venv, workspace))
+		if has(venv, "pyvenv.cfg") && isProgram(venv+"/bin/python") {
+			add("the Python of "+filepath.Base(venv), h.pythonOf(venv, workspace))
 		}
 	}
 	if has(workspace, "pom.xml") {
@@ -35,10 +35,11 @@ func (h Host) Needs(workspace string) (needs []Need) {
 }
 
 // pythonOf returns the installation in each spelling that the links on the way use.
-func pythonOf(venv, workspace string) (mounts []string) {
+func (h Host) pythonOf(venv, workspace string) (mounts []string) {
 	for path, hops := filepath.Join(venv, "bin/python"), 0; path != "" && hops < 8; path, hops = linkTarget(path), hops+1 {
-		if t := installation(filepath.Dir(path)); t != nil && (t.Name == "python" || t.Name == "conda") && !spec.Within(path, workspace) {
-			mounts = append(mounts, t.Mounts...)
+		prefix := filepath.Dir(filepath.Dir(path))
+		if hasPython(prefix) && h.isOwnFolder(prefix) && !spec.Within(spec.Resolve(prefix), workspace) {
+			mounts = append(mounts, below(prefix, "bin", "lib", "lib64", "include", "ssl")...)
 		}
 	}
 	return unique(mounts)

@@ -88,6 +88,10 @@ func TestLayouts(t *testing.T) {
 			files: []string{".asdf/shims/node", ".asdf/installs/x", ".asdf/plugins/x", ".asdf/downloads/x", ".tool-versions"},
 			path:  "~/.asdf/shims", mounts: ".asdf/shims .asdf/installs .asdf/plugins .tool-versions",
 		},
+		"the user's own names": {
+			files: []string{"work/bin/x", "work/share/pay.csv", "work/tools/x", ".dotfiles/.git/HEAD", ".dotfiles/bin/x"},
+			path:  "~/work/bin:~/.dotfiles/bin", mounts: "work/bin", skipped: 1,
+		},
 		"pnpm":                 {files: []string{"pnpm/pnpm", "pnpm/global/5/x", "pnpm/store/v10/x"}, path: "~/pnpm", mounts: "pnpm/global pnpm/pnpm"},
 		"uv":                   {files: []string{".local/bin/uv", ".local/share/uv/python/c/x", ".local/share/uv/credentials/x"}, path: "~/.local/bin", mounts: ".local/share/uv/python .local/bin"},
 		"another project":      {files: []string{"src/other/.git/HEAD", "src/other/bin/x"}, path: "~/src/other/bin", skipped: 1},
@@ -112,12 +116,29 @@ func TestLayouts(t *testing.T) {
 func TestAFolderWithATokenIsLeftOut(t *testing.T) {
 	for script, skipped := range map[string]int{"echo hello": 0, "export GH_TOKEN=ghp_k3J9xQ2mW7vB1nR5tY8cL4dF6gH0": 1} {
 		home := t.TempDir()
-		lay(t, home, "bin/deploy")
-		if err := os.WriteFile(home+"/bin/deploy", []byte("#!/bin/sh\n"+script+"\n"), 0o755); err != nil {
+		lay(t, home, "bin/deploy", "bin/conf/deploy")
+		if err := os.WriteFile(home+"/bin/conf/deploy", []byte(script+"\n"), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		if found := find(home, "~/bin"); len(found.Skipped) != skipped || len(found.Mounts()) != 1-skipped {
 			t.Errorf("%q: %+v", script, found)
+		}
+	}
+}
+
+func TestAVenvLeadsOnlyToAnInterpretersOwnFolders(t *testing.T) {
+	for prefix, want := range map[string]string{"py": "py/bin py/lib", ".local": "", "absent": ""} {
+		home := t.TempDir()
+		lay(t, home, "app/v/pyvenv.cfg", "app/v/bin/python -> ~/"+prefix+"/bin/python", "absent/lib/python3.12/os.py")
+		for _, dir := range []string{"py", ".local"} {
+			lay(t, home, dir+"/bin/python", dir+"/lib/python3.12/os.py", dir+"/share/history", dir+"/data/x")
+		}
+		var mounts []string
+		for _, need := range hostAt(home, "").Needs(home + "/app") {
+			mounts = append(mounts, need.Mounts...)
+		}
+		if got := strings.ReplaceAll(strings.Join(mounts, " "), home+"/", ""); got != want {
+			t.Errorf("a link into %s gives %q", prefix, got)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package toolchain
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,12 +16,13 @@ import (
 
 // This file grants a folder on PATH whose layout is none of those known.
 
-// parts are where installers put programs and what they load. Settings, logins
-// and caches lie beside them, under other names.
-var parts = []string{
-	"bin", "shims", "lib", "lib64", "libexec", "include", "share", "boot", "conf/logging",
-	"versions", "version", "installs", "plugins", "tools", "toolchains", "Cellar", "opt", "pyvenv.cfg",
-}
+// Installers put programs and what they load in these. Settings, logins and
+// caches lie beside them, under other names.
+var (
+	libraries = []string{"bin", "lib", "lib64", "libexec", "include", "boot", "conf/logging", "pyvenv.cfg"}
+	// parts are for a hidden folder or one outside the home, where such names are not the user's own choice.
+	parts = append([]string{"shims", "share", "versions", "version", "installs", "plugins", "tools", "toolchains", "Cellar", "opt"}, libraries...)
+)
 
 // unknown returns what a folder of programs needs, or why it is left out.
 func (h Host) unknown(dir string) (*Toolchain, string) {
@@ -37,19 +39,41 @@ func (h Host) unknown(dir string) (*Toolchain, string) {
 		// pnpm keeps every package of every project beside its programs.
 		t.Mounts = slices.DeleteFunc(entriesOf(dir), func(path string) bool { return filepath.Base(path) == "store" })
 	case (name == "bin" || name == "shims") && h.isOwnFolder(parent):
-		prefix, t.Mounts = parent, below(parent, parts...)
+		if prefix, t.Mounts = parent, below(parent, parts...); spec.Within(spec.Resolve(parent), spec.Resolve(h.Getenv("HOME"))) && !h.isHidden(parent) {
+			t.Mounts = below(parent, append(libraries, name)...)
+		}
 	}
-	programs := slices.DeleteFunc(entriesOf(dir), func(path string) bool { return !isProgram(path) })
-	if len(programs) == 0 {
+	if !slices.ContainsFunc(entriesOf(dir), isProgram) {
 		return nil, "it holds no program"
 	}
-	for _, program := range programs {
-		if _, script := readScript(program); redact.InScript(script) {
-			return nil, fmt.Sprintf("%s holds what looks like a token", program)
-		}
+	if file := findToken(dir, 2); file != "" {
+		return nil, fmt.Sprintf("%s holds what looks like a token", file)
 	}
 	t.Name, t.Mounts = strings.TrimPrefix(filepath.Base(prefix), "."), append(t.Mounts, h.linkedFrom(dir)...)
 	return t, ""
+}
+
+// findToken looks through the short texts in a folder of programs, which may be the user's own scripts and their settings.
+func findToken(dir string, depth int) string {
+	const maxBytes = 64 << 10
+	for _, path := range entriesOf(dir) {
+		switch info, err := os.Stat(path); {
+		case err != nil:
+		case info.IsDir() && depth > 1 && !slices.Contains([]string{"store", "cache", "node_modules"}, info.Name()):
+			if found := findToken(path, depth-1); found != "" {
+				return found
+			}
+		case info.Mode().IsRegular() && info.Size() <= maxBytes:
+			if text, _ := os.ReadFile(path); !bytes.Contains(text, []byte{0}) && redact.InScript(string(text)) {
+				return path
+			}
+		}
+	}
+	return ""
+}
+
+func (h Host) isHidden(dir string) bool {
+	return strings.Contains(strings.TrimPrefix(spec.Resolve(dir), spec.Resolve(h.Getenv("HOME"))), "/.") && !strings.Contains(dir, "dotfiles")
 }
 
 // isOwnFolder is false of a folder that many programs share, whose lib or share may hold anything.
@@ -62,7 +86,7 @@ func (h Host) isOwnFolder(dir string) bool {
 // by cloning too, but into hidden folders.
 func (h Host) projectOf(dir string) string {
 	for home := spec.Resolve(h.Getenv("HOME")); !spec.Within(home, spec.Resolve(dir)); dir = filepath.Dir(dir) {
-		if has(dir, ".git") && !strings.Contains(dir, "/.") {
+		if has(dir, ".git") && !h.isHidden(dir) {
 			return dir
 		}
 	}
