@@ -43,7 +43,7 @@ func TestPlainValuesAreKept(t *testing.T) {
 		"JWT_EXPIRES_IN=7d", "TOKEN_TTL=3600", "MAX_UPLOAD=1048576", "REDIS_DB=2", "HOST=0.0.0.0", "ADDR=:8080", "API=localhost:9000", "AUTH_URL=http://localhost:3000/api/v1",
 		"REDIS_URL=redis://127.0.0.1:6379/0", "DATABASE_URL=postgres://app@localhost/my_app_dev", "DB=jdbc:postgresql://[::1]:5432/app", "DATABASE_URL=file:./dev.db",
 		"DATABASE_URL=sqlite:///db.sqlite3", "CORS=http://localhost:3000,http://app.localhost", "UPLOADS=./var/uploads", "VITE_APP_TITLE=\"My App\"",
-		"PORT=80\nURL=http://localhost:${PORT}/", "TOKEN=${OTHER_TOKEN}", "PORT=${PORT:-3000}", "BASE_PATH=/app", "NODE_OPTIONS=--max-old-space-size=4096",
+		"PORT=80\nURL=http://localhost:${PORT}/", "TOKEN=${OTHER_TOKEN}", "PORT=${PORT:-3000}", "BASE_PATH=/app", "TITLE=Cafe\u0301\u00a0Shop", "NODE_OPTIONS=--max-old-space-size=4096",
 		"DB=postgres://localhost:5432/shop?sslmode=disable",
 	} {
 		if got := shownAs(line, spec.Policy{}); got != line {

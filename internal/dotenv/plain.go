@@ -33,7 +33,7 @@ var shape = sync.OnceValue(func() shapes {
 	return shapes{
 		amount:    regexp.MustCompile(`^v?-?\d{1,10}(\.\d{1,4}){0,2} ?[a-zA-Z]{0,7}$`),
 		choice:    regexp.MustCompile(`^[A-Za-z][A-Za-z_/.-]{0,31}\d{0,3}$`),
-		title:     regexp.MustCompile(`^\pL[\pL _-]{0,39}$`),
+		title:     regexp.MustCompile(`^\pL[\pL\pM\p{Zs}_-]{0,39}$`),
 		path:      regexp.MustCompile(`^([/._-]*[A-Za-z]{1,16}\d?\b_?|[/._-]*[A-Za-z]{1,16}_|/\d{1,2}\b)*/?$`),
 		reference: regexp.MustCompile(`\$\{[A-Za-z_]\w*\}|\$[A-Za-z_]\w*`),
 		hex:       regexp.MustCompile(`^(0x)?([0-9a-fA-F]{32,256})$`),

@@ -30,10 +30,8 @@ const (
 	maxNamed = 5
 )
 
-// terminalVariables tell a program what the user's terminal can do, and how they like it.
-var terminalVariables = []string{
-	"COLORTERM", "COLORFGBG", "NO_COLOR", "FORCE_COLOR", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "VTE_VERSION", "KITTY_WINDOW_ID", "TZ", "EDITOR", "VISUAL",
-}
+// terminalVariables are what an agent's screen needs, besides the settings that every command gets.
+var terminalVariables = []string{"KITTY_WINDOW_ID", "EDITOR", "VISUAL"}
 
 // Session is what an agent is set up in.
 type Session struct {
