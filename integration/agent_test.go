@@ -212,8 +212,12 @@ func TestAgentsTerminalBehavesAsOutside(t *testing.T) {
 		term := startOnTerminal(t, r, r.Command("bash", "--norc", "--noediting"))
 		term.send(`realmctl agent mine -- 'trap "echo inter""rupted" INT; echo re""ady; while :; do read -r line && echo "got $line at $(stty size)"; done'` + "\n")
 		term.expect("ready")
+		// A shell that gets the signal just before it reads runs its trap only after that line.
 		term.send("\x03")
+		term.send("\r")
 		term.expect("interrupted")
+		term.send("on\r")
+		term.expect("got on at")
 		term.send("\x1a")
 		term.expect("Stopped")
 		term.resize(50, 132)
