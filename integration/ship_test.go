@@ -36,7 +36,7 @@ func doTheMainJob(r *rig.Rig, bin string) {
 	r.Ctl("init").OK()
 	r.Feed("int main(void) { return 42; }", "write", "main.c").OK()
 	r.Inside("cc main.c && ./a.out").Exits(42)
-	r.Denied("cat .env")
+	r.Inside("cat .env").OK().Says("TOKEN=").Omits("s3cret")
 	r.Denied(`touch "$1"`, r.Home+"/outside")
 	r.Ctl("down").OK()
 }
