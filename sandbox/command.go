@@ -57,7 +57,7 @@ type Process struct {
 
 	sandbox *Sandbox
 	id      uint64
-	replies chan reply
+	replies chan wire.Answer
 }
 
 // Exit is how a command ended.
@@ -82,7 +82,7 @@ func (s *Sandbox) Run(ctx context.Context, c Command) (*Process, error) {
 	// An engine's container has its rlimits already, and may share its uid,
 	// and so its count of processes, with the host.
 	if s.config.Hosted == nil {
-		s.limits.restrict(request, s.gate != nil)
+		s.limits.Restrict(request, s.gate != nil)
 	}
 	if c.Timeout > 0 {
 		request.KillAfter = c.Timeout + timeoutSlack
@@ -109,13 +109,13 @@ func (s *Sandbox) Run(ctx context.Context, c Command) (*Process, error) {
 	}
 
 	p := &Process{sandbox: s}
-	p.id, p.replies = s.link.begin(wire.Request{Op: wire.Spawn, Command: request})
-	r, err := s.link.await(ctx, p.replies)
+	p.id, p.replies = s.link.Begin(wire.Request{Op: wire.Spawn, Command: request})
+	r, err := s.link.Await(ctx, p.replies)
 	if err == nil {
 		err = s.spawnError(r, c)
 	}
 	if err == nil {
-		p.Streams, err = adopt(r.fds, kinds...)
+		p.Streams, err = adopt(r.FDs, kinds...)
 	}
 	if err != nil {
 		p.Kill()
@@ -125,16 +125,16 @@ func (s *Sandbox) Run(ctx context.Context, c Command) (*Process, error) {
 	return p, nil
 }
 
-func (s *Sandbox) spawnError(r reply, c Command) error {
+func (s *Sandbox) spawnError(r wire.Answer, c Command) error {
 	if r.Errno == 0 {
 		return nil
 	}
-	wire.CloseAll(r.fds)
+	wire.CloseAll(r.FDs)
 	switch {
 	case r.BadDir:
 		return spec.Errorf(spec.NotFound, "cannot run in %q: %w", c.Dir, r.Errno).WithHint("choose a folder of the workspace")
 	case r.Errno == unix.EAGAIN:
-		full := s.limits.pidsNotice()
+		full := s.limits.PidsNotice()
 		return spec.Errorf(spec.LimitExceeded, "%s", full.Message).WithHint("%s", full.Hint)
 	}
 	return spec.Errorf(spec.LimitExceeded, "the sandbox could not start the command: %w", r.Errno).
@@ -159,7 +159,7 @@ func adopt(fds []int, kinds ...uint32) ([]*os.File, error) {
 }
 
 func lostIfBroken(err error) error {
-	if errors.Is(err, errLinkBroken) {
+	if errors.Is(err, wire.ErrBroken) {
 		return spec.Errorf(spec.SandboxLost, "the sandbox ended while the command ran")
 	}
 	return err
@@ -168,11 +168,11 @@ func lostIfBroken(err error) error {
 // Wait returns when the command's first process has exited, whoever still
 // holds its output.
 func (p *Process) Wait(ctx context.Context) (Exit, error) {
-	r, err := p.sandbox.link.await(ctx, p.replies)
+	r, err := p.sandbox.link.Await(ctx, p.replies)
 	if err != nil {
 		return Exit{}, lostIfBroken(err)
 	}
-	wire.CloseAll(r.fds)
+	wire.CloseAll(r.FDs)
 	if g := p.sandbox.gate; g != nil {
 		g.Flush()
 	}
@@ -183,13 +183,13 @@ func (p *Process) Wait(ctx context.Context) (Exit, error) {
 		exit.Code = 128 + int(exit.Signal)
 	}
 	if exit.StandIns = p.sandbox.standIns.read(); exit.Code != 0 {
-		exit.Notices = p.sandbox.limits.notices()
+		exit.Notices = p.sandbox.limits.Notices()
 	}
 	return exit, nil
 }
 
 func (p *Process) send(op wire.Op, arg int) {
-	p.sandbox.link.send(wire.Request{Op: op, ID: p.id, Arg: arg})
+	p.sandbox.link.Send(wire.Request{Op: op, ID: p.id, Arg: arg})
 }
 
 // Signal goes to the command's process group.
@@ -206,5 +206,5 @@ func (p *Process) CloseOutput(stream int) { p.send(wire.CloseOutput, stream) }
 // processes write from then on is discarded.
 func (p *Process) Release() {
 	p.send(wire.Release, 0)
-	p.sandbox.link.forget(p.id)
+	p.sandbox.link.Forget(p.id)
 }

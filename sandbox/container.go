@@ -6,37 +6,34 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"strings"
 
 	"github.com/opencontainers/runc/libcontainer"
 	"github.com/opencontainers/runc/libcontainer/specconv"
-	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
+	"realm/sandbox/internal/hosted"
+	"realm/sandbox/internal/layout"
+	"realm/sandbox/internal/limits"
 	"realm/sandbox/internal/wire"
 	"realm/spec/profile"
 )
 
-// logLevel is for libcontainer's first stages. Unless told, they send each of
-// their debug lines, which the parent then parses and drops.
-var logLevel = strconv.Itoa(int(logrus.WarnLevel))
-
 // launch creates the container and runs the supervisor in it. It returns the
 // container's cgroup paths.
-func (s *Sandbox) launch(l *layout, plan cgroupPlan) (map[string]string, error) {
-	l.input.CgroupsPath, l.input.Limits = plan.path, plan.limits
-	oci, err := profile.Build(l.input)
+func (s *Sandbox) launch(l *layout.Layout, plan limits.Plan) (map[string]string, error) {
+	l.Input.CgroupsPath, l.Input.Limits = plan.Path, plan.Limits
+	oci, err := profile.Build(l.Input)
 	if err != nil {
 		return nil, err
 	}
 	rootless := os.Geteuid() != 0
 	config, err := specconv.CreateLibcontainerConfig(&specconv.CreateOpts{
 		CgroupName:       "realm-" + s.config.ID,
-		UseSystemdCgroup: plan.systemd,
+		UseSystemdCgroup: plan.Systemd,
 		Spec:             oci,
 		RootlessEUID:     rootless,
-		RootlessCgroups:  rootless || plan.path == "",
+		RootlessCgroups:  rootless || plan.Path == "",
 	})
 	if err != nil {
 		return nil, err
@@ -48,14 +45,14 @@ func (s *Sandbox) launch(l *layout, plan cgroupPlan) (map[string]string, error) 
 	// config. JSON's tables for its types take milliseconds, and can be made meanwhile.
 	go json.Marshal(libcontainer.State{}) //nolint:errcheck // Only the tables are wanted.
 	// Even with no plan, libcontainer makes a cgroup wherever it may.
-	if err := recordCgroup(s.config.Dir, config.Cgroups); err != nil {
+	if err := limits.Record(s.config.Dir, config.Cgroups); err != nil {
 		return nil, err
 	}
 	container, err := libcontainer.Create(s.config.Dir, s.config.ID, config)
 	if err != nil {
 		return nil, err
 	}
-	process := &libcontainer.Process{Args: oci.Process.Args, Env: oci.Process.Env, Cwd: oci.Process.Cwd, Init: true, LogLevel: logLevel}
+	process := &libcontainer.Process{Args: oci.Process.Args, Env: oci.Process.Env, Cwd: oci.Process.Cwd, Init: true, LogLevel: hosted.LogLevel}
 	if err := s.run(container, process, l); err != nil {
 		return nil, err
 	}
@@ -67,7 +64,7 @@ func (s *Sandbox) launch(l *layout, plan cgroupPlan) (map[string]string, error) 
 }
 
 // run starts process as the container's PID 1.
-func (s *Sandbox) run(container *libcontainer.Container, process *libcontainer.Process, l *layout) error {
+func (s *Sandbox) run(container *libcontainer.Container, process *libcontainer.Process, l *layout.Layout) error {
 	// Plain files, so that os/exec starts no copying goroutines, which
 	// libcontainer would wait for.
 	description, err := memoryFile("root")
@@ -75,7 +72,7 @@ func (s *Sandbox) run(container *libcontainer.Container, process *libcontainer.P
 		return err
 	}
 	defer description.Close()
-	if err := json.NewEncoder(io.NewOffsetWriter(description, 0)).Encode(l.nodes); err != nil {
+	if err := json.NewEncoder(io.NewOffsetWriter(description, 0)).Encode(l.Nodes); err != nil {
 		return err
 	}
 	process.Stdin = description
@@ -111,7 +108,7 @@ func (s *Sandbox) supervise(container *libcontainer.Container, process *libconta
 	if s.supervisor, err = os.FindProcess(s.pid); err != nil {
 		return errors.Join(err, conn.Close())
 	}
-	s.link = newLink(conn)
+	s.link = wire.NewLink(conn)
 	go s.watch(process)
 	return nil
 }

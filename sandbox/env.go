@@ -2,10 +2,10 @@ package sandbox
 
 import (
 	"maps"
-	"slices"
 	"strings"
 
 	"realm/internal/personal"
+	"realm/sandbox/internal/layout"
 )
 
 // SetEnv changes the variables of commands that start from now on. own adds to
@@ -14,13 +14,7 @@ func (s *Sandbox) SetEnv(own, policy map[string]string) {
 	config := s.config
 	config.Env, config.Policy.Env = maps.Clone(config.Env), policy
 	maps.Copy(config.Env, own)
-	if config.Hosted != nil {
-		s.changedEnv.Store(new(config.Hosted.environment(config)))
-		return
-	}
-	id := identify(&config.Pin)
-	userName, _ := names(id)
-	s.changedEnv.Store(new(listOf(config.environment(id, userName))))
+	s.changedEnv.Store(new(config.Environment()))
 }
 
 // environ returns the variables for a command that starts now.
@@ -42,7 +36,7 @@ func overlay(env []string, more map[string]string) (list []string) {
 			more[name] = first + ":" + value
 		}
 	}
-	return append(list, listOf(more)...)
+	return append(list, layout.List(more)...)
 }
 
 // withSettings adds the settings that env leaves open. A locale is taken whole
@@ -60,12 +54,5 @@ func (s *Sandbox) withSettings(env []string, settings map[string]string) []strin
 			more["LANG"] = "C.UTF-8"
 		}
 	}
-	return append(env, listOf(more)...)
-}
-
-func listOf(env map[string]string) (list []string) {
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		list = append(list, name+"="+env[name])
-	}
-	return list
+	return append(env, layout.List(more)...)
 }

@@ -17,14 +17,14 @@ import (
 
 // GateObstacle says why the container would have no write gate, as far as that
 // can be told before it is made.
-func (c *Config) GateObstacle() error {
+func GateObstacle(c *Config) error {
 	switch {
 	case c.Policy.WriteGate == spec.GateOff:
 		return errors.New(`the policy has "writeGate": "off"`)
 	case c.Hosted != nil:
 		return errors.New("an engine's container has processes that Realm did not start")
 	}
-	for _, m := range c.writable() {
+	for _, m := range writable(c) {
 		if ignoresCase(m.Source) {
 			return fmt.Errorf("%s is on a file system that may ignore case, so one file could have many names", m.Source)
 		}
@@ -33,7 +33,7 @@ func (c *Config) GateObstacle() error {
 }
 
 // writable returns the workspace and the mounts that commands may change.
-func (c *Config) writable() []spec.Mount {
+func writable(c *Config) []spec.Mount {
 	mounts := slices.DeleteFunc(slices.Clone(c.Policy.Mounts), func(m spec.Mount) bool { return !m.Writable })
 	return append(mounts, spec.Mount{Source: c.Workspace, Writable: true})
 }
@@ -57,7 +57,7 @@ func ignoresCase(path string) bool {
 // writable mount; there the gate makes every change.
 func (s *Sandbox) granted() []string {
 	return slices.DeleteFunc([]string{"/tmp", "/run", "/dev/shm", profile.Home}, func(dir string) bool {
-		return slices.ContainsFunc(s.config.writable(), func(m spec.Mount) bool {
+		return slices.ContainsFunc(writable(&s.config), func(m spec.Mount) bool {
 			target := s.inside(cmp.Or(m.Target, m.Source))
 			return spec.Within(target, dir) || spec.Within(dir, target)
 		})
@@ -66,7 +66,7 @@ func (s *Sandbox) granted() []string {
 
 // raiseGate puts the commands behind the write gate, or notes why it cannot.
 func (s *Sandbox) raiseGate(ctx context.Context) (err error) {
-	if s.noGate = s.config.GateObstacle(); s.noGate == nil {
+	if s.noGate = GateObstacle(&s.config); s.noGate == nil {
 		s.noGate, err = s.confine(ctx)
 	}
 	if s.noGate != nil && s.config.Policy.WriteGate == spec.GateRequired {
@@ -78,16 +78,16 @@ func (s *Sandbox) raiseGate(ctx context.Context) (err error) {
 
 // confine returns an obstacle if the container is as it was, and else an error.
 func (s *Sandbox) confine(ctx context.Context) (obstacle, err error) {
-	g, obstacle := gate.New(gate.Config{Supervisor: s.pid, Granted: s.granted(), Arbiter: s.config.Arbiter, Bind: s.bind, Data: s.limits.dataLimit()})
+	g, obstacle := gate.New(gate.Config{Supervisor: s.pid, Granted: s.granted(), Arbiter: s.config.Arbiter, Bind: s.bind, Data: s.limits.DataLimit()})
 	if obstacle != nil {
 		return obstacle, nil
 	}
-	r, err := s.link.call(ctx, wire.Request{Op: wire.Confine, Granted: g.Granted, Threads: g.Data.Hard != 0})
-	if err == nil && len(r.fds) == 1 {
+	r, err := s.link.Call(ctx, wire.Request{Op: wire.Confine, Granted: g.Granted, Threads: g.Data.Hard != 0})
+	if err == nil && len(r.FDs) == 1 {
 		s.gate = g
-		return nil, g.Serve(r.fds[0])
+		return nil, g.Serve(r.FDs[0])
 	}
-	wire.CloseAll(r.fds)
+	wire.CloseAll(r.FDs)
 	if g.Close(); err != nil {
 		return nil, s.explain(err)
 	}
@@ -95,8 +95,8 @@ func (s *Sandbox) confine(ctx context.Context) (obstacle, err error) {
 }
 
 func (s *Sandbox) bind(socket, dir int, name string, umask int) error {
-	r, err := s.link.callWith(wire.Request{Op: wire.Bind, Name: []byte(name), Arg: umask}, socket, dir)
-	if wire.CloseAll(r.fds); err == nil && r.Errno != 0 {
+	r, err := s.link.CallWith(wire.Request{Op: wire.Bind, Name: []byte(name), Arg: umask}, socket, dir)
+	if wire.CloseAll(r.FDs); err == nil && r.Errno != 0 {
 		return r.Errno
 	}
 	return err

@@ -3,7 +3,6 @@ package sandbox
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"realm/sandbox/internal/graft"
+	"realm/sandbox/internal/inspect"
+	"realm/sandbox/internal/layout"
 	"realm/spec"
 	"realm/spec/profile"
 )
@@ -65,7 +66,7 @@ func (s *Sandbox) AddMount(m spec.Mount, mask func() error) error {
 	g := &s.grafts
 	g.mu.Lock()
 	step, writable := g.newStep(graft.Stage, m), s.expect.Writable
-	step.Bind.Idmap = needsIdmap(*s.expect.Identity, &st, m.Writable)
+	step.Bind.Idmap = layout.NeedsIdmap(*s.expect.Identity, &st, m.Writable)
 	if g.staged = &step; m.Writable {
 		s.expect.Writable = append(slices.Clip(writable), step.Place)
 	}
@@ -78,7 +79,7 @@ func (s *Sandbox) AddMount(m spec.Mount, mask func() error) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.staged, s.expect.Writable = nil, writable
-	if err == nil && s.mountsAt(step.Place) != 1 {
+	if err == nil && inspect.MountsAt(s.pid, step.Place) != 1 {
 		err = errors.New("the path rules hide or protect the whole of it")
 	}
 	if step.Verb = graft.Reveal; err == nil {
@@ -87,7 +88,7 @@ func (s *Sandbox) AddMount(m spec.Mount, mask func() error) error {
 	if err != nil {
 		// Each mask on its top is one more mount there.
 		step.Verb = graft.Discard
-		for range s.mountsAt(step.Place) {
+		for range inspect.MountsAt(s.pid, step.Place) {
 			err = errors.Join(err, graft.Do(s.pid, step))
 		}
 	} else if m.Writable {
@@ -104,14 +105,14 @@ func (s *Sandbox) RemoveMount(ctx context.Context, m spec.Mount) (held bool, err
 	defer g.mu.Unlock()
 	step := g.newStep(graft.Withdraw, m)
 	// Unmounting would take only the topmost, which is a mask.
-	if s.mountsAt(step.Bind.Target) != 1 {
+	if inspect.MountsAt(s.pid, step.Bind.Target) != 1 {
 		return false, errors.New("the path rules hide or protect the whole of it")
 	}
 	if err := s.take(step); err != nil {
 		return false, err
 	}
 	s.expect.Writable = slices.DeleteFunc(slices.Clone(s.expect.Writable), func(dir string) bool { return dir == step.Bind.Target })
-	if s.mountsAt(step.Place) == 0 {
+	if inspect.MountsAt(s.pid, step.Place) == 0 {
 		return false, nil
 	}
 	if running, err := s.Processes(ctx); err != nil || running > 0 {
@@ -130,15 +131,4 @@ func (s *Sandbox) take(step graft.Step) error {
 		s.Stop(0)
 	}
 	return err
-}
-
-// mountsAt counts the mounts that are stacked on a path inside.
-func (s *Sandbox) mountsAt(path string) (n int) {
-	view, _ := observe(fmt.Sprintf("/proc/%d", s.pid), true)
-	for _, m := range view.Mounts {
-		if m.Target == path {
-			n++
-		}
-	}
-	return n
 }

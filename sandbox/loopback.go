@@ -87,18 +87,18 @@ func (s *Sandbox) swapSocket(ctx context.Context, addr netip.AddrPort, kind int)
 // socket has the supervisor make one. It stays in the network namespace that
 // it was made in, whoever binds or connects it.
 func (s *Sandbox) socket(ctx context.Context, family, kind, protocol int) (int, error) {
-	r, err := s.link.call(ctx, wire.Request{Op: wire.Socket, Arg: family, Type: kind, Protocol: protocol})
+	r, err := s.link.Call(ctx, wire.Request{Op: wire.Socket, Arg: family, Type: kind, Protocol: protocol})
 	if err != nil {
 		return -1, err
 	}
 	has := func(option, want int) bool {
-		got, err := unix.GetsockoptInt(r.fds[0], unix.SOL_SOCKET, option)
+		got, err := unix.GetsockoptInt(r.FDs[0], unix.SOL_SOCKET, option)
 		return err == nil && got == want
 	}
-	if len(r.fds) == 1 && has(unix.SO_DOMAIN, family) && has(unix.SO_TYPE, kind) && (family != unix.AF_NETLINK || has(unix.SO_PROTOCOL, protocol)) {
-		return r.fds[0], nil
+	if len(r.FDs) == 1 && has(unix.SO_DOMAIN, family) && has(unix.SO_TYPE, kind) && (family != unix.AF_NETLINK || has(unix.SO_PROTOCOL, protocol)) {
+		return r.FDs[0], nil
 	}
-	if wire.CloseAll(r.fds); r.Errno != 0 {
+	if wire.CloseAll(r.FDs); r.Errno != 0 {
 		return -1, r.Errno
 	}
 	return -1, errors.New("the supervisor did not send the socket that was asked for")

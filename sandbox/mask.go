@@ -37,7 +37,7 @@ func (s *Sandbox) Update(masks []spec.Mask, files map[string]string) error {
 	fresh := s.standIns.prepare(masks, all)
 	batch := mounter.Batch{Masks: masks, Files: all}
 	if h := s.config.Hosted; h != nil {
-		if err := h.furnish(all); err != nil {
+		if err := h.Furnish(all); err != nil {
 			return err
 		}
 		batch.Files = nil

@@ -15,11 +15,20 @@ import (
 	"github.com/opencontainers/runc/libcontainer"
 
 	"realm/sandbox/internal/gate"
+	"realm/sandbox/internal/layout"
+	"realm/sandbox/internal/limits"
 	"realm/sandbox/internal/mounter"
 	"realm/sandbox/internal/wire"
 	"realm/spec"
 	"realm/spec/profile"
 )
+
+// Config describes a session's container. Its Dir is for Reap too.
+type Config = layout.Config
+
+// Reap removes what a container left in and through its folder. Its processes
+// must have ended or be ending, as they are once its shim is dead.
+func Reap(dir string) error { return limits.Reap(dir) }
 
 // Sandbox is a running container whose profile has been verified. It does not
 // defend against a flaw in the kernel.
@@ -27,7 +36,7 @@ type Sandbox struct {
 	config   Config
 	env      []string
 	expect   profile.Expect
-	limits   *limiter
+	limits   *limits.Limiter
 	grafts   grafts
 	standIns standIns
 	// changedEnv, once set, takes the place of env.
@@ -38,7 +47,7 @@ type Sandbox struct {
 
 	pid        int
 	supervisor *os.Process
-	link       *link
+	link       *wire.Link
 	stderr     *os.File
 	mounter    *mounter.Client
 
@@ -50,31 +59,31 @@ type Sandbox struct {
 // Start creates a container and verifies it. On an error, which is a
 // *spec.Error, nothing of the container is left.
 func Start(ctx context.Context, config Config) (*Sandbox, error) {
-	if _, err := kernelIsRecent(); err != nil {
+	if _, err := CheckKernel(); err != nil {
 		return nil, spec.Classify(err, spec.SandboxStartFailed)
 	}
 	if config.Hosted != nil {
-		return config.Hosted.attach(ctx, config)
+		return attach(ctx, config)
 	}
-	l, err := config.layout()
+	l, err := layout.New(&config)
 	if err != nil {
 		return nil, spec.Classify(err, spec.SandboxStartFailed)
 	}
-	s, err := start(ctx, config, l, planCgroup(config.ID, config.Policy.Limits))
+	s, err := start(ctx, config, l, limits.NewPlan(config.ID, config.Policy.Limits))
 	switch {
 	case err == nil:
 		return s, nil
-	case strings.Contains(err.Error(), idmapFailure):
-		return nil, spec.Classify(err, spec.SandboxStartFailed).WithHint(idmapFix)
+	case strings.Contains(err.Error(), IdmapFailure):
+		return nil, spec.Classify(err, spec.SandboxStartFailed).WithHint(IdmapFix)
 	}
 	return nil, spec.Classify(err, spec.SandboxStartFailed)
 }
 
-func start(ctx context.Context, config Config, l *layout, plan cgroupPlan) (_ *Sandbox, err error) {
-	s := &Sandbox{config: config, env: l.env, done: make(chan struct{})}
+func start(ctx context.Context, config Config, l *layout.Layout, plan limits.Plan) (_ *Sandbox, err error) {
+	s := &Sandbox{config: config, env: l.Env, done: make(chan struct{})}
 	// The container's filter, and the supervisor's against further namespaces.
-	s.expect = profile.Expect{Private: profile.Namespaces(), Filters: 2, Identity: &l.input.Identity}
-	for _, b := range l.input.Binds {
+	s.expect = profile.Expect{Private: profile.Namespaces(), Filters: 2, Identity: &l.Input.Identity}
+	for _, b := range l.Input.Binds {
 		if b.Writable {
 			s.expect.Writable = append(s.expect.Writable, b.Target)
 		}
@@ -97,14 +106,14 @@ func start(ctx context.Context, config Config, l *layout, plan cgroupPlan) (_ *S
 	if err := s.openMounter(); err != nil {
 		return nil, err
 	}
-	s.limits = measureLimits(s.pid, cgroupPaths, config.Policy.Limits, plan.why)
+	s.limits = limits.Measure(s.pid, cgroupPaths, config.Policy.Limits, plan.Why)
 	if err := s.raiseGate(ctx); err != nil {
 		return nil, err
 	}
-	if err := s.limits.required(); err != nil {
+	if err := s.limits.Required(); err != nil {
 		return nil, err
 	}
-	return s, s.Mask(l.masks)
+	return s, s.Mask(l.Masks)
 }
 
 // watch waits for PID 1, which the kernel lets go only after every other
@@ -112,7 +121,7 @@ func start(ctx context.Context, config Config, l *layout, plan cgroupPlan) (_ *S
 func (s *Sandbox) watch(process *libcontainer.Process) {
 	go func() {
 		// A supervisor that breaks the protocol is not left running.
-		<-s.link.broken
+		<-s.link.Broken()
 		_ = s.supervisor.Kill()
 	}()
 	state, _ := process.Wait()
@@ -126,7 +135,7 @@ func (s *Sandbox) Done() <-chan struct{} { return s.done }
 // Dying reports whether Done is closed or about to be.
 func (s *Sandbox) Dying() bool {
 	select {
-	case <-s.link.broken:
+	case <-s.link.Broken():
 		return true
 	default:
 		return false
@@ -135,19 +144,19 @@ func (s *Sandbox) Dying() bool {
 
 // Err says why the container ended. It may be called once Done is closed.
 func (s *Sandbox) Err() error {
-	if s.limits.newOOMKill() {
+	if s.limits.NewOOMKill() {
 		return fmt.Errorf("%w, at the memory limit (limits.memoryBytes raises it)", s.lost)
 	}
 	return s.lost
 }
 
 // Limits reports what the kernel enforces.
-func (s *Sandbox) Limits() spec.LimitReport { return s.limits.report }
+func (s *Sandbox) Limits() spec.LimitReport { return s.limits.Report }
 
 // Processes returns how many processes run besides the supervisor.
 func (s *Sandbox) Processes(ctx context.Context) (int, error) {
-	reply, err := s.link.call(ctx, wire.Request{Op: wire.Count})
-	wire.CloseAll(reply.fds)
+	reply, err := s.link.Call(ctx, wire.Request{Op: wire.Count})
+	wire.CloseAll(reply.FDs)
 	return reply.Value, err
 }
 
@@ -169,9 +178,9 @@ func (s *Sandbox) Stop(grace time.Duration) {
 	defer cancel()
 	// It signals every process, and an engine's are for Hosted.End to end.
 	if s.config.Hosted == nil {
-		_, _ = s.link.call(ctx, wire.Request{Op: wire.Shutdown})
+		_, _ = s.link.Call(ctx, wire.Request{Op: wire.Shutdown})
 	}
-	s.link.close()
+	s.link.Close()
 	// A process stuck in the kernel can outlast SIGKILL; Reap then reports it.
 	select {
 	case <-s.done:

@@ -81,7 +81,7 @@ func (s *Sandbox) Trust(root *x509.Certificate) (err error) {
 		return err
 	}
 	if h := s.config.Hosted; h != nil {
-		if err := h.furnish(batch.Files); err != nil {
+		if err := h.Furnish(batch.Files); err != nil {
 			return err
 		}
 		batch.Files = nil

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"realm/sandbox"
+	"realm/sandbox/doctor"
 	"realm/sandbox/runtime"
 	"realm/shim"
 	"realm/spec"
@@ -47,7 +48,7 @@ func run(verb string, args []string) error {
 	case verb == "watches" && len(args) == 2:
 		return shim.CheckWatches(args[0], args[1], os.Stdout)
 	case verb == "doctor":
-		return sandbox.Doctor(os.Stdout)
+		return doctor.Run(os.Stdout)
 	case verb == "--version":
 		fmt.Println("realm-shim", spec.Version())
 	default:

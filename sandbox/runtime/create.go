@@ -13,6 +13,8 @@ import (
 
 	"realm/sandbox"
 	"realm/sandbox/egress"
+	"realm/sandbox/internal/hosted"
+	"realm/sandbox/internal/limits"
 	"realm/spec"
 	"realm/spec/profile"
 )
@@ -108,12 +110,12 @@ func (c *creation) build() (err error) {
 	if err != nil {
 		return err
 	}
-	hardening := profile.Hardening{Limits: c.limits, Cgroup: sandbox.CgroupLimits(c.limits, c.systemd), Own: own, NoPivot: c.options.NoPivotRoot}
+	hardening := profile.Hardening{Limits: c.limits, Cgroup: limits.ForEngine(c.limits, c.systemd), Own: own, NoPivot: c.options.NoPivotRoot}
 	if err := profile.Harden(c.bundle, hardening); err != nil {
 		return err
 	}
 	c.options.Spec, c.options.CgroupName, c.options.UseSystemdCgroup = c.bundle, c.id, c.systemd
-	c.options.RootlessEUID, c.options.RootlessCgroups = os.Geteuid() != 0, sandbox.Rootless()
+	c.options.RootlessEUID, c.options.RootlessCgroups = os.Geteuid() != 0, limits.Rootless()
 	config, err := specconv.CreateLibcontainerConfig(&c.options)
 	if err != nil {
 		return err
@@ -135,7 +137,7 @@ func (c *creation) build() (err error) {
 	if err := c.furnish(own); err != nil {
 		return err
 	}
-	record := &sandbox.Record{Process: c.bundle.Process, Limits: hardening.Cgroup, Resources: c.bundle.Linux.Resources, Expect: profile.Expectation(c.bundle)}
+	record := &hosted.Record{Process: c.bundle.Process, Limits: hardening.Cgroup, Resources: c.bundle.Linux.Resources, Expect: profile.Expectation(c.bundle)}
 	if c.attached != nil {
 		record.Workspace, record.NetworkEnv = c.attached.target, c.networkEnv
 	}
@@ -171,7 +173,7 @@ func (c *creation) guard(container *libcontainer.Container, pid int, want profil
 		}
 		masks = append(masks, g.masks...)
 	}
-	if err := sandbox.Confirm(container, masks, want, c.limits); err != nil || c.attached == nil {
+	if err := hosted.Confirm(container, masks, want, c.limits); err != nil || c.attached == nil {
 		return err
 	}
 	return c.host.Attach(c.places, c.attached.source, c.root, c.id)
@@ -189,12 +191,12 @@ func (c *creation) ownBinds() ([]profile.Bind, error) {
 	if len(binds) == 0 {
 		return nil, nil
 	}
-	binds = append(binds, profile.Bind{Source: sandbox.OwnFolder(c.dir), Target: spec.OwnDir})
+	binds = append(binds, profile.Bind{Source: hosted.OwnFolder(c.dir), Target: spec.OwnDir})
 	if c.attached == nil {
 		return binds, nil
 	}
 	// It goes over the engine's own, which names servers that cannot be reached.
-	binds = append(binds, profile.Bind{Source: filepath.Join(sandbox.OwnFolder(c.dir), filepath.Base(egress.ResolvConfPath)), Target: egress.ResolvConfPath})
+	binds = append(binds, profile.Bind{Source: filepath.Join(hosted.OwnFolder(c.dir), filepath.Base(egress.ResolvConfPath)), Target: egress.ResolvConfPath})
 	binary, err := os.Executable()
 	return append(binds, profile.Bind{Source: binary, Target: profile.Supervisor}), err
 }
@@ -204,7 +206,7 @@ func (c *creation) furnish(binds []profile.Bind) error {
 	if len(binds) == 0 {
 		return nil
 	}
-	own := sandbox.OwnFolder(c.dir)
+	own := hosted.OwnFolder(c.dir)
 	at := func(inside string) string { return filepath.Join(own, filepath.Base(inside)) }
 	return errors.Join(
 		os.Mkdir(own, 0o755), os.Chmod(own, 0o755), os.Mkdir(at(profile.MaskDir), 0), os.Mkdir(at(profile.Shadow), 0),

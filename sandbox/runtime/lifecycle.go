@@ -15,7 +15,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
-	"realm/sandbox"
+	"realm/sandbox/internal/hosted"
 	"realm/spec/profile"
 )
 
@@ -107,7 +107,7 @@ func remove(in *invocation, flags *flag.FlagSet) func([]string) error {
 // destroy also waits for an attached session to end, so that a restart finds
 // its workspace free.
 func (in *invocation) destroy(c *libcontainer.Container) error {
-	if first, err := sandbox.OpenInit(c); err == nil {
+	if first, err := hosted.OpenInit(c); err == nil {
 		defer first.Close()
 		if err := c.Signal(unix.SIGKILL); err != nil && !errors.Is(err, libcontainer.ErrNotRunning) && !errors.Is(err, os.ErrProcessDone) {
 			return err
@@ -118,7 +118,7 @@ func (in *invocation) destroy(c *libcontainer.Container) error {
 	} else if !errors.Is(err, libcontainer.ErrNotRunning) {
 		return err
 	}
-	sandbox.AwaitSession(filepath.Join(in.root, c.ID()), endLimit)
+	hosted.AwaitSession(filepath.Join(in.root, c.ID()), endLimit)
 	return c.Destroy()
 }
 
@@ -132,7 +132,7 @@ func update(in *invocation, flags *flag.FlagSet) func([]string) error {
 			return errors.New("update needs --resources FILE, or - for stdin")
 		}
 		dir := filepath.Join(in.root, c.ID())
-		record, err := sandbox.LoadRecord(dir)
+		record, err := hosted.LoadRecord(dir)
 		if err != nil {
 			return err
 		}

@@ -18,6 +18,7 @@ import (
 
 	"realm/sandbox"
 	"realm/sandbox/egress"
+	"realm/sandbox/internal/hosted"
 )
 
 // launch holds the flags that create and exec share.
@@ -71,7 +72,7 @@ func (l *launch) process(p *specs.Process) (*libcontainer.Process, error) {
 	if p.Terminal != (l.console != nil) {
 		return nil, errors.New("a terminal and --console-socket go together")
 	}
-	process := sandbox.ProcessOf(p)
+	process := hosted.ProcessOf(p)
 	process.ExtraFiles, process.ConsoleSocket = l.extra, l.console
 	if !p.Terminal {
 		process.Stdin, process.Stdout, process.Stderr = os.Stdin, os.Stdout, os.Stderr
@@ -114,7 +115,7 @@ func execute(in *invocation, flags *flag.FlagSet) func([]string) error {
 		} else if status == libcontainer.Stopped || status == libcontainer.Paused {
 			return fmt.Errorf("cannot exec in a %s container", status)
 		}
-		record, err := sandbox.LoadRecord(filepath.Join(in.root, c.ID()))
+		record, err := hosted.LoadRecord(filepath.Join(in.root, c.ID()))
 		if err != nil {
 			return err
 		}

@@ -18,7 +18,7 @@ import (
 	"github.com/opencontainers/runc/libcontainer"
 	"github.com/sirupsen/logrus"
 
-	"realm/sandbox"
+	"realm/sandbox/internal/limits"
 	"realm/spec"
 )
 
@@ -117,7 +117,7 @@ func (in *invocation) run(args []string) error {
 // defaultRoot may depend only on XDG_RUNTIME_DIR: Podman gives most verbs no
 // other variable, and no --root.
 func defaultRoot() string {
-	if dir := os.Getenv("XDG_RUNTIME_DIR"); filepath.IsAbs(dir) && sandbox.Rootless() {
+	if dir := os.Getenv("XDG_RUNTIME_DIR"); filepath.IsAbs(dir) && limits.Rootless() {
 		return filepath.Join(dir, "realm-runtime")
 	}
 	return "/run/realm-runtime"

@@ -39,7 +39,7 @@ func (s *Session) MakeFork(ctx context.Context, f statedir.Fork, progress func(s
 	policy := s.Policy()
 	inHome := hostfs.RuleJudge{Rules: spec.NewRulesAt(policy, spec.Home, os.Getenv("HOME"))}
 	options := fork.Options{
-		Share: (&sandbox.Config{Workspace: s.Root, Policy: *policy, Hosted: s.hosted}).GateObstacle() == nil, Progress: progress,
+		Share: sandbox.GateObstacle(&sandbox.Config{Workspace: s.Root, Policy: *policy, Hosted: s.hosted}) == nil, Progress: progress,
 		Also: []fork.Also{{From: s.Dir.Home(s.Key), To: s.Dir.Home(f.Key()), Skip: func(o hostfs.Object) bool {
 			return statedir.IsCache(o.Path) || inHome.MayRead(o) != nil
 		}}},

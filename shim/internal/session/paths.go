@@ -153,7 +153,7 @@ func (p *Paths) report(e guard.Event) {
 // the container is made. It must come after any guard that adds mounts.
 func (p *Paths) Configure(config *sandbox.Config) error {
 	policy := config.Policy
-	config.Arbiter, p.gated = p, config.GateObstacle() == nil
+	config.Arbiter, p.gated = p, sandbox.GateObstacle(config) == nil
 	p.configureIgnores(config)
 	if config.Files[ungatedFile] = ""; !p.gated {
 		config.Files[ungatedFile] = gitUngated

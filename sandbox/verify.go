@@ -5,8 +5,27 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"realm/sandbox/internal/inspect"
 	"realm/spec"
 )
+
+// verify judges the supervisor, whose confinement every command inherits.
+func (s *Sandbox) verify() error {
+	s.grafts.mu.RLock()
+	defer s.grafts.mu.RUnlock()
+	if err := inspect.Verify(s.pid, s.expect); err != nil {
+		return err
+	}
+	// The workspace had to be mounted by path, which may have been swapped.
+	var mounted unix.Stat_t
+	if err := unix.Stat(s.rootPath()+s.inside(s.config.Workspace), &mounted); err != nil {
+		return fmt.Errorf("find the workspace in the container: %w", err)
+	}
+	if pin := s.config.Pin; mounted.Dev != pin.Dev || mounted.Ino != pin.Ino {
+		return fmt.Errorf("the folder mounted at %s is not the workspace that was bound", s.config.Workspace)
+	}
+	return nil
+}
 
 // verifyGitMounts looks at the mounts of an outside git folder once they are
 // made. They had to be made by path, and a command in the main checkout's own

@@ -1,4 +1,4 @@
-package sandbox
+package inspect
 
 import (
 	"fmt"
@@ -23,9 +23,9 @@ type Running struct {
 	UnsafeArgv []string
 }
 
-// Running lists the supervisor's children. It asks the kernel, not the supervisor.
-func (s *Sandbox) Running() (all []Running) {
-	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", s.pid))
+// Children lists those of the supervisor.
+func Children(supervisor int) (all []Running) {
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", supervisor))
 	for _, list := range lists {
 		children, _ := os.ReadFile(list)
 		for child := range strings.FieldsSeq(string(children)) {

@@ -1,4 +1,4 @@
-package sandbox
+package layout
 
 import (
 	"cmp"

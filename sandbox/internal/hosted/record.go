@@ -1,4 +1,4 @@
-package sandbox
+package hosted
 
 import (
 	"encoding/json"
@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	"github.com/opencontainers/runc/libcontainer"
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
 	"realm/spec"
@@ -69,9 +71,13 @@ func LoadRecord(dir string) (*Record, error) {
 	return r, nil
 }
 
+// LogLevel is for libcontainer's first stages. Unless told, they send each of
+// their debug lines, which the parent then parses and drops.
+var LogLevel = strconv.Itoa(int(logrus.WarnLevel))
+
 // ProcessOf takes from p what to run and as whom, and nothing that confines it.
 func ProcessOf(p *specs.Process) *libcontainer.Process {
-	process := &libcontainer.Process{Args: p.Args, Env: p.Env, Cwd: p.Cwd, UID: int(p.User.UID), GID: int(p.User.GID), LogLevel: logLevel}
+	process := &libcontainer.Process{Args: p.Args, Env: p.Env, Cwd: p.Cwd, UID: int(p.User.UID), GID: int(p.User.GID), LogLevel: LogLevel}
 	for _, gid := range p.User.AdditionalGids {
 		process.AdditionalGroups = append(process.AdditionalGroups, int(gid))
 	}

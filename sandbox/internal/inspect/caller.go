@@ -1,4 +1,4 @@
-package sandbox
+package inspect
 
 import (
 	"bytes"
@@ -24,10 +24,10 @@ const (
 // Caller returns the command line of the process inside that connected from
 // one address to another, then those of its parents. A process chooses its own
 // command line, so the text is untrusted. It is empty if the process has gone.
-func (s *Sandbox) Caller(from net.Addr, to netip.AddrPort) (unsafeLines []string) {
+func Caller(supervisor int, from net.Addr, to netip.AddrPort) (unsafeLines []string) {
 	// No command can mount, so this is the container's own /proc.
-	proc := s.rootPath() + "/proc"
-	for pid := holderOf(proc, s.socketOf(from, to)); pid != "" && len(unsafeLines) < maxCallers; pid = parentOf(proc, pid) {
+	proc := fmt.Sprintf("/proc/%d/root/proc", supervisor)
+	for pid := holderOf(proc, socketOf(supervisor, from, to)); pid != "" && len(unsafeLines) < maxCallers; pid = parentOf(proc, pid) {
 		argv := strings.TrimRight(string(readStart(proc+"/"+pid+"/cmdline", maxCallerBytes)), "\x00")
 		if argv == "" || strings.Contains(argv, "realm-shim\x00supervise") && parentOf(proc, pid) == "" {
 			break
@@ -38,15 +38,15 @@ func (s *Sandbox) Caller(from net.Addr, to netip.AddrPort) (unsafeLines []string
 }
 
 // CallAt returns the call of the process that Caller would describe, or 0.
-func (s *Sandbox) CallAt(from net.Addr, to netip.AddrPort) uint64 {
-	proc := s.rootPath() + "/proc"
-	if pid := holderOf(proc, s.socketOf(from, to)); pid != "" {
+func CallAt(supervisor int, from net.Addr, to netip.AddrPort) uint64 {
+	proc := fmt.Sprintf("/proc/%d/root/proc", supervisor)
+	if pid := holderOf(proc, socketOf(supervisor, from, to)); pid != "" {
 		return gate.CallOf(proc + "/" + pid)
 	}
 	return 0
 }
 
-// CallOfPeer returns the call of the process that connected to a socket from ListenUnix, or 0.
+// CallOfPeer returns the call of the process that connected to a unix socket of the shim's, or 0.
 func CallOfPeer(conn net.Conn) (call uint64) {
 	if raw, err := conn.(*net.UnixConn).SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) {
@@ -60,7 +60,7 @@ func CallOfPeer(conn net.Conn) (call uint64) {
 
 // socketOf returns a socket's name as a descriptor's link has it. One of the
 // IPv6 family, as the JVM uses, spells an IPv4 address in its last word.
-func (s *Sandbox) socketOf(from net.Addr, to netip.AddrPort) string {
+func socketOf(supervisor int, from net.Addr, to netip.AddrPort) string {
 	source, err := netip.ParseAddrPort(from.String())
 	if err != nil || !to.Addr().Is4() {
 		return ""
@@ -72,7 +72,7 @@ func (s *Sandbox) socketOf(from net.Addr, to netip.AddrPort) string {
 	}
 	const local, remote, inode = 1, 2, 9
 	for _, table := range []string{from.Network(), from.Network() + "6"} {
-		list, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/%s", s.pid, table))
+		list, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/%s", supervisor, table))
 		for line := range strings.Lines(string(list)) {
 			if f := strings.Fields(line); len(f) > inode && strings.HasSuffix(f[local], near) && strings.HasSuffix(f[remote], far) {
 				return "socket:[" + f[inode] + "]"

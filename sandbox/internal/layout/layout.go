@@ -1,65 +1,29 @@
-package sandbox
+package layout
 
 import (
 	"cmp"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"realm/sandbox/internal/skeleton"
 	"realm/spec"
-	"realm/spec/change"
 	"realm/spec/profile"
 )
 
-// Config describes a session's container.
-type Config struct {
-	// ID names the container and its cgroup, so it must be unique on the host.
-	ID string
-	// Dir is a folder, not yet made, for the container's state. See Reap.
-	Dir       string
-	Workspace string
-	// Inside is where commands see the workspace, if not at its own path.
-	Inside string
-	// Pin is the workspace as it was bound.
-	Pin unix.Stat_t
-	// Home is the host folder that holds the private home.
-	Home string
-	// HomeFolders are names in it that are made if they are missing.
-	HomeFolders []string
-	// Policy's mounts must have sources that are free of links.
-	Policy spec.Policy
-	// StarterPath is the PATH of whoever started the session.
-	StarterPath string
-	Umask       uint32
-	// Env holds further variables, which the policy's override.
-	Env map[string]string
-	// Files holds further read-only files by their path inside.
-	Files map[string]string
-	// Links holds further links of the root, with where each leads.
-	Links map[string]string
-	// EtcCache is a host folder for the copy of /etc's public files.
-	EtcCache string
-	// Hosted, if set, is an engine's container to use instead of making one.
-	Hosted *Hosted
-	// Arbiter rules on the changes that reach the write gate.
-	Arbiter change.Arbiter
+// Layout is a Config worked out against this host.
+type Layout struct {
+	Input profile.Input
+	Nodes []skeleton.Node
+	Env   []string
+	// Masks are applied before any command runs.
+	Masks []spec.Mask
 }
 
-// layout is a Config worked out against this host.
-type layout struct {
-	input profile.Input
-	nodes []skeleton.Node
-	env   []string
-	// masks are applied before any command runs.
-	masks []spec.Mask
-}
-
-func (c *Config) layout() (*layout, error) {
+// New works out a container of Realm's own, and makes its private home.
+func New(c *Config) (*Layout, error) {
 	id := identify(&c.Pin)
 	userName, groupName := names(id)
 	root := &system{rootfs: c.Policy.Rootfs}
@@ -83,7 +47,7 @@ func (c *Config) layout() (*layout, error) {
 		return nil, err
 	}
 	env := c.environment(id, userName)
-	l := &layout{nodes: root.nodes, masks: append(root.masks, homePins(own)...), input: profile.Input{
+	l := &Layout{Nodes: root.nodes, Masks: append(root.masks, homePins(own)...), Input: profile.Input{
 		Identity:     id,
 		Root:         skeleton.Staging,
 		Binds:        append(root.binds, own...),
@@ -94,7 +58,7 @@ func (c *Config) layout() (*layout, error) {
 		// A shared checkout's folders are setgid, and chmod repeats the bit.
 		AllowSetgid: c.Pin.Mode&unix.S_ISGID != 0 && !standsInForRoot(id),
 	}}
-	l.env = listOf(env)
+	l.Env = List(env)
 	return l, nil
 }
 
@@ -129,47 +93,15 @@ func (c *Config) binds(id profile.Identity) ([]profile.Bind, error) {
 			return nil, spec.Errorf(spec.SandboxStartFailed, "cannot mount %s: %w", b.Source, err).
 				WithHint("correct the policy's mounts; `realmctl init --toolchains` does so for a toolchain that has moved")
 		}
-		binds[i].Idmap = needsIdmap(id, &st, b.Writable) || b.Source == binary && st.Uid == 0 && st.Mode&unix.S_IROTH == 0 && os.Geteuid() == 0
+		binds[i].Idmap = NeedsIdmap(id, &st, b.Writable) || b.Source == binary && st.Uid == 0 && st.Mode&unix.S_IROTH == 0 && os.Geteuid() == 0
 	}
 	return binds, nil
 }
 
-// needsIdmap leaves unmapped a read-only mount that anyone may read, so that
+// NeedsIdmap leaves unmapped a read-only mount that anyone may read, so that
 // root-only files in it stay closed.
-func needsIdmap(id profile.Identity, source *unix.Stat_t, writable bool) bool {
+func NeedsIdmap(id profile.Identity, source *unix.Stat_t, writable bool) bool {
 	return source.Uid == 0 && standsInForRoot(id) && (writable || source.Mode&unix.S_IROTH == 0)
-}
-
-// searchPath keeps the starter's order for folders under /usr, so that the
-// same compiler is found inside and out.
-func searchPath(starter string) string {
-	var dirs []string
-	standardPath := spec.StandardPath()
-	for _, dir := range append(filepath.SplitList(starter), standardPath...) {
-		dir = filepath.Clean(dir)
-		if (spec.Within(dir, "/usr") || slices.Contains(standardPath, dir)) && !slices.Contains(dirs, dir) {
-			dirs = append(dirs, dir)
-		}
-	}
-	return strings.Join(dirs, ":")
-}
-
-func (c *Config) environment(id profile.Identity, userName string) map[string]string {
-	env := map[string]string{
-		"PATH":    searchPath(c.StarterPath),
-		"HOME":    profile.Home,
-		"USER":    userName,
-		"LOGNAME": userName,
-		"REALM":   "1",
-	}
-	if id.UID == 0 {
-		// As root, tar would try to give files to users that are not mapped.
-		env["TAR_OPTIONS"] = "--no-same-owner"
-	}
-	maps.Copy(env, c.Env)
-	maps.Copy(env, c.Policy.Env)
-	env["PATH"] += ":" + filepath.Dir(profile.Control)
-	return env
 }
 
 // homePins keeps the folders that lead to a bind within the private home from

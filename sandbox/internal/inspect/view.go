@@ -1,4 +1,7 @@
-package sandbox
+// Package inspect reads from the host's /proc what a container is and what runs
+// in it. It asks the kernel, never the supervisor, and what a process says of
+// itself stays untrusted text.
+package inspect
 
 import (
 	"fmt"
@@ -6,10 +9,32 @@ import (
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
-	"golang.org/x/sys/unix"
 
 	"realm/spec/profile"
 )
+
+// Verify compares the confinement of a container's first process with the profile.
+func Verify(pid int, want profile.Expect) error {
+	view, err := observe(fmt.Sprintf("/proc/%d", pid), true)
+	if err != nil {
+		return fmt.Errorf("read the container's state: %w", err)
+	}
+	if want.Host, err = observe("/proc/self", false); err != nil {
+		return fmt.Errorf("read the shim's state: %w", err)
+	}
+	return profile.Verify(view, want)
+}
+
+// MountsAt counts the mounts that are stacked on a path in the container of pid.
+func MountsAt(pid int, path string) (n int) {
+	view, _ := observe(fmt.Sprintf("/proc/%d", pid), true)
+	for _, m := range view.Mounts {
+		if m.Target == path {
+			n++
+		}
+	}
+	return n
+}
 
 // observe reads the kernel's view of a process, given its folder under /proc.
 func observe(proc string, withMounts bool) (profile.View, error) {
@@ -45,31 +70,4 @@ func observe(proc string, withMounts bool) (profile.View, error) {
 		})
 	}
 	return v, err
-}
-
-// verify judges the supervisor, whose confinement every command inherits.
-func (s *Sandbox) verify() error {
-	s.grafts.mu.RLock()
-	defer s.grafts.mu.RUnlock()
-	proc := fmt.Sprintf("/proc/%d", s.pid)
-	view, err := observe(proc, true)
-	if err != nil {
-		return fmt.Errorf("read the container's state: %w", err)
-	}
-	want := s.expect
-	if want.Host, err = observe("/proc/self", false); err != nil {
-		return fmt.Errorf("read the shim's state: %w", err)
-	}
-	if err := profile.Verify(view, want); err != nil {
-		return err
-	}
-	// The workspace had to be mounted by path, which may have been swapped.
-	var mounted unix.Stat_t
-	if err := unix.Stat(proc+"/root"+s.inside(s.config.Workspace), &mounted); err != nil {
-		return fmt.Errorf("find the workspace in the container: %w", err)
-	}
-	if pin := s.config.Pin; mounted.Dev != pin.Dev || mounted.Ino != pin.Ino {
-		return fmt.Errorf("the folder mounted at %s is not the workspace that was bound", s.config.Workspace)
-	}
-	return nil
 }

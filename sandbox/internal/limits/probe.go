@@ -1,4 +1,4 @@
-package sandbox
+package limits
 
 import (
 	"fmt"
@@ -20,13 +20,13 @@ const cgroupRoot = "/sys/fs/cgroup"
 
 // noCgroup is the plan for a host that refuses one, as an outer container does.
 // The sandbox still starts, and its status says which limits are not enforced.
-func noCgroup(cause error) cgroupPlan {
-	return cgroupPlan{why: "the host allows no cgroup here: " + cause.Error()}
+func noCgroup(cause error) Plan {
+	return Plan{Why: "the host allows no cgroup here: " + cause.Error()}
 }
 
 // probeFiles fits to the host a plan whose cgroup libcontainer makes by itself.
-func probeFiles(plan cgroupPlan) cgroupPlan {
-	m, err := manager.New(&cgroups.Cgroup{Path: plan.path, Resources: &cgroups.Resources{}})
+func probeFiles(plan Plan) Plan {
+	m, err := manager.New(&cgroups.Cgroup{Path: plan.Path, Resources: &cgroups.Resources{}})
 	if err != nil {
 		return noCgroup(err)
 	}
@@ -38,7 +38,7 @@ func probeFiles(plan cgroupPlan) cgroupPlan {
 	}
 	if !cgroups.IsCgroup2UnifiedMode() {
 		// Version 1 refuses a quota above that of a cgroup further up.
-		plan.limits.CPUs = min(plan.limits.CPUs, cpuCeiling(paths["cpu"]))
+		plan.Limits.CPUs = min(plan.Limits.CPUs, cpuCeiling(paths["cpu"]))
 	} else if err := handsDown(cgroupRoot, paths[""]); err != nil {
 		return noCgroup(err)
 	}
@@ -90,7 +90,7 @@ func readWords(dir, name string) string {
 
 // probeSystemd checks a plan whose cgroup systemd makes below parent, when
 // asked at one of the D-Bus addresses.
-func probeSystemd(plan cgroupPlan, parent, addresses string) cgroupPlan {
+func probeSystemd(plan Plan, parent, addresses string) Plan {
 	if err := mayCreateIn(filepath.Join(cgroupRoot, parent)); err != nil {
 		return noCgroup(err)
 	}

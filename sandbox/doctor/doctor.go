@@ -1,4 +1,5 @@
-package sandbox
+// Package doctor tries out what a sandbox needs of the host.
+package doctor
 
 import (
 	"context"
@@ -17,13 +18,14 @@ import (
 	"github.com/opencontainers/runc/libcontainer/seccomp"
 	"golang.org/x/sys/unix"
 
+	"realm/sandbox"
 	"realm/spec"
 	"realm/spec/change"
 )
 
-// Doctor tries each thing that a sandbox needs of this host, and writes the
+// Run tries each thing that a sandbox needs of this host, and writes the
 // findings as a JSON array of spec.Check.
-func Doctor(w io.Writer) error {
+func Run(w io.Writer) error {
 	checks := []spec.Check{checkKernel(), checkOpenat2()}
 	checks = append(checks, checkUserNamespaces()...)
 	return json.NewEncoder(w).Encode(append(checks, checkContainer()...))
@@ -36,23 +38,8 @@ func finding(name string, err error, fine, fix string) spec.Check {
 	return spec.Check{Name: name, Status: spec.CheckOK, Detail: fine}
 }
 
-// kernelIsRecent holds the line at 5.14, before which RLIMIT_NPROC counted all
-// of a user's processes rather than those of one user namespace.
-func kernelIsRecent() (release string, err error) {
-	var name unix.Utsname
-	if err := unix.Uname(&name); err != nil {
-		return "", err
-	}
-	release = unix.ByteSliceToString(name.Release[:])
-	var major, minor int
-	if _, err := fmt.Sscanf(release, "%d.%d", &major, &minor); err != nil || major*1000+minor < 5014 {
-		return release, fmt.Errorf("the kernel is %s, and Realm needs Linux 5.14 or later", release)
-	}
-	return release, nil
-}
-
 func checkKernel() spec.Check {
-	release, err := kernelIsRecent()
+	release, err := sandbox.CheckKernel()
 	return finding("kernel", err, "Linux "+release, "upgrade the kernel")
 }
 
@@ -94,8 +81,8 @@ func checkContainer() []spec.Check {
 	}
 	if err != nil {
 		failed := finding("sandbox", err, "", "fix any failure above first; if there is none, report this message")
-		if strings.Contains(err.Error(), idmapFailure) {
-			return []spec.Check{finding(idmap.Name, err, "", idmapFix)}
+		if strings.Contains(err.Error(), sandbox.IdmapFailure) {
+			return []spec.Check{finding(idmap.Name, err, "", sandbox.IdmapFix)}
 		}
 		return []spec.Check{failed}
 	}
@@ -134,20 +121,15 @@ func (noRules) Locate(string) string              { return "" }
 func (noRules) Holds(string) bool                 { return false }
 func (noRules) Rule(*change.Change) change.Ruling { return change.Ruling{} }
 
-// idmapFailure is how libcontainer's error for an idmap is known.
-const idmapFailure = "MOUNT_ATTR_IDMAP"
-
-const idmapFix = "give the workspace to an ordinary user with chown, or keep it on a file system with idmapped mounts (ext4, XFS, Btrfs)"
-
 // trial returns the sandbox, which has ended, for what it says of itself.
-func trial(argv ...string) (_ *Sandbox, code int, err error) {
+func trial(argv ...string) (_ *sandbox.Sandbox, code int, err error) {
 	scratch, err := os.MkdirTemp("", "realm-doctor-")
 	if err != nil {
 		return nil, 0, err
 	}
 	defer os.RemoveAll(scratch)
 	scratch = spec.Resolve(scratch)
-	config := Config{
+	config := sandbox.Config{
 		ID: "doctor-" + rand.Text()[:8], Policy: spec.DefaultPolicy(), Arbiter: noRules{},
 		Dir: filepath.Join(scratch, "container"), Home: filepath.Join(scratch, "home"), Workspace: filepath.Join(scratch, "workspace"),
 	}
@@ -156,12 +138,12 @@ func trial(argv ...string) (_ *Sandbox, code int, err error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
-	box, err := Start(ctx, config)
+	box, err := sandbox.Start(ctx, config)
 	if err != nil {
 		return nil, 0, errors.New(spec.Classify(err, spec.Internal).Reason)
 	}
 	defer func() { err = errors.Join(err, box.Destroy()) }()
-	process, err := box.Run(ctx, Command{Argv: argv, Dir: config.Workspace})
+	process, err := box.Run(ctx, sandbox.Command{Argv: argv, Dir: config.Workspace})
 	if err != nil {
 		return nil, 0, err
 	}

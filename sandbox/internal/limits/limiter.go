@@ -1,4 +1,4 @@
-package sandbox
+package limits
 
 import (
 	"fmt"
@@ -19,19 +19,19 @@ import (
 // that it can start a command while a fork storm holds all the rest.
 const supervisorPids = 16
 
-// limiter knows what really bounds a container.
-type limiter struct {
+// Limiter knows what really bounds a container.
+type Limiter struct {
 	want   spec.Limits
-	report spec.LimitReport
+	Report spec.LimitReport
 	paths  map[string]string
 
 	mu       sync.Mutex
 	oomKills uint64
 }
 
-// measureLimits reads back from the kernel what the cgroup of pid enforces.
-func measureLimits(pid int, paths map[string]string, want spec.Limits, why string) *limiter {
-	l := &limiter{want: want, paths: paths}
+// Measure reads back from the kernel what the cgroup of pid enforces.
+func Measure(pid int, paths map[string]string, want spec.Limits, why string) *Limiter {
+	l := &Limiter{want: want, paths: paths}
 	within := func(controller string, actual, limit float64) spec.LimitStatus {
 		members, _ := cgroups.GetPids(l.dir(controller))
 		if actual > 0 && actual <= limit && slices.Contains(members, pid) {
@@ -47,22 +47,22 @@ func measureLimits(pid int, paths map[string]string, want spec.Limits, why strin
 	if !cgroups.IsCgroup2UnifiedMode() {
 		memory, quota, period = l.number("memory", "memory.limit_in_bytes", 0), l.number("cpu", "cpu.cfs_quota_us", 0), l.number("cpu", "cpu.cfs_period_us", 0)
 	}
-	l.report = spec.LimitReport{
+	l.Report = spec.LimitReport{
 		Pids:        within("pids", l.number("pids", "pids.max", 0), float64(want.Pids)),
 		MemoryBytes: within("memory", memory, float64(want.MemoryBytes)),
 		CPUs:        within("cpu", quota/period, want.CPUs),
 	}
-	if !l.report.Pids.Enforced {
+	if !l.Report.Pids.Enforced {
 		// The kernel counts processes per user namespace, so this is a true total.
-		l.report.Pids = spec.LimitStatus{Value: float64(want.Pids), Enforced: true, By: "rlimit"}
+		l.Report.Pids = spec.LimitStatus{Value: float64(want.Pids), Enforced: true, By: "rlimit"}
 	}
-	if !l.report.MemoryBytes.Enforced {
-		l.report.MemoryBytes.Detail += "; an rlimit caps each process's private memory, but nothing caps the total"
+	if !l.Report.MemoryBytes.Enforced {
+		l.Report.MemoryBytes.Detail += "; an rlimit caps each process's private memory, but nothing caps the total"
 	}
 	return l
 }
 
-func (l *limiter) dir(controller string) string {
+func (l *Limiter) dir(controller string) string {
 	if cgroups.IsCgroup2UnifiedMode() {
 		return l.paths[""]
 	}
@@ -70,7 +70,7 @@ func (l *limiter) dir(controller string) string {
 }
 
 // number returns a field of a cgroup file, or 0 where it is absent or "max".
-func (l *limiter) number(controller, file string, field int) float64 {
+func (l *Limiter) number(controller, file string, field int) float64 {
 	text, _ := cgroups.ReadFile(l.dir(controller), file)
 	if fields := strings.Fields(text); field < len(fields) {
 		n, _ := strconv.ParseFloat(fields[field], 64)
@@ -79,12 +79,12 @@ func (l *limiter) number(controller, file string, field int) float64 {
 	return 0
 }
 
-// required fails if the policy insists on a limit that is not enforced.
-func (l *limiter) required() error {
+// Required fails if the policy insists on a limit that is not enforced.
+func (l *Limiter) Required() error {
 	if !l.want.Required {
 		return nil
 	}
-	for name, status := range l.report.All() {
+	for name, status := range l.Report.All() {
 		if !status.Enforced {
 			return spec.Errorf(spec.SandboxStartFailed, "limits.required is set, but limits.%s cannot be enforced: %s", name, status.Detail).
 				WithHint("see `realmctl doctor`, or unset limits.required; then run `realmctl retry`")
@@ -93,55 +93,56 @@ func (l *limiter) required() error {
 	return nil
 }
 
-// dataLimit is zero where a cgroup caps memory.
-func (l *limiter) dataLimit() gate.DataLimit {
-	if l.report.MemoryBytes.Enforced {
+// DataLimit is zero where a cgroup caps memory.
+func (l *Limiter) DataLimit() gate.DataLimit {
+	if l.Report.MemoryBytes.Enforced {
 		return gate.DataLimit{}
 	}
 	return gate.DataLimitFor(uint64(l.want.MemoryBytes), uint64(l.want.Pids))
 }
 
-// restrict gives a command its rlimits. Without the gate nothing would raise
+// Restrict gives a command its rlimits. Without the gate nothing would raise
 // the soft one, so it has the room for all its threads from the start.
-func (l *limiter) restrict(c *wire.Command, gated bool) {
-	data := l.dataLimit()
+func (l *Limiter) Restrict(c *wire.Command, gated bool) {
+	data := l.DataLimit()
 	if c.MaxProcs, c.MaxData, c.SoftData = uint64(l.want.Pids-supervisorPids), data.Hard, data.Hard; gated {
 		c.SoftData = data.Soft
 	}
 }
 
-// notices names the limits that may explain a failed command. The shim does
+// Notices names the limits that may explain a failed command. The shim does
 // not see errno, so it goes by the cgroup's counters.
-func (l *limiter) notices() []spec.Notice {
+func (l *Limiter) Notices() []spec.Notice {
 	var found []spec.Notice
-	if l.newOOMKill() {
+	if l.NewOOMKill() {
 		hint := "raise limits.memoryBytes in the policy, then run `realmctl down`"
-		if l.report.MemoryBytes.Value < float64(l.want.MemoryBytes) {
+		if l.Report.MemoryBytes.Value < float64(l.want.MemoryBytes) {
 			hint = "start the container with a higher --memory"
 		}
 		found = append(found, spec.Notice{
 			Kind:    "memory",
-			Message: fmt.Sprintf("a process was killed because the session reached its memory limit of %d MiB", int64(l.report.MemoryBytes.Value)>>20),
+			Message: fmt.Sprintf("a process was killed because the session reached its memory limit of %d MiB", int64(l.Report.MemoryBytes.Value)>>20),
 			Hint:    hint,
 		})
 	}
-	if l.number("pids", "pids.current", 0) >= l.report.Pids.Value-supervisorPids-1 {
-		found = append(found, l.pidsNotice())
+	if l.number("pids", "pids.current", 0) >= l.Report.Pids.Value-supervisorPids-1 {
+		found = append(found, l.PidsNotice())
 	}
 	return found
 }
 
-func (l *limiter) pidsNotice() spec.Notice {
+// PidsNotice says that the session is at its limit of processes.
+func (l *Limiter) PidsNotice() spec.Notice {
 	hint := "end some of them, or raise limits.pids in the policy and run `realmctl down`"
-	if l.report.Pids.Value < float64(l.want.Pids) {
+	if l.Report.Pids.Value < float64(l.want.Pids) {
 		hint = "end some of them, or start the container with a higher --pids-limit"
 	}
-	return spec.Notice{Kind: "pids", Message: fmt.Sprintf("the session is at its limit of %.0f processes and threads", l.report.Pids.Value), Hint: hint}
+	return spec.Notice{Kind: "pids", Message: fmt.Sprintf("the session is at its limit of %.0f processes and threads", l.Report.Pids.Value), Hint: hint}
 }
 
-// newOOMKill reports each kill once.
-func (l *limiter) newOOMKill() bool {
-	if !l.report.MemoryBytes.Enforced {
+// NewOOMKill reports each kill once.
+func (l *Limiter) NewOOMKill() bool {
+	if !l.Report.MemoryBytes.Enforced {
 		return false
 	}
 	file := "memory.oom_control"

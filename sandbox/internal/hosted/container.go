@@ -1,0 +1,117 @@
+// Package hosted is a container that an engine made and will delete: the record
+// that the runtime keeps of it, its check against the profile, and what a
+// session needs to attach to it. It trusts neither the image nor its processes.
+package hosted
+
+import (
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/opencontainers/runc/libcontainer"
+	"golang.org/x/sys/unix"
+
+	"realm/spec"
+	"realm/spec/profile"
+)
+
+// Container is an engine's container that a session attaches to. The engine made
+// it and will delete it. Its first process is the image's, so the supervisor is
+// one more process in it, which the others can kill.
+type Container struct {
+	// ID is the engine's name for the container.
+	ID           string
+	Libcontainer *libcontainer.Container
+	Record       *Record
+
+	dir   string
+	first *Init
+	// lock stays open until the shim exits. See AwaitSession.
+	lock *os.File
+}
+
+// Open finds a created or running container in a runtime's root folder.
+func Open(root, id string) (h *Container, err error) {
+	h = &Container{ID: id, dir: filepath.Join(root, id)}
+	if h.Libcontainer, err = libcontainer.Load(root, id); err != nil {
+		return nil, err
+	}
+	if h.Record, err = LoadRecord(h.dir); err != nil {
+		return nil, err
+	}
+	if h.first, err = OpenInit(h.Libcontainer); err != nil {
+		return nil, err
+	}
+	if h.lock, err = os.OpenFile(filepath.Join(h.dir, sessionLock), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+		return nil, err
+	}
+	return h, unix.Flock(int(h.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+}
+
+// Workspace returns where the container shows the workspace.
+func (h *Container) Workspace() string { return h.Record.Workspace }
+
+// EndsWithin waits for the container to end.
+func (h *Container) EndsWithin(limit time.Duration) bool { return h.first.EndsWithin(limit) }
+
+// End asks the container to end, and kills it after grace. It can be repeated.
+func (h *Container) End(grace time.Duration) {
+	if h.Libcontainer.Signal(unix.SIGTERM) == nil && !h.EndsWithin(grace) {
+		_ = h.Libcontainer.Signal(unix.SIGKILL)
+	}
+}
+
+// Environment returns the variables of commands, from Realm's own and the
+// policy's. It keeps the first process's, which the image's programs need and
+// which already points at the proxy.
+func (h *Container) Environment(own, policy map[string]string) map[string]string {
+	env := maps.Clone(own)
+	for _, variable := range h.Record.Process.Env {
+		name, value, _ := strings.Cut(variable, "=")
+		env[name] = value
+	}
+	// The image's home is read-only, and a terminal brings its own name.
+	if env["HOME"] == "" || env["HOME"] == "/root" {
+		env["HOME"] = "/tmp"
+	}
+	delete(env, "TERM")
+	env["REALM"] = "1"
+	maps.Copy(env, policy)
+	// The policy's PATH leads to the host's toolchains, which are not here.
+	env["PATH"] = strings.TrimPrefix(h.searchPath(), "PATH=")
+	return env
+}
+
+func (h *Container) searchPath() string {
+	for _, variable := range slices.Backward(h.Record.Process.Env) {
+		if strings.HasPrefix(variable, "PATH=") {
+			return variable
+		}
+	}
+	return "PATH=" + strings.Join(spec.StandardPath(), ":")
+}
+
+// Furnish writes those files that belong in Realm's own folder. The rest of
+// the root is the image's.
+func (h *Container) Furnish(files map[string]string) error {
+	for inside, content := range files {
+		if name, ok := strings.CutPrefix(inside, spec.OwnDir+"/"); ok {
+			path := filepath.Join(OwnFolder(h.dir), name)
+			if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644), os.Chmod(path, 0o644)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Supervisor returns the supervisor as a process of the container's user.
+func (h *Container) Supervisor() *libcontainer.Process {
+	process := ProcessOf(h.Record.Process)
+	process.Args, process.Env, process.Cwd = []string{profile.Supervisor, "supervise"}, []string{h.searchPath(), "HOME=/", "GOMAXPROCS=1"}, "/"
+	return process
+}
