@@ -1,15 +1,12 @@
 package checkpoint
 
 import (
-	"bytes"
 	"errors"
 	"io/fs"
 
+	"realm/hostfs/lines"
 	"realm/hostfs/patch"
 )
-
-// sniffBytes is how far git looks for a NUL.
-const sniffBytes = 8000
 
 func (d *differ) writePatch(path string, a, b *item) error {
 	file := FileDiff{Change: Change{path, a.Kind, b.Kind}}
@@ -43,9 +40,9 @@ func (d *differ) writePatch(path string, a, b *item) error {
 }
 
 func (d *differ) looksBinary(it *item) bool {
-	if it.Kind != File || it.Size <= sniffBytes {
+	if it.Kind != File || it.Size <= lines.SniffBytes {
 		return false
 	}
-	head, _ := d.read(it, sniffBytes)
-	return bytes.IndexByte(head, 0) >= 0
+	head, _ := d.read(it, lines.SniffBytes)
+	return lines.Binary(head)
 }

@@ -8,6 +8,7 @@ import (
 
 	"realm/hostfs"
 	"realm/hostfs/gitdir"
+	"realm/internal/hint"
 	"realm/spec"
 	changes "realm/spec/change"
 )
@@ -80,7 +81,7 @@ func (a applier) moveBranch(b *Branch) error {
 		}
 		name, table, list, err := gitdir.NextReftable(dir, map[string]gitdir.Ref{ref: {ID: gitdir.ParseID(b.Commit)}})
 		if err != nil {
-			return spec.Errorf(spec.IOFailed, "cannot make the branch %s: %w", b.Name, err).WithHint("make it with `git branch %s %s`", b.Name, b.Commit)
+			return spec.Errorf(spec.IOFailed, "cannot make the branch %s: %w", b.Name, err).WithHint("make it with `git branch %s %s`", hint.Word(b.Name), b.Commit)
 		}
 		if err := put("reftable/"+name, 0o644, text(string(table))); err != nil {
 			return err

@@ -1,7 +1,6 @@
 package fork
 
 import (
-	"bytes"
 	"errors"
 
 	"realm/hostfs/lines"
@@ -66,8 +65,7 @@ func (f *Fork) mergeText(base, ours, theirs file) (result file, conflict string,
 			return ours, "both changed it, and it is too large to merge", err
 		case !ok:
 			return ours, "both changed it, and no copy of its start is kept", err
-		// Git's own test. Text in any encoding but UTF-16 passes.
-		case bytes.IndexByte(data[:min(len(data), 8000)], 0) >= 0:
+		case lines.Binary(data):
 			return ours, "both changed it, and it is binary", err
 		}
 		texts[i] = string(data)

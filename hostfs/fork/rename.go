@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"realm/hostfs/lines"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -32,7 +34,7 @@ var seed = maphash.MakeSeed()
 
 func fingerprintOf(data []byte) fingerprint {
 	p := fingerprint{map[uint64]int{}, len(data)}
-	if bytes.IndexByte(data[:min(len(data), 8000)], 0) < 0 {
+	if !lines.Binary(data) {
 		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 	}
 	for line := range bytes.Lines(data) {

@@ -81,5 +81,5 @@ func hashObject(kind string, content []byte, size int) ID {
 
 // BlobIDs returns a blob's id in hex, by each of git's hashes.
 func BlobIDs(content []byte) []string {
-	return []string{fmt.Sprintf("%x", string(hashObject("blob", content, sha1.Size))), fmt.Sprintf("%x", string(hashObject("blob", content, sha256.Size)))}
+	return []string{hashObject("blob", content, sha1.Size).String(), hashObject("blob", content, sha256.Size).String()}
 }

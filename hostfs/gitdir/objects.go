@@ -84,7 +84,8 @@ func (o *objects) close() {
 	}
 }
 
-func looseName(id ID) string { return "objects/" + id[:1].String() + "/" + id[1:].String() }
+// LooseName is where a git folder keeps an object that is in no pack.
+func LooseName(id ID) string { return "objects/" + id[:1].String() + "/" + id[1:].String() }
 
 // HasObject returns a test for the objects in a git folder's own store. done must follow.
 func HasObject(dir Folder) (has func(ID) bool, done func()) {
@@ -99,7 +100,7 @@ func (o *objects) has(id ID) bool {
 			return true
 		}
 	}
-	f, err := o.dir.Open(looseName(id))
+	f, err := o.dir.Open(LooseName(id))
 	if err == nil {
 		f.Close()
 	}
@@ -153,7 +154,7 @@ func (o *objects) inflate(f *os.File, offset, size int) []byte {
 }
 
 func (o *objects) loose(id ID) object {
-	f, err := o.dir.Open(looseName(id))
+	f, err := o.dir.Open(LooseName(id))
 	if err != nil {
 		return object{}
 	}

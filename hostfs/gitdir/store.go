@@ -54,9 +54,6 @@ func (s Store) Blob(id ID) ([]byte, error) {
 	return got.content, err
 }
 
-// LooseName is where a git folder keeps an object that is in no pack.
-func LooseName(id ID) string { return looseName(id) }
-
 // WriteLoose writes the content of the file that LooseName names.
 func (s Store) WriteLoose(w io.Writer, id ID) error {
 	got, err := s.read(id, "")

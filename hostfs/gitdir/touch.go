@@ -133,7 +133,7 @@ func newObjects(common Folder, name string, open func(*os.File) (*packIndex, err
 	}
 	listed := map[ID]bool{}
 	for id := range fresh {
-		if dir := path.Dir(looseName(id)); !listed[id[:1]] {
+		if dir := path.Dir(LooseName(id)); !listed[id[:1]] {
 			listed[id[:1]] = true
 			for _, name := range common.List(dir) {
 				delete(fresh, looseID(dir+"/"+name))

@@ -92,7 +92,7 @@ type Guard struct {
 // New returns a guard that has scanned nothing yet. Configure comes next.
 func New(o Options) (*Guard, error) {
 	g := &Guard{options: o, wake: make(chan struct{}, 1), done: make(chan struct{})}
-	g.world = world{g: g, host: hostOf(o.Root)}
+	g.world = world{g: g, host: hostOf(o)}
 	g.credentials.reset()
 	if err := g.recall(); err != nil {
 		return nil, err

@@ -21,9 +21,12 @@ const maxStandInBytes = 8 << 20
 // standIn returns what commands see of a credential, or nil if they see nothing.
 // Only a file that is hidden for being a .env, and for no other reason, has one.
 func (g *Guard) standIn(path string, f file, found string) *dotenv.File {
-	policy, v := *g.view.Load().policy, g.byRule(path, f)
+	inForce := g.view.Load().policy
 	isEnv := func(r string) bool { r = strings.TrimPrefix(r, aliasRule); return r == ".env" || r == ".env.*" }
-	if policy.EnvFiles != spec.EnvStandIn || !f.isRegular() || v.Key != "" || !isEnv(v.Rule) || !isEnv(found) {
+	if inForce.EnvFiles != spec.EnvStandIn || !f.isRegular() || !isEnv(found) {
+		return nil
+	}
+	if v := g.byRule(path, f); v.Key != "" || !isEnv(v.Rule) {
 		return nil
 	}
 	// Only the gate keeps git from staging it over the real one, and only by an id that it can foresee.
@@ -34,6 +37,7 @@ func (g *Guard) standIn(path string, f file, found string) *dotenv.File {
 	if err != nil || bytes.IndexByte(text, 0) >= 0 {
 		return nil
 	}
+	policy := *inForce
 	if secrets := g.secrets.Load(); secrets != nil {
 		policy.Secrets = *secrets
 	}

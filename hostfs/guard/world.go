@@ -20,8 +20,11 @@ type world struct {
 	host *rule.Host
 }
 
-func hostOf(root string) *rule.Host {
-	h := &rule.Host{Root: root}
+func hostOf(o Options) *rule.Host {
+	h := &rule.Host{Root: o.Root}
+	if o.Fork {
+		h.Origin = o.Inside
+	}
 	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
 		h.Home = filepath.Clean(home)
 	}
@@ -34,14 +37,7 @@ func hostOf(root string) *rule.Host {
 	return h
 }
 
-func (w world) Host() *rule.Host {
-	if !w.g.options.Fork {
-		return w.host
-	}
-	h := *w.host
-	h.Origin = w.g.origin()
-	return &h
-}
+func (w world) Host() *rule.Host { return w.host }
 
 func (w world) Tree(path string) *rule.Tree {
 	if t := w.g.treeOf(path); t != nil {

@@ -1,4 +1,5 @@
-// Package hint aims the commands that Realm suggests at the session which they are about.
+// Package hint makes the commands that Realm suggests safe to paste: it quotes
+// their arguments, and aims them at the session which they are about.
 package hint
 
 import "strings"

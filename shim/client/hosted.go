@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 
+	"realm/internal/hint"
 	api "realm/shim/api/v1"
 	"realm/spec"
 )
@@ -23,7 +24,7 @@ func (t Target) Host(ctx context.Context, root, id string) (err error) {
 	defer c.hangUp()
 	if !spawned {
 		return spec.Errorf(spec.PolicyDenied, "%s already has a session", t.Workspace).
-			WithHint("end it with `realmctl down --workspace %s`", t.Workspace)
+			WithHint("end it with `realmctl down --workspace %s`", hint.Path(t.Workspace))
 	}
 	if err := c.join(ctx, &api.CreateRequest{PolicyPath: t.Policy, Persistent: true}, true); err != nil {
 		return err

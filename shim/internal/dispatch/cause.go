@@ -12,12 +12,15 @@ import (
 	"realm/hostfs/guard"
 	"realm/internal/cause"
 	"realm/internal/dotenv"
+	"realm/internal/hint"
 	"realm/sandbox"
 	"realm/spec"
 )
 
 // This file says which of Realm's limits a failed command has met. A command
-// chooses its own output, so no notice depends on whether a host's path exists.
+// chooses its own output, and so could use the notices to ask about the host.
+// Those about paths therefore go by the name alone. One notice does look at the
+// host, and tells a command whether a program of some name is on the user's PATH.
 
 // maxCauses keeps a long list of errors from burying the command's own.
 const maxCauses = 3
@@ -40,14 +43,14 @@ func (d *Dispatcher) explain(notices []spec.Notice, outputs ...string) []spec.No
 }
 
 func (d *Dispatcher) causes(clues cause.Clues) (notices []spec.Notice) {
-	add := func(kind, hint, format string, args ...any) {
-		if n := (spec.Notice{Kind: kind, Message: validText(fmt.Sprintf(format, args...)), Hint: validText(hint)}); !slices.Contains(notices, n) {
+	add := func(kind, next, format string, args ...any) {
+		if n := (spec.Notice{Kind: kind, Message: validText(fmt.Sprintf(format, args...)), Hint: validText(next)}); !slices.Contains(notices, n) {
 			notices = append(notices, n)
 		}
 	}
 	for _, name := range clues.Denied {
 		if path, rule := d.paths().HiddenAs(name); path != "" {
-			add(guard.KindCredential, fmt.Sprintf("the user can see what would change that with `realmctl why %s`", path), "%q is hidden from commands (rule: %s)", path, rule)
+			add(guard.KindCredential, fmt.Sprintf("the user can see what would change that with `realmctl why %s`", hint.Path(path)), "%q is hidden from commands (rule: %s)", path, rule)
 		}
 	}
 	for _, name := range clues.Programs {
@@ -96,16 +99,17 @@ func (d *Dispatcher) standInNotices(c *Call, exit sandbox.Exit) (notices []spec.
 	if exit.Code == 0 || len(exit.StandIns) == 0 || exit.Code == 1 && slices.ContainsFunc(strings.Fields(strings.Join(c.command, " ")), searches) {
 		return nil
 	}
+	files := d.paths().StandIns()
 	for _, path := range exit.StandIns {
-		file := d.paths().StandIns()[path]
+		file := files[path]
 		if file == nil {
 			continue
 		}
 		if names := file.Names(dotenv.Replaced); len(names) > 0 && len(notices) < maxCauses {
-			shown := validText(strings.TrimPrefix(path, d.session.Root+"/"))
+			shown := strings.TrimPrefix(path, d.session.Root+"/")
 			notices = append(notices, spec.Notice{
-				Kind: cause.KindStandIn, Message: fmt.Sprintf("%q was read, and has stand-ins for %.200s", shown, strings.Join(names, ", ")),
-				Hint: fmt.Sprintf("if one is needed, the user can see how to pass or lend it with `realmctl why %s`", shown),
+				Kind: cause.KindStandIn, Message: fmt.Sprintf("%q was read, and has stand-ins for %.200s", validText(shown), strings.Join(names, ", ")),
+				Hint: fmt.Sprintf("if one is needed, the user can see how to pass or lend it with `realmctl why %s`", hint.Path(shown)),
 			})
 		}
 	}

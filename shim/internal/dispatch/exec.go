@@ -124,7 +124,7 @@ func (d *Dispatcher) exec(ctx context.Context, c *Call, p *tool.ExecParams) (any
 		return nil, err
 	}
 	c.Detail["exitCode"] = result.ExitCode
-	if result.Notices = append([]spec.Notice{}, c.Notices...); c.failed && result.Stdout+result.Stderr != "" {
+	if result.Notices = append([]spec.Notice{}, c.Notices...); c.failed && (result.Stdout != "" || result.Stderr != "") {
 		result.Notices = d.explain(result.Notices, result.Stdout, result.Stderr)
 	}
 	return result, err

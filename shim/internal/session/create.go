@@ -9,6 +9,7 @@ import (
 
 	"realm/hostfs"
 	"realm/hostfs/checkpoint"
+	"realm/internal/hint"
 	"realm/sandbox"
 	"realm/shim/internal/statedir"
 	"realm/shim/tool"
@@ -117,7 +118,7 @@ func (s *Session) claim() error {
 		}
 		if waited || other.State != tool.Stopping {
 			return spec.Errorf(spec.PolicyDenied, "%s overlaps %s, which has a live session", s.Root, other.WorkspaceRoot).
-				WithHint("use that session, or end it: `realmctl down --workspace %s`", other.WorkspaceRoot)
+				WithHint("use that session, or end it: `realmctl down --workspace %s`", hint.Path(other.WorkspaceRoot))
 		}
 		key, _, _ := strings.Cut(other.SessionID, "-")
 		select {

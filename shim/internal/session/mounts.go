@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"realm/internal/hint"
 	"realm/sandbox"
 	"realm/shim/internal/grant"
 	"realm/spec"
@@ -112,7 +113,7 @@ func (s *Session) remount(box *sandbox.Sandbox, policy *spec.Policy) (notices []
 		if err := box.AddMount(m, func() error { return paths.AddMount(m) }); err != nil {
 			paths.RemoveMount(m)
 			return nil, spec.Errorf(spec.IOFailed, "cannot mount %s: %w", m.Source, err).
-				WithHint("see `realmctl why %s`; or run `realmctl down`, then repeat this with --save", m.Source)
+				WithHint("see `realmctl why %s`; or run `realmctl down`, then repeat this with --save", hint.Path(m.Source))
 		}
 		s.mounted = append(slices.Clip(s.mounted), m)
 	}

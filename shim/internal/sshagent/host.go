@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"realm/internal/hint"
 	"realm/spec"
 )
 
@@ -44,9 +45,9 @@ func (h *Host) offers(key []byte) bool { return h.identities == nil || holds(h.i
 
 func (h *Host) allowLine() string {
 	if h.Grant.Private {
-		return "realmctl allow --private --git " + h.Grant.String()
+		return "realmctl allow --private --git " + hint.Word(h.Grant.String())
 	}
-	return "realmctl allow --git " + h.Grant.String()
+	return "realmctl allow --git " + hint.Word(h.Grant.String())
 }
 
 // Entry returns the grant that lets ssh connect.
