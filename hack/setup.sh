@@ -85,6 +85,23 @@ projects() {
 	[ -d .cache/projects ] || hack/projects.sh .cache/projects
 }
 
+# kubernetes installs a cluster's programs, and a system for its pods' image. Debian's
+# containerd and runc are too old for a pod with a user namespace or an image volume.
+kubernetes() {
+	[ "$(id -u)" = 0 ] || return 0
+	debian catatonit containernetworking-plugins openssl
+	prefix=${REALM_KUBERNETES:-/opt/realm-kubernetes}
+	[ -x "$prefix/bin/kubelet" ] || micromamba create -q -y -p "$prefix" -c conda-forge \
+		kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 etcd runc=1.4 >/dev/null
+	for program in ctr containerd-shim-runc-v2 containerd; do
+		[ -x "$prefix/bin/$program" ] || CGO_ENABLED=0 GOBIN="$prefix/bin" go install -trimpath -ldflags '-s -w' \
+			-tags no_btrfs,no_devmapper,no_zfs,no_aufs,no_tracing "github.com/containerd/containerd/v2/cmd/$program@v2.2.10"
+	done
+	[ ! -f "$prefix/debian.tar" ] || return 0
+	mmdebstrap --quiet --variant=essential --include=git,ca-certificates bookworm "$prefix/partial.tar"
+	mv "$prefix/partial.tar" "$prefix/debian.tar"
+}
+
 for_build() {
 	debian gcc libc6-dev libseccomp-dev pkg-config make
 }
@@ -110,6 +127,7 @@ for_long() {
 	peers opencode
 	suites
 	projects
+	kubernetes
 }
 
 for_vm() {
