@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"sync"
 
-	"realm/cmd/realmctl/internal/acp/jsonrpc"
+	"realm/cmd/realmctl/internal/jsonrpc"
 	"realm/spec"
 )
 

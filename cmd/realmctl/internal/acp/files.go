@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"realm/cmd/realmctl/internal/acp/jsonrpc"
+	"realm/cmd/realmctl/internal/jsonrpc"
 	"realm/shim/client"
 	"realm/shim/tool"
 	"realm/spec"

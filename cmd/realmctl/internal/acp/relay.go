@@ -5,7 +5,7 @@ import (
 	"io"
 	"time"
 
-	"realm/cmd/realmctl/internal/acp/jsonrpc"
+	"realm/cmd/realmctl/internal/jsonrpc"
 	"realm/shim/client"
 	"realm/shim/tool"
 	"realm/spec"

@@ -5,7 +5,7 @@ import (
 	"io"
 	"sync"
 
-	"realm/cmd/realmctl/internal/acp/jsonrpc"
+	"realm/cmd/realmctl/internal/jsonrpc"
 )
 
 // route leads to one peer of a relay. It remembers what that peer was asked,

@@ -1,7 +1,7 @@
 package acp
 
 import (
-	"realm/cmd/realmctl/internal/acp/jsonrpc"
+	"realm/cmd/realmctl/internal/jsonrpc"
 )
 
 // offer rewrites the editor's initialize to say what the agent will really

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"realm/cmd/realmctl/internal/acp/jsonrpc"
 	"realm/cmd/realmctl/internal/agent"
+	"realm/cmd/realmctl/internal/jsonrpc"
 	"realm/shim/client"
 	"realm/spec"
 )

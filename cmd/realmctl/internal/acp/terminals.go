@@ -4,7 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 
-	"realm/cmd/realmctl/internal/acp/jsonrpc"
+	"realm/cmd/realmctl/internal/jsonrpc"
 	"realm/shim/client"
 	"realm/spec"
 )

@@ -4,8 +4,8 @@ import (
 	"context"
 	"sync"
 
-	"realm/cmd/realmctl/internal/acp/jsonrpc"
 	"realm/cmd/realmctl/internal/agent"
+	"realm/cmd/realmctl/internal/jsonrpc"
 	"realm/shim/client"
 	"realm/shim/tool"
 )

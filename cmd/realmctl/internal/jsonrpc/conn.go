@@ -1,16 +1,10 @@
 package jsonrpc
 
 import (
-	"bufio"
 	"errors"
-	"fmt"
 	"io"
 	"sync"
 )
-
-// MaxLineBytes is the limit of ACP's TypeScript SDK too. A longer line is
-// answered with an error and skipped, without being held in memory.
-const MaxLineBytes = 32 << 20
 
 // Reply answers a request, from any goroutine. Only the first call counts.
 type Reply func(result any, failure *Error)
@@ -37,22 +31,13 @@ func (c *Conn) Notify(method string, params any) {
 	c.Send(Message{Method: method, Params: Encode(params)})
 }
 
-func (c *Conn) write(line Raw) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	_, _ = c.w.Write(append(line, '\n'))
-}
+func (c *Conn) write(line Raw) { _ = c.WriteLine(line) }
 
 // Serve hands r's messages to handle until r ends, and itself answers those
 // that are malformed. It does not wait for replies.
 func (c *Conn) Serve(r io.Reader, handle Handler) error {
-	lines := bufio.NewReaderSize(r, 64<<10)
-	for {
-		line, whole, err := readLine(lines)
-		entries, batch := parseLine(line)
-		if !whole {
-			entries = []entry{faulty(nil, InvalidRequest, fmt.Sprintf("Invalid Request: the line is over the limit of %d bytes", MaxLineBytes))}
-		}
+	for lines := NewReader(r); ; {
+		entries, batch, err := lines.next(parseLine)
 		c.deliver(entries, batch, handle)
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -62,18 +47,19 @@ func (c *Conn) Serve(r io.Reader, handle Handler) error {
 	}
 }
 
-// readLine works on bytes, so a character that two reads split is whole
-// before anything decodes it.
-func readLine(r *bufio.Reader) (line []byte, whole bool, err error) {
-	for size := 0; ; {
-		part, err := r.ReadSlice('\n')
-		if size += len(part); size <= MaxLineBytes {
-			line = append(line, part...)
-		} else {
-			line = nil
+// Receive returns r's next message, for a server that takes no batches and
+// passes nothing on to a peer. It answers the lines that hold no message.
+func (c *Conn) Receive(r *Reader) (Message, error) {
+	for {
+		entries, _, err := r.next(parseSingle)
+		for _, e := range entries {
+			if e.fault == nil {
+				return e.Message, nil
+			}
+			c.Send(Message{ID: e.ID, Error: e.fault})
 		}
-		if !errors.Is(err, bufio.ErrBufferFull) {
-			return line, size <= MaxLineBytes, err
+		if err != nil {
+			return Message{}, err
 		}
 	}
 }

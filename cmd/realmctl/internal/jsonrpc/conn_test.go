@@ -132,3 +132,15 @@ func FuzzLine(f *testing.F) {
 		}
 	})
 }
+
+func TestReceiveTakesOneMessageALine(t *testing.T) {
+	const twice = `{"a":1,"a":2}`
+	var out strings.Builder
+	c, in := NewConn(&out), NewReader(strings.NewReader("{\n\n"+`[{"jsonrpc":"2.0","method":"batched"}]`+"\n"+`{"jsonrpc":"2.0","id":1,"method":"m","params":`+twice+"}"))
+	if m, err := c.Receive(in); err != nil || m.Method != "m" || string(m.Params) != twice {
+		t.Errorf("got %+v (%v)", m, err)
+	}
+	if _, err := c.Receive(in); err != io.EOF || strings.Count(out.String(), "\n") != 2 || !strings.Contains(out.String(), "-32700") || !strings.Contains(out.String(), "batches") {
+		t.Errorf("ended with %v, and answered %s", err, &out)
+	}
+}

@@ -130,7 +130,22 @@ func parseLine(line []byte) (entries []entry, batch bool) {
 	return entries, true
 }
 
-func parseMessage(raw Raw) entry {
+// parseSingle is parseLine without batches. It leaves a member named twice and
+// bad UTF-8 in the parameters to whoever reads those, who can answer with the id.
+func parseSingle(line []byte) (entries []entry, batch bool) {
+	raw, twice := Raw(bytes.Trim(line, " \t\r\n")), jsontext.AllowDuplicateNames(true)
+	switch {
+	case len(raw) == 0:
+		return nil, false
+	case !raw.IsValid(lenient, twice):
+		return []entry{faulty(nil, ParseError, "Parse error: a line must be one JSON value")}, false
+	case raw.Kind() == '[':
+		return []entry{faulty(nil, InvalidRequest, "Invalid Request: batches are not supported")}, false
+	}
+	return []entry{parseMessage(raw, twice)}, false
+}
+
+func parseMessage(raw Raw, options ...json.Options) entry {
 	var m struct {
 		Version Raw `json:"jsonrpc"`
 		ID      Raw `json:"id"`
@@ -139,7 +154,7 @@ func parseMessage(raw Raw) entry {
 		Result  Raw `json:"result"`
 		Error   Raw `json:"error"`
 	}
-	if raw.Kind() != '{' || Decode(raw, &m) != nil {
+	if raw.Kind() != '{' || json.Unmarshal(raw, &m, append(options, lenient)...) != nil {
 		return faulty(nil, InvalidRequest, "Invalid Request: a message must be an object")
 	}
 	if kind := m.ID.Kind(); m.ID != nil && kind != '"' && kind != '0' && kind != 'n' || len(m.ID) > maxIDBytes {
