@@ -15,8 +15,12 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sys/unix"
 
+	"realm/cmd/realmctl/internal/jsonedit"
 	"realm/spec"
 )
+
+// Object is the policy's text, or a part of it.
+type Object = jsonedit.Object
 
 // Edit lets change alter doc, the text of the policy at path; file is what it
 // meant before. The result replaces the file only if it differs and passes
@@ -40,11 +44,11 @@ func Edit(path string, change func(doc *Object, file *spec.PolicyFile) error) er
 	if err != nil {
 		return err
 	}
-	before, _ := json.Marshal(doc, jsontext.WithIndent("  "))
-	if err := change(doc, file); err != nil {
+	before, _ := indented(doc)
+	if err := change(doc.Object, file); err != nil {
 		return err
 	}
-	after, err := json.Marshal(doc, jsontext.WithIndent("  "))
+	after, err := indented(doc)
 	if err != nil || bytes.Equal(before, after) {
 		return err
 	}
@@ -57,16 +61,20 @@ func Edit(path string, change func(doc *Object, file *spec.PolicyFile) error) er
 	return nil
 }
 
+func indented(doc *jsonedit.Document) ([]byte, error) {
+	return json.Marshal(jsontext.Value(doc.Bytes()), jsontext.WithIndent("  "))
+}
+
 // Where runs change on the part of doc that decides key for a workspace: its
 // entry in workspaces if that sets the key, or else the top level.
 func Where(doc *Object, file *spec.PolicyFile, workspace, key string, change func(*Object) error) error {
-	var entries map[string]*Object
-	if err := doc.Get("workspaces", &entries); err != nil {
+	entries, err := doc.Child("workspaces")
+	if err != nil {
 		return err
 	}
 	for path := range file.Workspaces {
-		if spec.Resolve(path) == workspace && entries[path].Has(key) {
-			return doc.Within("workspaces", func(all *Object) error { return all.Within(path, change) })
+		if entry, _ := entries.Child(path); spec.Resolve(path) == workspace && entry.Has(key) {
+			return change(entry)
 		}
 	}
 	return change(doc)
@@ -84,19 +92,19 @@ func Entry(doc *Object, file *spec.PolicyFile, workspace string, change func(*Ob
 	return doc.Within("workspaces", func(all *Object) error { return all.Within(key, change) })
 }
 
-func read(path string) (*Object, *spec.PolicyFile, error) {
-	doc := &Object{}
+func read(path string) (*jsonedit.Document, *spec.PolicyFile, error) {
+	file := &spec.PolicyFile{Base: spec.DefaultPolicy(), Path: path, Missing: true}
 	data, err := spec.ReadPolicy(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return doc, &spec.PolicyFile{Base: spec.DefaultPolicy(), Path: path, Missing: true}, nil
-	} else if err != nil {
-		return nil, nil, err
+	if err == nil {
+		file, err = spec.CheckPolicy(path, data)
+	} else if errors.Is(err, fs.ErrNotExist) {
+		err = nil
 	}
-	file, err := spec.CheckPolicy(path, data)
 	if err != nil {
 		return nil, nil, err
 	}
-	return doc, file, json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), doc)
+	doc, err := jsonedit.Parse(bytes.TrimPrefix(data, []byte("\ufeff")))
+	return doc, file, err
 }
 
 func replace(path string, data []byte) error {
