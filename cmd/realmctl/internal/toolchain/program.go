@@ -99,10 +99,7 @@ func (s *search) at(path string) (Program, error) {
 		return s.at(chosen)
 	}
 	path = filepath.Join(spec.Resolve(filepath.Dir(path)), filepath.Base(path))
-	if target, err := os.Readlink(path); err == nil {
-		if !filepath.IsAbs(target) {
-			target = filepath.Join(filepath.Dir(path), target)
-		}
+	if target := linkTarget(path); target != "" {
 		return s.at(target)
 	}
 	p := Program{Path: path, Mounts: packageOf(path)}

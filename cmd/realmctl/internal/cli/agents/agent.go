@@ -20,6 +20,7 @@ import (
 	"realm/cmd/realmctl/internal/cli/setup"
 	"realm/cmd/realmctl/internal/toolchain"
 	"realm/internal/launch"
+	"realm/internal/outside"
 	"realm/shim/client"
 	"realm/shim/tool"
 	"realm/spec"
@@ -102,17 +103,11 @@ func AgentCommand(a *base.App) *cobra.Command {
 	return command
 }
 
+// findProgram mounts nothing that a file which commands can write points to.
 func findProgram(name string, target client.Target, policy *spec.Policy) (toolchain.Program, error) {
-	reserved := spec.Reserve(target.Policy, target.StateDir)
-	writable := []string{target.Workspace}
-	for _, m := range policy.Mounts {
-		if m.Writable {
-			writable = append(writable, spec.Resolve(m.Source))
-		}
-	}
-	return setup.UserHost(reserved, target.Workspace).Program(name, func(path string) bool {
-		return slices.ContainsFunc(writable, func(dir string) bool { return spec.Reaches(dir, path) })
-	})
+	host := setup.UserHost(spec.Reserve(target.Policy, target.StateDir), target.Workspace)
+	runner := outside.For(target.Workspace, policy)
+	return host.Program(name, func(path string) bool { return !runner.Trusts(path) })
 }
 
 // offerInit leaves the refusal to the shim where nobody can be asked.
