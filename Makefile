@@ -13,6 +13,7 @@ BIN ?= bin
 build:
 	CGO_ENABLED=0 go build $(GO_FLAGS) -ldflags '$(LD_FLAGS)' -o $(BIN)/realmctl ./cmd/realmctl
 	CGO_ENABLED=0 go build $(GO_FLAGS) -ldflags '$(LD_FLAGS)' -o $(BIN)/realm-mcp ./cmd/realmctl/realm-mcp
+	CGO_ENABLED=0 go build $(GO_FLAGS) -ldflags '$(LD_FLAGS)' -o $(BIN)/realm-image ./cmd/realmctl/realm-image
 	CGO_ENABLED=1 go build $(GO_FLAGS) -ldflags '$(LD_FLAGS) -linkmode external -extldflags -static' -o $(BIN)/realm-shim ./cmd/realm-shim
 
 try:
@@ -57,7 +58,7 @@ install: build
 	install -m 755 $(BIN)/realm* $(DESTDIR)$(PREFIX)/bin
 
 uninstall:
-	rm -f $(DESTDIR)$(PREFIX)/bin/realmctl $(DESTDIR)$(PREFIX)/bin/realm-shim $(DESTDIR)$(PREFIX)/bin/realm-mcp
+	rm -f $(DESTDIR)$(PREFIX)/bin/realmctl $(DESTDIR)$(PREFIX)/bin/realm-shim $(DESTDIR)$(PREFIX)/bin/realm-mcp $(DESTDIR)$(PREFIX)/bin/realm-image
 
 clean:
 	rm -rf bin dist

@@ -49,7 +49,7 @@ func (s *Sandbox) withSettings(env []string, settings map[string]string) []strin
 		delete(more, name)
 		chosen = chosen || name == "LANG" || name == "LC_ALL"
 	}
-	if chosen || s.config.Policy.Rootfs != "" {
+	if chosen || !s.config.Policy.OnHostSystem() {
 		if maps.DeleteFunc(more, func(name, _ string) bool { return personal.IsLocale(name) }); !chosen {
 			more["LANG"] = "C.UTF-8"
 		}

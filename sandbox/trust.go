@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"realm/sandbox/egress"
+	"realm/sandbox/internal/layout"
 	"realm/sandbox/internal/mounter"
 	"realm/sandbox/internal/truststore"
 	"realm/spec"
@@ -143,7 +144,7 @@ func (s *Sandbox) readSystemFile(unsafePath string) []byte {
 	defer unix.Close(fd)
 	var st unix.Stat_t
 	var fs unix.Statfs_t
-	if unix.Fstat(fd, &st) != nil || unix.Fstatfs(fd, &fs) != nil || spec.Within(unsafePath, spec.OwnDir) ||
+	if unix.Fstat(fd, &st) != nil || unix.Fstatfs(fd, &fs) != nil || spec.Within(unsafePath, spec.OwnDir) && !spec.Within(unsafePath, layout.ImageDir) ||
 		st.Mode&unix.S_IFMT != unix.S_IFREG || st.Mode&unix.S_IROTH == 0 || st.Size > maxStoreBytes || fs.Flags&unix.ST_RDONLY == 0 {
 		return nil
 	}

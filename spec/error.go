@@ -57,6 +57,11 @@ const (
 	MergeConflict  Code = "MERGE_CONFLICT"
 	CommitsRefused Code = "COMMITS_REFUSED"
 	UnacceptedWork Code = "UNACCEPTED_WORK"
+
+	ImageMissing    Code = "IMAGE_MISSING"
+	ImagePullFailed Code = "IMAGE_PULL_FAILED"
+	ImageInvalid    Code = "IMAGE_INVALID"
+	EngineStopped   Code = "ENGINE_STOPPED"
 )
 
 // catalogue holds what every error of a code shares. Retryable means that the
@@ -109,6 +114,11 @@ var catalogue = map[Code]struct {
 	MergeConflict:  {false, "accept other paths; or pass --markers to resolve the conflicts in the workspace, or --theirs to take the fork's side"},
 	CommitsRefused: {false, "accept the files alone with --no-commits"},
 	UnacceptedWork: {false, "keep it with `realmctl fork accept`, or lose it with --force"},
+
+	ImageMissing:    {false, "have the user run `realmctl image pull`, then `realmctl retry`"},
+	ImagePullFailed: {true, "check the image's name, and that its registry can be reached"},
+	ImageInvalid:    {false, "the image was not stored; build it again, or use another"},
+	EngineStopped:   {false, "have the user start the container again, set image in the policy, or choose the host's system with `realmctl up --native`"},
 }
 
 // Error is a refusal or failure as every surface reports it.

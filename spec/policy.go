@@ -39,6 +39,7 @@ type Policy struct {
 	Env             map[string]string `json:"env"`
 	Agents          map[string]Agent  `json:"agents,omitempty"`
 	Rootfs          string            `json:"rootfs,omitempty"`
+	Image           string            `json:"image,omitempty"`
 	GitDir          string            `json:"gitDir,omitempty"`
 	ProjectMounts   []string          `json:"projectMounts,omitempty"`
 	Limits          Limits            `json:"limits"`

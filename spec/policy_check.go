@@ -27,6 +27,7 @@ func (p *Policy) check() error {
 	}
 	return cmp.Or(
 		checkPath("rootfs", cmp.Or(p.Rootfs, "/")),
+		p.checkImage(),
 		checkPath("gitDir", cmp.Or(p.GitDir, "/")),
 		each("workspaceRoots", p.WorkspaceRoots, checkPath),
 		each("credentialAllow", p.CredentialAllow, checkGlob),

@@ -28,6 +28,11 @@ var policies = map[string]string{
 	`{"agents":{"a":{"program":"a","models":[{"url":"http://SECRET.example.com"}]}}}`: "agents.a.models[0].url",
 	`{"agents":{"a":{"program":"a","models":[{"urlFrom":["SECRET"]}]}}}`:              "agents.a.models[0].urlFrom[0]",
 
+	`{"image":"registry.example.com/a:1","workspaces":{"/a":{"image":"oci:/b:1"}}}`: "",
+	`{"image":"./SECRET.tar"}`: "image",
+	`{"image":"oci:SECRET"}`:   "image",
+	`{"image":"a\nSECRET"}`:    "image",
+
 	`{"git":[{"host":"SECRET@example.com"}]}`:    "git[0].host",
 	`{"git":[{"host":"a.example","push":[""]}]}`: "git[0].push[0]",
 	`[]`:                                      "the top level",

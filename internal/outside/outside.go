@@ -69,7 +69,7 @@ func (r Runner) Run(ctx context.Context, argv []string, stdin []byte, extraEnv .
 	}
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, program, argv[1:]...)
-	cmd.Dir, cmd.Stdin, cmd.Stderr, cmd.Env = "/", bytes.NewReader(stdin), &stderr, append(r.environ(), extraEnv...)
+	cmd.Dir, cmd.Stdin, cmd.Stderr, cmd.Env = "/", bytes.NewReader(stdin), &stderr, append(r.Environ(), extraEnv...)
 	// An agent that the program starts may keep its output open.
 	cmd.WaitDelay = time.Second
 	out, err := cmd.Output()
@@ -80,9 +80,9 @@ func (r Runner) Run(ctx context.Context, argv []string, stdin []byte, extraEnv .
 	return out, nil
 }
 
-// environ takes what commands can write out of the lists where programs look
+// Environ takes what commands can write out of the lists where programs look
 // for code, such as PATH, PYTHONPATH and LD_LIBRARY_PATH.
-func (r Runner) environ() []string {
+func (r Runner) Environ() []string {
 	env := os.Environ()
 	for name, value := range r.Env {
 		env = append(env, name+"="+value)

@@ -45,6 +45,8 @@ type Status struct {
 	Clients    int                  `json:"clients"`
 	Limits     spec.LimitReport     `json:"limits"`
 	WriteGate  spec.WriteGateStatus `json:"writeGate"`
+	// Image is nil unless the policy's image applies.
+	Image *spec.ImageStatus `json:"image,omitempty"`
 }
 
 // The types of event.

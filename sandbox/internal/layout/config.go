@@ -6,6 +6,7 @@ package layout
 import (
 	"golang.org/x/sys/unix"
 
+	"realm/internal/imagestore"
 	"realm/sandbox/internal/hosted"
 	"realm/spec"
 	"realm/spec/change"
@@ -37,6 +38,8 @@ type Config struct {
 	Files map[string]string
 	// Links holds further links of the root, with where each leads.
 	Links map[string]string
+	// Image, if set, takes the place of the host's system.
+	Image *imagestore.Image
 	// EtcCache is a host folder for the copy of /etc's public files.
 	EtcCache string
 	// Hosted, if set, is an engine's container to use instead of making one.

@@ -35,13 +35,11 @@ func searchPath(starter string) string {
 }
 
 func (c *Config) environment(id profile.Identity, userName string) map[string]string {
-	env := map[string]string{
-		"PATH":    searchPath(c.StarterPath),
-		"HOME":    profile.Home,
-		"USER":    userName,
-		"LOGNAME": userName,
-		"REALM":   "1",
+	env := map[string]string{"PATH": searchPath(c.StarterPath)}
+	if c.Image != nil {
+		env = c.imageEnvironment()
 	}
+	maps.Copy(env, map[string]string{"HOME": profile.Home, "USER": userName, "LOGNAME": userName, "REALM": "1"})
 	if id.UID == 0 {
 		// As root, tar would try to give files to users that are not mapped.
 		env["TAR_OPTIONS"] = "--no-same-owner"

@@ -27,6 +27,9 @@ func New(c *Config) (*Layout, error) {
 	id := identify(&c.Pin)
 	userName, groupName := names(id)
 	root := &system{rootfs: c.Policy.Rootfs}
+	if c.Image != nil {
+		root.rootfs = c.Image.Root
+	}
 	root.furnish(id, userName, groupName, c.Files)
 	own, err := c.binds(id)
 	if err != nil {
@@ -36,12 +39,19 @@ func New(c *Config) (*Layout, error) {
 	root.nodes = slices.DeleteFunc(root.nodes, func(n skeleton.Node) bool {
 		return spec.Within(n.Path, "/var") && slices.ContainsFunc(own, func(b profile.Bind) bool { return spec.Within(b.Target, n.Path) })
 	})
-	if root.rootfs == "" {
+	switch {
+	case c.Policy.OnHostSystem():
 		err = root.adoptHost()
 		root.adoptPackaged(c.EtcCache, own)
 		root.adoptLinks(c.Links, own)
-	} else {
+	case linkedDynamically():
+		err = spec.Errorf(spec.SandboxStartFailed, "this realm-shim would load its libraries from the image or rootfs").WithHint("build it with `make build`, which links it statically")
+	case c.Policy.Image == "":
 		err = root.borrow(own)
+	case c.Image == nil:
+		err = spec.Errorf(spec.ImageMissing, "the image %s is not open", c.Policy.Image)
+	default:
+		err = root.adoptImage(own)
 	}
 	if err != nil {
 		return nil, err

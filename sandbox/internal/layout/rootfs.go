@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	securejoin "github.com/cyphar/filepath-securejoin"
 	"golang.org/x/sys/unix"
 
 	"realm/spec"
@@ -23,30 +25,33 @@ const maxRootfsEntries = 2000
 // of its users and services.
 var notFromRootfs = []string{"/dev", "/proc", "/sys", "/run", "/tmp", "/home", "/root", "/mnt", "/media", "/boot", spec.OwnDir}
 
-// borrow fills in the system from another distribution's unpacked root, which
-// is not trusted. It is never the container's root: its entries are bound one by
-// one around the paths that are taken, so none of its links can stand in the way
-// of a mount or of one of Realm's files. Links are copied, never followed, and
-// the shim reads none of its files.
+// borrow fills in the system from the policy's rootfs.
 func (s *system) borrow(own []profile.Bind) error {
-	if linkedDynamically() {
-		return spec.Errorf(spec.SandboxStartFailed, "this realm-shim would load its libraries from the rootfs").WithHint("build it with `make build`, which links it statically")
-	}
-	b := borrower{system: s, taken: slices.Clone(notFromRootfs)}
-	for _, n := range s.nodes {
-		b.taken = append(b.taken, n.Path)
-	}
-	for _, bind := range own {
-		b.taken = append(b.taken, bind.Target)
-	}
-	err := b.fill("/")
-	if err == nil && !s.holdsAny("/bin", "/usr") {
-		err = fmt.Errorf("%s has neither bin nor usr", s.rootfs)
-	}
+	err := s.fillAround(own, notFromRootfs, func(path string, _ bool) error {
+		source := filepath.Join(s.rootfs, path)
+		s.binds = append(s.binds, profile.Bind{Source: source, Target: path})
+		return s.hideEndpoints(source)
+	})
 	if err != nil {
 		return spec.Errorf(spec.SandboxStartFailed, "cannot use the rootfs: %w", err).WithHint("set rootfs to the folder that a distribution was unpacked in")
 	}
 	return nil
+}
+
+// fillAround fills in the system from another distribution's unpacked root, which
+// is not trusted. It is never the container's root: its entries are shown one by
+// one around the paths that are taken, so none of its links can stand in the way
+// of a mount or of one of Realm's files. Links are copied, never followed, and
+// the shim reads none of its files. show is called for each folder and regular file.
+func (s *system) fillAround(own []profile.Bind, leftOut []string, show func(path string, isDir bool) error) error {
+	b := borrower{system: s, taken: s.taken(own), show: show}
+	for _, path := range leftOut {
+		b.taken[path] = true
+	}
+	if !s.holdsAny("/bin", "/usr") {
+		return errors.New("it has neither /bin nor /usr")
+	}
+	return b.fill("/")
 }
 
 // linkedDynamically asks the kernel whether it loaded an interpreter for this
@@ -59,7 +64,9 @@ func linkedDynamically() bool {
 
 type borrower struct {
 	*system
-	taken   []string
+	// taken is as system.taken returns it.
+	taken   map[string]bool
+	show    func(path string, isDir bool) error
 	entries int
 }
 
@@ -69,7 +76,7 @@ func (b *borrower) fill(dir string) error {
 		return err
 	}
 	if b.entries += len(entries); b.entries > maxRootfsEntries {
-		return fmt.Errorf("%s has over %d entries at its top and in /etc and /var", b.rootfs, maxRootfsEntries)
+		return fmt.Errorf("it has over %d entries at its top, in /etc and /var, and in the folders above mounts", maxRootfsEntries)
 	}
 	for _, entry := range entries {
 		if err := b.place(filepath.Join(dir, entry.Name()), entry.Type()); err != nil {
@@ -80,33 +87,31 @@ func (b *borrower) fill(dir string) error {
 }
 
 func (b *borrower) place(path string, kind fs.FileMode) error {
-	source := filepath.Join(b.rootfs, path)
-	switch {
+	switch whole, some := b.taken[path]; {
 	// libcontainer passes paths as JSON, in which two such names could become one.
 	case !utf8.ValidString(path):
-	case slices.Contains(b.taken, path):
-	case slices.ContainsFunc(b.taken, func(taken string) bool { return spec.Within(taken, path) }):
+	case whole:
+	case some:
 		if kind.IsDir() {
 			return b.fill(path)
 		}
 	case kind == fs.ModeSymlink:
-		target, err := os.Readlink(source)
+		target, err := os.Readlink(filepath.Join(b.rootfs, path))
 		b.link(path, target)
 		return err
 	case kind.IsDir(), kind.IsRegular():
-		b.binds = append(b.binds, profile.Bind{Source: source, Target: path})
-		return b.hideEndpoints(source)
+		return b.show(path, kind.IsDir())
 	}
 	return nil
 }
 
 // hideEndpoints finds sockets and FIFOs, which a read-only mount leaves open to
 // whatever serves them on the host.
-func (b *borrower) hideEndpoints(source string) error {
+func (s *system) hideEndpoints(source string) error {
 	return filepath.WalkDir(source, func(path string, entry fs.DirEntry, err error) error {
 		// A folder that cannot be listed may still be passed through.
 		if errors.Is(err, fs.ErrPermission) || err == nil && entry.Type()&(fs.ModeSocket|fs.ModeNamedPipe) != 0 {
-			b.masks = append(b.masks, spec.Mask{Path: path[len(b.rootfs):], Kind: spec.MaskHide})
+			s.masks = append(s.masks, spec.Mask{Path: path[len(s.rootfs):], Kind: spec.MaskHide})
 			return nil
 		}
 		return err
@@ -117,7 +122,10 @@ func (b *borrower) hideEndpoints(source string) error {
 // default or a message, and grants nothing.
 func (s *system) holdsAny(paths ...string) bool {
 	return slices.ContainsFunc(paths, func(path string) bool {
-		_, err := os.Lstat(s.rootfs + path)
+		dir, err := securejoin.SecureJoin(cmp.Or(s.rootfs, "/"), filepath.Dir(path))
+		if err == nil {
+			_, err = os.Lstat(filepath.Join(dir, filepath.Base(path)))
+		}
 		return err == nil
 	})
 }

@@ -3,6 +3,7 @@
 package api
 
 import (
+	"cmp"
 	"time"
 
 	"realm/shim/tool"
@@ -34,13 +35,14 @@ func NewSnapshot(s tool.Status) *Snapshot {
 	limit := func(l spec.LimitStatus) *Limit {
 		return &Limit{Value: l.Value, Enforced: l.Enforced, By: l.By, Detail: text(l.Detail)}
 	}
+	image := cmp.Or(s.Image, &spec.ImageStatus{})
 	return &Snapshot{
 		State: string(s.State), Reason: text(s.Reason), LastTransitionUnixNano: s.LastTransitionAt.UnixNano(),
 		ShimPid: int32(s.ShimPid), ShimVersion: s.ShimVersion,
 		SessionId: s.SessionID, RealmId: s.RealmID, ContainerId: s.ContainerID, WorkspaceRoot: text(s.WorkspaceRoot), Fork: s.Fork,
 		PolicyPath: text(s.PolicyPath), PolicyChanged: s.PolicyChanged, Mode: string(s.Mode), Persistent: s.Persistent, Clients: int32(s.Clients),
 		Pids: limit(s.Limits.Pids), MemoryBytes: limit(s.Limits.MemoryBytes), Cpus: limit(s.Limits.CPUs),
-		WriteGateActive: s.WriteGate.Active, WriteGateReason: text(s.WriteGate.Reason),
+		WriteGateActive: s.WriteGate.Active, WriteGateReason: text(s.WriteGate.Reason), Image: image.Name, ImageDigest: image.Digest,
 	}
 }
 
@@ -52,13 +54,17 @@ func (s *Snapshot) Status() tool.Status {
 	limit := func(l *Limit) spec.LimitStatus {
 		return spec.LimitStatus{Value: l.GetValue(), Enforced: l.GetEnforced(), By: l.GetBy(), Detail: l.GetDetail()}
 	}
+	var image *spec.ImageStatus
+	if s.Image != "" {
+		image = &spec.ImageStatus{Name: s.Image, Digest: s.ImageDigest}
+	}
 	return tool.Status{
 		State: tool.State(s.State), Reason: s.Reason, LastTransitionAt: time.Unix(0, s.LastTransitionUnixNano).UTC(),
 		ShimPid: int(s.ShimPid), ShimVersion: s.ShimVersion,
 		SessionID: s.SessionId, RealmID: s.RealmId, ContainerID: s.ContainerId, WorkspaceRoot: s.WorkspaceRoot, Fork: s.Fork,
 		PolicyPath: s.PolicyPath, PolicyChanged: s.PolicyChanged, Mode: spec.Mode(s.Mode), Persistent: s.Persistent, Clients: int(s.Clients),
 		Limits:    spec.LimitReport{Pids: limit(s.Pids), MemoryBytes: limit(s.MemoryBytes), CPUs: limit(s.Cpus)},
-		WriteGate: spec.WriteGateStatus{Active: s.WriteGateActive, Reason: s.WriteGateReason},
+		WriteGate: spec.WriteGateStatus{Active: s.WriteGateActive, Reason: s.WriteGateReason}, Image: image,
 	}
 }
 

@@ -418,7 +418,10 @@ type Snapshot struct {
 	WriteGateActive bool   `protobuf:"varint,18,opt,name=write_gate_active,json=writeGateActive,proto3" json:"write_gate_active,omitempty"`
 	WriteGateReason string `protobuf:"bytes,19,opt,name=write_gate_reason,json=writeGateReason,proto3" json:"write_gate_reason,omitempty"`
 	// The workspace's fork that the session works in, if it does.
-	Fork          string `protobuf:"bytes,20,opt,name=fork,proto3" json:"fork,omitempty"`
+	Fork string `protobuf:"bytes,20,opt,name=fork,proto3" json:"fork,omitempty"`
+	// The policy's image, if it applies, and the digest that the session runs on.
+	Image         string `protobuf:"bytes,21,opt,name=image,proto3" json:"image,omitempty"`
+	ImageDigest   string `protobuf:"bytes,22,opt,name=image_digest,json=imageDigest,proto3" json:"image_digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -589,6 +592,20 @@ func (x *Snapshot) GetWriteGateReason() string {
 func (x *Snapshot) GetFork() string {
 	if x != nil {
 		return x.Fork
+	}
+	return ""
+}
+
+func (x *Snapshot) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *Snapshot) GetImageDigest() string {
+	if x != nil {
+		return x.ImageDigest
 	}
 	return ""
 }
@@ -1453,7 +1470,7 @@ const file_shim_api_v1_realm_proto_rawDesc = "" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x1c\n" +
 	"\tretryable\x18\x03 \x01(\bR\tretryable\x12\x12\n" +
-	"\x04hint\x18\x04 \x01(\tR\x04hint\"\xb5\x05\n" +
+	"\x04hint\x18\x04 \x01(\tR\x04hint\"\xee\x05\n" +
 	"\bSnapshot\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x129\n" +
@@ -1479,7 +1496,9 @@ const file_shim_api_v1_realm_proto_rawDesc = "" +
 	"\x0epolicy_changed\x18\x11 \x01(\bR\rpolicyChanged\x12*\n" +
 	"\x11write_gate_active\x18\x12 \x01(\bR\x0fwriteGateActive\x12*\n" +
 	"\x11write_gate_reason\x18\x13 \x01(\tR\x0fwriteGateReason\x12\x12\n" +
-	"\x04fork\x18\x14 \x01(\tR\x04fork\"a\n" +
+	"\x04fork\x18\x14 \x01(\tR\x04fork\x12\x14\n" +
+	"\x05image\x18\x15 \x01(\tR\x05image\x12!\n" +
+	"\fimage_digest\x18\x16 \x01(\tR\vimageDigest\"a\n" +
 	"\x05Limit\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\x01R\x05value\x12\x1a\n" +
 	"\benforced\x18\x02 \x01(\bR\benforced\x12\x0e\n" +

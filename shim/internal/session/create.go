@@ -137,8 +137,8 @@ func (r Request) Binaries() []string {
 	}
 	if r.ClientBinary != "" {
 		paths = append(paths, r.ClientBinary)
-		// realmctl runs realm-mcp, so whichever this is, the user runs the other too.
-		for _, name := range []string{"realmctl", "realm-mcp"} {
+		// realmctl runs the others, so whichever this is, the user runs them too.
+		for _, name := range []string{"realmctl", "realm-mcp", "realm-image"} {
 			path := filepath.Join(filepath.Dir(r.ClientBinary), name)
 			if _, err := os.Stat(path); err == nil && path != r.ClientBinary {
 				paths = append(paths, path)

@@ -29,7 +29,7 @@ type Guard interface {
 func (s *Session) newGuards() ([]Guard, error) {
 	paths, err := s.newPaths()
 	paths.checkpoints = &Checkpoints{session: s}
-	return []Guard{paths.checkpoints, &Keys{session: s}, s.newNetwork(), unsharing{s}, paths}, err
+	return []Guard{&System{session: s}, paths.checkpoints, &Keys{session: s}, s.newNetwork(), unsharing{s}, paths}, err
 }
 
 // GuardOf returns the session's guard of type T. It is valid within a Hold.

@@ -17,7 +17,7 @@ type links map[string]string
 // Another system's root may have those names itself, and so gets none.
 func linksFor(policy *spec.Policy, workspace string) links {
 	found := links{}
-	if policy.Rootfs == "" {
+	if policy.OnHostSystem() {
 		if found.follow(os.Getenv("HOME")); spec.Within(spec.Resolve(os.Getenv("PWD")), workspace) {
 			found.follow(os.Getenv("PWD"))
 		}

@@ -24,7 +24,7 @@ func (s *Session) configurePackages(config *sandbox.Config) {
 	maps.Copy(config.Env, carried.Env)
 	// The cache is on another mount than the project, and uv would warn of that at each install.
 	config.Env["UV_LINK_MODE"] = "copy"
-	if store := s.pnpmStore(); store != "" && config.Policy.Rootfs == "" {
+	if store := s.pnpmStore(); store != "" && config.Policy.OnHostSystem() {
 		// Its folder may be spelled through one of the other links.
 		at := filepath.Join(spec.Resolve(filepath.Dir(store)), filepath.Base(store))
 		config.Links[at], config.HomeFolders = filepath.Join(spec.Home, privateStore), []string{privateStore}

@@ -153,7 +153,7 @@ func (s *Session) Snapshot() tool.Status {
 		ShimPid: os.Getpid(), ShimVersion: spec.Version(),
 		SessionID: s.ID, RealmID: s.realmID, ContainerID: s.containerID, WorkspaceRoot: s.Origin, Fork: s.Fork,
 		PolicyPath: s.request.PolicyPath, Persistent: s.life.persistent, Clients: s.life.attached,
-		Limits: spec.DefaultPolicy().Limits.Unenforced(), WriteGate: s.writeGate(),
+		Limits: spec.DefaultPolicy().Limits.Unenforced(), WriteGate: s.writeGate(), Image: s.imageStatus(),
 	}
 	if s.policy != nil {
 		status.Mode, status.Limits = s.policy.Mode, s.policy.Limits.Unenforced()

@@ -13,6 +13,7 @@ import (
 	"realm/cmd/realmctl/internal/cli/forks"
 	"realm/cmd/realmctl/internal/cli/grants"
 	"realm/cmd/realmctl/internal/cli/history"
+	"realm/cmd/realmctl/internal/cli/images"
 	"realm/cmd/realmctl/internal/cli/inspect"
 	"realm/cmd/realmctl/internal/cli/run"
 	"realm/cmd/realmctl/internal/cli/sessions"
@@ -71,6 +72,7 @@ func tree(a *base.App) *cobra.Command {
 		sessions.PsCommand(a),
 		sessions.EventsCommand(a),
 		sessions.PruneCommand(a),
+		images.Command(a),
 	)
 	group("files", "Files",
 		files.ReadCommand(a),

@@ -27,7 +27,11 @@ func ACPCommand(a *base.App) *cobra.Command {
 			return acp.Serve(cmd.Context(), a.Options, os.Stdin, os.Stdout)
 		}
 		cmd.Annotations = map[string]string{base.RunsCommand: "yes"}
-		c, err := a.Open(cmd.Context(), client.Attached)
+		target, err := a.Options.Resolve()
+		if err != nil {
+			return err
+		}
+		c, err := base.Start(cmd.Context(), target, func() (*client.Client, error) { return target.Open(cmd.Context(), client.Attached) })
 		if err != nil {
 			return err
 		}

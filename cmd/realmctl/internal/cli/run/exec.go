@@ -117,7 +117,7 @@ func InSession(ctx context.Context, target client.Target, life client.Lifetime, 
 			err = context.Cause(ctx)
 		}
 	}()
-	c, err := openWithin(ctx, target, life, timeout)
+	c, err := base.Start(ctx, target, func() (*client.Client, error) { return openWithin(ctx, target, life, timeout) })
 	if err != nil {
 		return err
 	}

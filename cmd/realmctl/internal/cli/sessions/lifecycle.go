@@ -15,12 +15,25 @@ import (
 
 // UpCommand is `realmctl up`.
 func UpCommand(a *base.App) *cobra.Command {
-	return &cobra.Command{
+	var native bool
+	command := &cobra.Command{
 		Use: "up", Short: "Start the workspace's session", Args: cobra.NoArgs,
 		Long:    "Starts the session, or keeps the one that is there. It lasts until `down`, or until it has been idle for idleTimeoutMs.",
 		Example: "  realmctl up\n  realmctl up --workspace ~/src/app --json",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := a.Open(cmd.Context(), client.Persistent)
+			target, err := a.Options.Resolve()
+			if err == nil && native {
+				err = target.AllowHostSystem()
+			}
+			if err != nil {
+				return err
+			}
+			ctx := cmd.Context()
+			open := func() (*client.Client, error) { return target.Open(ctx, client.Persistent) }
+			c, err := base.Start(ctx, target, open)
+			if err == nil && native && spec.CodeOf(c.StartError()) == spec.EngineStopped {
+				c, err = base.Retried(ctx, c, open)
+			}
 			if err != nil {
 				return err
 			}
@@ -28,6 +41,8 @@ func UpCommand(a *base.App) *cobra.Command {
 			return reportStart(a, c.Opened(), c.StartError())
 		},
 	}
+	command.Flags().BoolVar(&native, "native", false, "use a sandbox of Realm's own from now on, in a workspace that last ran in an engine's container")
+	return command
 }
 
 // reportStart turns any state but active into a refusal.

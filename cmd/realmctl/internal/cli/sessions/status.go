@@ -73,6 +73,9 @@ func describeStatus(s tool.Activity) {
 		{"policy", fmt.Sprintf("%s (%s)", s.PolicyPath, s.Mode)},
 		{"shim", fmt.Sprintf("pid %d, version %s", s.ShimPid, s.ShimVersion)},
 	}
+	if s.Image != nil {
+		rows = append(rows, []string{"image", s.Image.Name}, []string{"digest", cmp.Or(s.Image.Digest, "none: it has not been pulled")})
+	}
 	for name, limit := range s.Limits.All() {
 		value := strconv.FormatFloat(limit.Value, 'f', -1, 64)
 		if name == "memoryBytes" {

@@ -1,0 +1,52 @@
+package base
+
+import (
+	"context"
+
+	"realm/cmd/realmctl/internal/realmimage"
+	"realm/internal/outside"
+	"realm/shim/client"
+	"realm/spec"
+)
+
+// Opener is a client.Target's Open, with its arguments.
+type Opener func() (*client.Client, error)
+
+// Start opens a session for commands. If the policy's image has never been
+// pulled, it does that, and opens the session again.
+func Start(ctx context.Context, target client.Target, open Opener) (*client.Client, error) {
+	c, err := open()
+	if err != nil || spec.CodeOf(c.StartError()) != spec.ImageMissing {
+		return c, err
+	}
+	c.Close()
+	file, err := spec.LoadPolicy(target.Policy)
+	if err != nil {
+		return nil, err
+	}
+	policy := file.For(target.Workspace)
+	user := outside.For(target.Workspace, &policy)
+	if path, local := spec.ImagePath(policy.Image); local && !user.Trusts(path) {
+		// A command could have made it a link to any of the user's other images.
+		return nil, spec.Errorf(spec.ImageMissing, "the image %s has not been pulled, and lies where commands can write", policy.Image).
+			WithHint("if it is what you expect, run `realmctl image pull`")
+	}
+	if policy.Image != "" {
+		if _, err := realmimage.Pull(ctx, user, target.StateDir, policy.Image, true); err != nil {
+			return nil, err
+		}
+	}
+	if c, err = open(); err != nil || spec.CodeOf(c.StartError()) != spec.ImageMissing {
+		return c, err
+	}
+	return Retried(ctx, c, open)
+}
+
+// Retried is for a session that another client has kept in the error state, once
+// the cause has been removed. It closes failed.
+func Retried(ctx context.Context, failed *client.Client, open Opener) (*client.Client, error) {
+	defer failed.Close()
+	// The client that opens next learns the outcome.
+	_ = failed.Call(ctx, client.Request{Tool: "retry", User: true}, nil)
+	return open()
+}

@@ -1,0 +1,238 @@
+// Package unpack applies an image's layers to a folder. It trusts nothing in
+// them. Whatever a layer says, the folder gets only folders, links and regular
+// files, all the user's own and readable by anyone, with no setuid bit and no
+// extended attribute, and nothing outside it is read or written.
+package unpack
+
+import (
+	"archive/tar"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"realm/cmd/realmctl/internal/text"
+)
+
+const (
+	// maxPathBytes leaves room, within the kernel's 4096, for the folder above.
+	maxPathBytes   = 3072
+	maxDepth       = 128
+	maxTargetBytes = 64 << 20
+
+	whiteout = ".wh."
+	opaque   = ".wh..wh..opq"
+)
+
+// Limits bound all of an image's layers together, with what later ones remove.
+type Limits struct {
+	Bytes   int64
+	Entries int
+}
+
+// Tree is a folder that is being filled.
+type Tree struct {
+	root   *os.Root
+	top    *node
+	limits Limits
+	used   Limits
+	// layer counts from 1.
+	layer int
+	// dir is the open folder of entered.
+	entered *node
+	dir     *os.Root
+
+	targetBytes int
+	buffer      [128 << 10]byte
+}
+
+// New makes the folder.
+func New(dir string, limits Limits) (*Tree, error) {
+	if err := errors.Join(os.Mkdir(dir, 0o755), os.Chmod(dir, 0o755)); err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(dir)
+	return &Tree{root: root, top: &node{children: map[string]*node{}}, limits: limits}, err
+}
+
+// Close leaves the folder as it is.
+func (t *Tree) Close() {
+	t.leave()
+	t.root.Close()
+}
+
+// Finish follows the last layer, and returns the size of the files.
+func (t *Tree) Finish() (bytes int64, err error) { return t.finish(t.top) }
+
+// Apply reads an uncompressed layer to its end. After an error the folder is of no use.
+func (t *Tree) Apply(layer io.Reader) error {
+	t.layer++
+	// Headers and padding count too: they can be compressed as well as any file.
+	stream := &io.LimitedReader{R: layer, N: t.limits.Bytes - t.used.Bytes + 1}
+	allowed, before := stream.N, t.used.Bytes
+	err := t.applyEntries(tar.NewReader(stream))
+	if err == nil {
+		_, err = io.Copy(io.Discard, stream)
+	}
+	if t.used.Bytes = max(t.used.Bytes, before+allowed-stream.N); stream.N == 0 {
+		return t.tooLarge()
+	}
+	return err
+}
+
+func (t *Tree) applyEntries(archive *tar.Reader) error {
+	for {
+		h, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := t.apply(h, archive); err != nil {
+			return fmt.Errorf("%.200q: %w", h.Name, err)
+		}
+	}
+}
+
+func (t *Tree) tooLarge() error {
+	return overLimit("it unpacks to more than the limit of %s", text.Bytes(t.limits.Bytes))
+}
+
+func (t *Tree) count() error {
+	if t.used.Entries++; t.used.Entries > t.limits.Entries {
+		return overLimit("it has more than the limit of %d entries", t.limits.Entries)
+	}
+	return nil
+}
+
+// ErrLimit is in the chain of an error for an image that is too large.
+var ErrLimit = errors.New("the image is too large")
+
+func overLimit(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrLimit, fmt.Sprintf(format, args...))
+}
+
+// split takes a leading / to mean the image's root. No builder writes a .., so
+// an image that has one is refused, not mended.
+func split(unsafeName string) (dir, name string, err error) {
+	if len(unsafeName) > maxPathBytes {
+		return "", "", errDeep
+	}
+	if slices.Contains(strings.Split(unsafeName, "/"), "..") {
+		return "", "", errors.New("its path has .. in it")
+	}
+	dir, name = path.Split(path.Clean("/" + unsafeName))
+	return dir, name, nil
+}
+
+var errDeep = overLimit("a path is over the limit of %d bytes or %d folders", maxPathBytes, maxDepth)
+
+func (t *Tree) apply(h *tar.Header, content io.Reader) error {
+	dir, name, err := split(h.Name)
+	switch {
+	case err != nil:
+		return err
+	case name == "" && h.Typeflag != tar.TypeDir && h.Typeflag != tar.TypeXGlobalHeader:
+		return errors.New("it would replace the root")
+	case name == "" || h.Typeflag == tar.TypeXGlobalHeader:
+		return t.count()
+	}
+	hidden, hides := strings.CutPrefix(name, whiteout)
+	parent, err := t.folder(dir, !hides || name == opaque)
+	switch {
+	case err != nil:
+		return err
+	case parent == nil:
+		return t.count()
+	case name == opaque:
+		return errors.Join(t.count(), t.whiteOutBelow(parent))
+	case hides:
+		return errors.Join(t.count(), t.whiteOut(parent.children[hidden]))
+	}
+	n := &node{parent: parent, name: name}
+	switch h.Typeflag {
+	case tar.TypeDir:
+		return t.addFolder(parent, name, h)
+	case tar.TypeReg, tar.TypeGNUSparse:
+		return t.addFile(n, h, content)
+	case tar.TypeSymlink:
+		return t.addSymlink(n, h.Linkname)
+	case tar.TypeLink:
+		return t.addHardLink(n, h.Linkname)
+	}
+	// A device, a FIFO or an unknown kind is left out, but still replaces what was there.
+	return errors.Join(t.count(), t.remove(parent.children[name]))
+}
+
+func (t *Tree) addFolder(parent *node, name string, h *tar.Header) (err error) {
+	n := parent.children[name]
+	if n == nil || n.children == nil {
+		n, err = t.mkdir(parent, name)
+	} else {
+		err = t.count()
+	}
+	n.modified = h.ModTime
+	t.touch(n)
+	return err
+}
+
+func (t *Tree) addFile(n *node, h *tar.Header, content io.Reader) error {
+	// A sparse file's holes are not in the stream, and are written out.
+	if h.Size > t.limits.Bytes-t.used.Bytes {
+		return t.tooLarge()
+	}
+	t.used.Bytes, n.size = t.used.Bytes+h.Size, h.Size
+	// Root's commands run as another user, so a file for its owner alone would be closed to them.
+	mode := os.FileMode(0o644)
+	if h.Mode&0o111 != 0 {
+		mode = 0o755
+	}
+	return t.add(n, func(dir *os.Root) error {
+		f, err := dir.OpenFile(n.name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+		if err != nil {
+			return err
+		}
+		// Hiding the file's ReadFrom keeps it from allocating a buffer for each entry.
+		_, err = io.CopyBuffer(struct{ io.Writer }{f}, content, t.buffer[:])
+		// Python and fontconfig take their caches to be stale if the times differ.
+		return errors.Join(err, f.Chmod(mode), f.Close(), dir.Chtimes(n.name, h.ModTime, h.ModTime))
+	})
+}
+
+func (t *Tree) addSymlink(n *node, unsafeTarget string) error {
+	if unsafeTarget == "" {
+		return errors.New("it is a link to nothing")
+	}
+	// Targets are kept in memory.
+	if t.targetBytes += len(unsafeTarget); t.targetBytes > maxTargetBytes {
+		return overLimit("the targets of its links come to more than the limit of %s", text.Bytes(maxTargetBytes))
+	}
+	n.target = strings.Clone(unsafeTarget)
+	return t.add(n, func(dir *os.Root) error { return dir.Symlink(unsafeTarget, n.name) })
+}
+
+func (t *Tree) addHardLink(n *node, unsafeTarget string) error {
+	dir, name, err := split(unsafeTarget)
+	if err != nil {
+		return err
+	}
+	parent, err := t.folder(dir, false)
+	if err != nil {
+		return err
+	}
+	if parent == nil || parent.children[name] == nil || parent.children[name].children != nil {
+		return fmt.Errorf("it is a hard link to %.200q, which is no file of the image", unsafeTarget)
+	}
+	switch source := parent.children[name]; {
+	case source == n.parent.children[n.name]:
+		t.touch(source)
+		return t.count()
+	case source.target != "":
+		return t.addSymlink(n, source.target)
+	default:
+		return t.add(n, func(*os.Root) error { return t.root.Link(source.path(), n.path()) })
+	}
+}

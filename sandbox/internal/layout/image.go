@@ -1,0 +1,77 @@
+package layout
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"realm/sandbox/internal/skeleton"
+	"realm/spec"
+	"realm/spec/profile"
+)
+
+// ImageDir is where a container has the whole of its image.
+const ImageDir = spec.OwnDir + "/image"
+
+// notFromImage are the sandbox's own. An image keeps its /root and /home, where
+// its tools are often installed.
+var notFromImage = []string{"/dev", "/proc", "/sys", "/run", "/tmp", spec.OwnDir}
+
+// linkedFolders hold many small entries, each of which would cost a mount.
+var linkedFolders = []string{"/etc", "/var"}
+
+// adoptImage fills in the system from an image. Unlike a rootfs it needs no
+// search for sockets, since the store holds none.
+func (s *system) adoptImage(own []profile.Bind) error {
+	s.binds = append(s.binds, profile.Bind{Source: s.rootfs, Target: ImageDir})
+	if err := s.fillAround(own, notFromImage, s.showFromImage); err != nil {
+		return spec.Errorf(spec.SandboxStartFailed, "cannot use the image: %w", err).WithHint("name an image of a whole system in the policy")
+	}
+	return nil
+}
+
+// showFromImage binds a folder, so that the programs in it know their usual
+// paths. What is small gets a link into ImageDir, for a fraction of the time.
+func (s *system) showFromImage(path string, isDir bool) error {
+	switch source := filepath.Join(s.rootfs, path); {
+	case !isDir, slices.ContainsFunc(linkedFolders, func(dir string) bool { return spec.Within(path, dir) }):
+		s.link(path, ImageDir+path)
+	case isEmpty(source):
+		// A folder of the root's own can gain mounts later.
+		s.nodes = append(s.nodes, skeleton.Node{Path: path, Mode: fs.ModeDir | 0o755})
+	default:
+		s.binds = append(s.binds, profile.Bind{Source: source, Target: path})
+	}
+	return nil
+}
+
+func isEmpty(dir string) bool {
+	f, err := os.Open(dir)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	_, err = f.Readdirnames(1)
+	return errors.Is(err, io.EOF)
+}
+
+// imageEnvironment returns the image's variables. Go's and Rust's own images send
+// downloads to a folder of the image, which is read-only here, so unless it has
+// some already, they go to the private home.
+func (c *Config) imageEnvironment() map[string]string {
+	env := map[string]string{"PATH": strings.Join(spec.StandardPath(), ":")}
+	maps.Copy(env, c.Image.Env)
+	root := &system{rootfs: c.Image.Root}
+	if path := env["GOPATH"]; path != "" && path != profile.Home+"/go" && !root.holdsAny(filepath.SplitList(path)[0]+"/pkg/mod") {
+		env["GOPATH"] = profile.Home + "/go:" + path
+	}
+	if path := env["CARGO_HOME"]; path != "" && !root.holdsAny(path+"/registry", path+"/config.toml") {
+		env["CARGO_HOME"] = profile.Home + "/.cargo"
+	}
+	return env
+}
