@@ -58,14 +58,22 @@ func ShowNotices(notices []spec.Notice) {
 }
 
 // Table prints rows in aligned columns.
-func Table(rows [][]string) {
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+func Table(rows [][]string) { fmt.Print(aligned(rows)) }
+
+func aligned(rows [][]string) string {
+	var padded, out strings.Builder
+	w := tabwriter.NewWriter(&padded, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
 			cells[i] = text.Plain(cell)
 		}
-		fmt.Fprintln(w, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+		// An empty last cell keeps its tab, or the rows after it would be aligned apart.
+		fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}
 	_ = w.Flush()
+	for line := range strings.Lines(padded.String()) {
+		out.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+	return out.String()
 }
