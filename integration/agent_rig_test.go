@@ -3,6 +3,7 @@ package integration
 import (
 	"encoding/base64"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -62,12 +63,16 @@ type agentWorld struct {
 	*internet
 	realAgent
 	model *scripted.Model
+	// sites has the model for every host, until a test adds a pattern.
+	sites *http.ServeMux
 }
 
 func newAgentWorld(r *rig.Rig, a realAgent) *agentWorld {
 	m := &scripted.Model{Commands: threeSteps}
+	sites := http.NewServeMux()
+	sites.Handle("/", m)
 	prefix := r.Home + "/.npm-global"
-	w := &agentWorld{realAgent: a, model: m, internet: newInternetWith(r, m, internetParts{
+	w := &agentWorld{realAgent: a, model: m, sites: sites, internet: newInternetWith(r, sites, internetParts{
 		names: []string{"*.anthropic.com", "*.claude.com", "*.openai.com", "chatgpt.com", "*.googleapis.com", "*.example.com"},
 		// An ordinary user may not be able to read the checkout.
 		bind: []string{rig.Repo + "/integration/peers/" + a.peers + "/node_modules", r.Mkdir(prefix + "/lib/node_modules")},
