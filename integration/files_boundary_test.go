@@ -75,7 +75,7 @@ func (g packageGraph) surfaces() []string {
 	found := []string{"realm/shim", "realm/cmd/realmctl"}
 	for i := 0; i < len(found); i++ {
 		for _, path := range g[found[i]].Imports {
-			inner := behindTheDispatcher(path) || path == "realm/shim/internal/dispatch" || path == "realm/shim/internal/session"
+			inner := behindTheDispatcher(path) || slices.Contains([]string{"realm/shim/internal/dispatch", "realm/shim/internal/tools", "realm/shim/internal/session"}, path)
 			if strings.HasPrefix(path, "realm/") && !inner && !slices.Contains(found, path) {
 				found = append(found, path)
 			}

@@ -19,6 +19,7 @@ import (
 	"realm/shim/internal/dispatch"
 	"realm/shim/internal/session"
 	"realm/shim/internal/statedir"
+	"realm/shim/internal/tools"
 	"realm/shim/tool"
 )
 
@@ -60,7 +61,7 @@ func Serve(stateDir, workspace, fork string, container *sandbox.Hosted) error {
 	if container != nil {
 		s.session.Host(container)
 	}
-	s.dispatcher = dispatch.New(s.session)
+	s.dispatcher = dispatch.New(s.session, tools.Table())
 	go s.accept(listener.(*net.UnixListener))
 	s.run()
 

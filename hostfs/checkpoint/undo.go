@@ -28,74 +28,101 @@ type Request struct {
 	Confirm string
 	// Judge, if set, has to allow every change.
 	Judge hostfs.Judge
-	// Admit runs once, when nothing is left to refuse and nothing has been changed.
-	Admit func(*Plan) error
 	// Alone, if set, runs the changes while no command makes any.
 	Alone    func(func() error) error
 	Progress Progress
 }
 
-// Undo plans an undo and, unless it is a dry run, carries it out as a step of
-// its own. The plan comes with a refusal too. If it is cut short, the same
-// request finishes it.
-func (h *History) Undo(ctx context.Context, r Request) (plan *Plan, err error) {
-	defer h.lock()()
+// Undo is an undo that has been planned. It holds the history's lock until Close.
+type Undo struct {
+	h       *History
+	request Request
+	unlock  func()
+	// planner is nil if the planning failed.
+	planner *planner
+	// closed are the unreadable folders that must get their mode back before the rest can be planned.
+	closed map[string]journal.Version
+}
+
+// PlanUndo changes nothing in the workspace. Close must follow, even after an error.
+func (h *History) PlanUndo(ctx context.Context, r Request) (*Undo, error) {
+	u := &Undo{h: h, request: r, unlock: h.lock()}
 	if err := h.accountForCalls(ctx, r.Progress); err != nil {
-		return nil, err
+		return u, err
 	}
-	var step *journal.Source
+	return u, u.plan(ctx, 0)
+}
+
+// Close lets the history go.
+func (u *Undo) Close() { u.unlock() }
+
+// Plan is nil if none could be made. One that is refused says why.
+func (u *Undo) Plan() *Plan {
+	if u.planner == nil {
+		return nil
+	}
+	return &u.planner.Plan
+}
+
+// Acts reports whether there is anything for Run to do.
+func (u *Undo) Acts() bool {
+	return u.planner != nil && !u.request.DryRun && len(u.planner.work)+len(u.closed) > 0
+}
+
+// plan looks at the workspace afresh. round counts the times that folders have been reopened.
+func (u *Undo) plan(ctx context.Context, round int) error {
+	p, err := u.h.plan(ctx, u.request)
+	if err != nil {
+		u.planner = nil
+		return classified(err, spec.CheckpointFailed)
+	}
+	if u.planner, u.closed = p, p.closed(); round == maxReopenings {
+		u.closed = nil
+	}
+	switch err := p.judgeAll(); {
+	case err != nil || u.request.DryRun:
+		return err
+	case len(u.closed) > 0:
+		// Giving back a mode loses nothing, so conflicts are left to the next round.
+		return p.confirmed(u.request, round > 0)
+	}
+	return p.refusal(u.request, round > 0)
+}
+
+// Run makes the changes of an undo that Acts and was not refused, as a step of
+// its own. If it is cut short, the same request finishes it.
+func (u *Undo) Run(ctx context.Context) (plan *Plan, err error) {
+	step := u.h.beginUndo(u.Plan(), u.request)
 	defer func() {
-		if step == nil {
-			return
-		}
 		if id := step.End(); id != 0 && plan != nil {
 			plan.Step, plan.Saved = id, id-1
 		}
-		h.accountForUndo(context.WithoutCancel(ctx))
+		u.h.accountForUndo(context.WithoutCancel(ctx))
 	}()
-	for round := 0; ; round++ {
-		p, err := h.plan(ctx, r)
-		if err != nil {
-			return nil, classified(err, spec.CheckpointFailed)
-		}
-		// Giving back a mode loses nothing, and only then can the rest be planned.
-		closed := p.closed()
-		if round == maxReopenings {
-			closed = nil
-		}
-		if err = p.judgeAll(); err == nil && len(closed) == 0 && !r.DryRun {
-			err = p.refusal(r, round > 0)
-		} else if err == nil && !r.DryRun {
-			err = p.confirmed(r, round > 0)
-		}
-		if err != nil || r.DryRun || len(p.work)+len(closed) == 0 && step == nil {
-			return &p.Plan, err
-		}
-		if step == nil {
-			if step, err = h.beginUndo(&p.Plan, r); err != nil {
-				return &p.Plan, err
-			}
-		}
-		restoration := &restoration{planner: p, observer: step.Observer(), modes: map[string]hostfs.Attributes{}, opened: map[string]bool{}}
-		if len(closed) > 0 {
-			restoration.reopen(closed)
-			continue
-		}
-		if r.Alone == nil {
-			err = restoration.run()
-		} else {
-			err = r.Alone(restoration.run)
-		}
-		if err == nil {
-			err = restoration.sync()
-		}
-		if err == nil {
-			step.Finish()
-		} else if !errors.Is(err, context.Canceled) {
-			err = spec.Classify(err, spec.IOFailed).WithHint("the undo is unfinished: remove the cause, and run it again")
-		}
-		return &p.Plan, err
+	restoring := func() *restoration {
+		return &restoration{planner: u.planner, observer: step.Observer(), modes: map[string]hostfs.Attributes{}, opened: map[string]bool{}}
 	}
+	for round := 1; len(u.closed) > 0; round++ {
+		restoring().reopen(u.closed)
+		if err := u.plan(ctx, round); err != nil {
+			return u.Plan(), err
+		}
+	}
+	restoration := restoring()
+	if u.request.Alone == nil {
+		err = restoration.run()
+	} else {
+		err = u.request.Alone(restoration.run)
+	}
+	if err == nil {
+		err = restoration.sync()
+	}
+	if err == nil {
+		step.Finish()
+	} else if !errors.Is(err, context.Canceled) {
+		err = spec.Classify(err, spec.IOFailed).WithHint("the undo is unfinished: remove the cause, and run it again")
+	}
+	return u.Plan(), err
 }
 
 func classified(err error, code spec.Code) error {
@@ -105,12 +132,7 @@ func classified(err error, code spec.Code) error {
 	return spec.Classify(err, code)
 }
 
-func (h *History) beginUndo(plan *Plan, r Request) (*journal.Source, error) {
-	if r.Admit != nil {
-		if err := r.Admit(plan); err != nil {
-			return nil, err
-		}
-	}
+func (h *History) beginUndo(plan *Plan, r Request) *journal.Source {
 	call := r.Call
 	call.Session, call.Undoes, call.Unfinished = h.Session, r.key(), true
 	if len(r.Paths) == 0 && plan.Reverted != nil {
@@ -119,7 +141,7 @@ func (h *History) beginUndo(plan *Plan, r Request) (*journal.Source, error) {
 		call.ReturnsTo = plan.Target.ID
 	}
 	h.journal.Split()
-	return h.journal.Begin(Origin{Call: call}), nil
+	return h.journal.Begin(Origin{Call: call})
 }
 
 func (p *planner) judgeAll() error {

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"errors"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -175,7 +176,11 @@ func TestLinksDoNotRedirectARestore(t *testing.T) {
 func TestEditDuringARestoreIsNotOverwritten(t *testing.T) {
 	w := newWorld(t, "echo 1 > a")
 	w.call("echo 2 > a")
-	_, err := w.Undo(t.Context(), Request{Admit: func(*Plan) error { return os.WriteFile(w.dir+"/a", []byte("mine"), 0) }})
+	u, err := w.PlanUndo(t.Context(), Request{})
+	if err = errors.Join(err, os.WriteFile(w.dir+"/a", []byte("mine"), 0)); err == nil {
+		_, err = u.Run(t.Context())
+	}
+	u.Close()
 	if spec.CodeOf(err) != spec.LockConflict {
 		t.Errorf("got %v", err)
 	}

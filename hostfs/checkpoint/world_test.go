@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"io/fs"
@@ -198,4 +199,14 @@ func (w *world) diff(r DiffRequest) (*Diff, string) {
 	d, err := w.Diff(w.t.Context(), r)
 	must(w.t, err)
 	return d, patch.String()
+}
+
+// Undo plans and runs at once.
+func (w *world) Undo(ctx context.Context, r Request) (*Plan, error) {
+	u, err := w.PlanUndo(ctx, r)
+	defer u.Close()
+	if err != nil || !u.Acts() {
+		return u.Plan(), err
+	}
+	return u.Run(ctx)
 }

@@ -4,8 +4,6 @@ import (
 	"os"
 	"syscall"
 
-	"realm/hostfs/checkpoint"
-	"realm/sandbox"
 	"realm/shim/tool"
 	"realm/spec"
 )
@@ -41,21 +39,8 @@ type Call struct {
 	// Notices gathers what the value will report.
 	Notices []spec.Notice
 
-	// box is set by the active gate.
-	box      *sandbox.Sandbox
+	// admitted says that its admission line has been written, and is not a refusal.
 	admitted bool
-	// failed says that its command did not exit with status 0.
-	failed bool
-	// outlived says that it has started a job, which ends the call for the guard.
-	outlived bool
-	// summary is set on admission, and command is its argv or its script alone.
-	// One of them names the call's step.
-	summary string
-	command []string
-	// agent is set if its command is one that `realmctl agent` started.
-	agent *hostedAgent
-	// span records its changes. It is set while it is observed, if the session keeps a history.
-	span *checkpoint.Span
 }
 
 // Stream is a call's link to a client that takes descriptors.

@@ -16,7 +16,6 @@ func (d *Dispatcher) admit(c *Call, durable bool) error {
 	if c.Warning != "" {
 		c.Detail["warning"] = c.Warning
 	}
-	c.summary = summarize(c)
 	err := d.record(c, tool.PhaseAdmission, nil, durable)
 	c.admitted = err == nil
 	return err

@@ -41,3 +41,12 @@ func GuardOf[T Guard](s *Session) (guard T) {
 	}
 	return guard
 }
+
+// Paths is valid within a Hold.
+func (s *Session) Paths() *Paths { return GuardOf[*Paths](s) }
+
+// Network is valid within a Hold.
+func (s *Session) Network() *Network { return GuardOf[*Network](s) }
+
+// Checkpoints is valid within a Hold.
+func (s *Session) Checkpoints() *Checkpoints { return GuardOf[*Checkpoints](s) }

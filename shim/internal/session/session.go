@@ -102,6 +102,9 @@ func (s *Session) Ended() <-chan struct{} { return s.ended }
 // Stopping is closed when the session begins to stop.
 func (s *Session) Stopping() <-chan struct{} { return s.ctx.Done() }
 
+// OnStopping is [context.AfterFunc] for the moment at which the session begins to stop.
+func (s *Session) OnStopping(f func()) (cancel func() bool) { return context.AfterFunc(s.ctx, f) }
+
 // Workspace returns the bound workspace. It is valid within a Hold.
 func (s *Session) Workspace() *hostfs.Workspace {
 	s.mu.Lock()

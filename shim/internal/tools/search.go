@@ -1,4 +1,4 @@
-package dispatch
+package tools
 
 import (
 	"cmp"
@@ -15,8 +15,8 @@ import (
 	"realm/spec"
 )
 
-func checkSearch(c *Call, p *tool.SearchParams) error {
-	switch err := checkPath(c, p.Path, false); {
+func checkSearch(r *request, p *tool.SearchParams) error {
+	switch err := checkPath(r, p.Path, false); {
 	case err != nil:
 		return err
 	case p.Glob == "" && p.Pattern == "":
@@ -30,11 +30,11 @@ func checkSearch(c *Call, p *tool.SearchParams) error {
 	case alternatives(p.Glob) > tool.MaxGlobAlternatives:
 		return spec.Errorf(spec.LimitExceeded, "the glob's braces make more than %d alternatives", tool.MaxGlobAlternatives)
 	case p.Glob != "":
-		c.Detail["glob"] = p.Glob
+		r.Detail["glob"] = p.Glob
 	}
 	// A pattern is a piece of the content that it looks for.
 	if p.Pattern != "" {
-		c.Detail["patternBytes"] = len(p.Pattern)
+		r.Detail["patternBytes"] = len(p.Pattern)
 	}
 	return nil
 }
@@ -78,14 +78,14 @@ func compilePattern(p *tool.SearchParams) (*regexp.Regexp, error) {
 	return pattern, err
 }
 
-func (d *Dispatcher) search(ctx context.Context, c *Call, p *tool.SearchParams) (any, error) {
+func search(_ context.Context, r *request, p *tool.SearchParams) (action, error) {
 	pattern, err := compilePattern(p)
 	if err != nil {
-		return nil, err
+		return action{}, err
 	}
-	glob, err := d.session.Workspace().RootGlob(p.Glob)
+	glob, err := r.RootGlob(p.Glob)
 	if err != nil {
-		return nil, err
+		return action{}, err
 	}
 	query := hostfs.Query{
 		Glob: glob, Pattern: pattern,
@@ -95,19 +95,21 @@ func (d *Dispatcher) search(ctx context.Context, c *Call, p *tool.SearchParams) 
 	if !p.All {
 		query.Omit = []string{".git", "node_modules", "site-packages"}
 	}
-	result := &tool.SearchResult{Matches: []tool.Match{}}
-	result.Status, err = d.viewing(ctx, c, p.Path, func(ctx context.Context, place *hostfs.Place) error {
+	return viewing(r, p.Path, func(ctx context.Context, a *admitted, place *hostfs.Place) (any, error) {
+		result := &tool.SearchResult{Status: tool.Absent, Matches: []tool.Match{}}
+		if place == nil {
+			return result, nil
+		}
 		ctx, cancel := context.WithTimeout(ctx, tool.MaxSearchMs*time.Millisecond)
 		defer cancel()
-		found, err := place.Search(ctx, d.session.Judge(), query)
+		found, err := place.Search(ctx, a.Session.Judge(), query)
+		if a.Detail["matches"] = len(found.Matches); err != nil {
+			return nil, err
+		}
 		for _, m := range found.Matches {
 			result.Matches = append(result.Matches, tool.Match(m))
 		}
-		result.Skipped, result.Truncated, c.Detail["matches"] = found.Skipped, found.Truncated, len(found.Matches)
-		return err
+		result.Status, result.Skipped, result.Truncated = tool.Found, found.Skipped, found.Truncated
+		return result, nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	return result, nil
 }

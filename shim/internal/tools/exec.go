@@ -1,10 +1,12 @@
-package dispatch
+package tools
 
 import (
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,6 +17,9 @@ import (
 	"realm/internal/personal"
 	"realm/sandbox"
 	"realm/shim/internal/audit"
+	"realm/shim/internal/capture"
+	"realm/shim/internal/dispatch"
+	"realm/shim/internal/job"
 	"realm/shim/tool"
 	"realm/spec"
 )
@@ -23,30 +28,25 @@ const (
 	maxTimeoutMs = 365 * 24 * 3600 * 1000
 	// maxArgBytes is the kernel's limit for one argument, less its NUL.
 	maxArgBytes = 128<<10 - 1
-	// killLimit is how long a killed command may take to be reported dead.
-	killLimit = 3 * time.Second
 	// runScript prefers bash, which is what agents write for.
 	runScript = `if command -v bash >/dev/null; then exec bash -c "$1"; else exec sh -c "$1"; fi`
 )
 
-func (d *Dispatcher) checkExec(c *Call, p *tool.ExecParams) error {
-	if c.Stream != nil && len(c.Stream.Argv) > 0 {
-		p.Argv = c.Stream.Argv
+func checkExec(r *request, p *tool.ExecParams) error {
+	if r.Stream != nil && len(r.Stream.Argv) > 0 {
+		p.Argv = r.Stream.Argv
 	}
-	describeExec(c.Detail, p)
-	if c.command = p.Argv; p.Script != "" {
-		c.command = []string{p.Script}
-	}
+	describeExec(r.Detail, p)
 	switch {
 	case (len(p.Argv) == 0) == (p.Script == ""):
 		return spec.Errorf(spec.SchemaInvalid, "exec takes either argv or script")
 	case p.TimeoutMs < 0 || p.TimeoutMs > maxTimeoutMs:
 		return spec.Errorf(spec.SchemaInvalid, "timeoutMs must be from 0 to %d", int64(maxTimeoutMs))
-	case c.Stream != nil && p.Stdin != "":
+	case r.Stream != nil && p.Stdin != "":
 		return spec.Errorf(spec.SchemaInvalid, "a streamed exec takes stdin through its descriptor")
-	case c.Stream != nil && c.Stream.Capture && (c.Stream.Terminal != nil || c.Stream.MergeStderr):
+	case r.Stream != nil && r.Stream.Capture && (r.Stream.Terminal != nil || r.Stream.MergeStderr):
 		return spec.Errorf(spec.SchemaInvalid, "captured output goes with neither a terminal nor a merged stderr")
-	case p.Script != "" && !d.session.Policy().ShellEnabled:
+	case p.Script != "" && !r.Policy().ShellEnabled:
 		return spec.Errorf(spec.ShellNotAllowed, "the policy does not allow scripts")
 	}
 	if err := checkArguments(append([]string{p.Script, p.Cwd}, p.Argv...)); err != nil {
@@ -54,9 +54,9 @@ func (d *Dispatcher) checkExec(c *Call, p *tool.ExecParams) error {
 	}
 	// By name only: links are followed inside, where they cannot lead out.
 	if !filepath.IsAbs(p.Cwd) {
-		p.Cwd = filepath.Join(d.session.Root, p.Cwd)
+		p.Cwd = filepath.Join(r.Root, p.Cwd)
 	}
-	if p.Cwd = d.session.Workspace().Unalias(filepath.Clean(p.Cwd)); !spec.Within(p.Cwd, d.session.Root) {
+	if p.Cwd = r.Unalias(filepath.Clean(p.Cwd)); !spec.Within(p.Cwd, r.Root) {
 		return spec.Errorf(spec.PathEscape, "cwd %q is outside the workspace", p.Cwd)
 	}
 	return nil
@@ -91,49 +91,52 @@ func checkArguments(args []string) error {
 	return nil
 }
 
-func (d *Dispatcher) exec(ctx context.Context, c *Call, p *tool.ExecParams) (any, error) {
-	command, how := sandbox.Command{Argv: p.Argv, Dir: p.Cwd, Call: c.Number, Settings: c.settings()}, byCommand
+// newCommand takes either argv or script.
+func newCommand(a *admitted, how writer, argv []string, script, dir string) (*work, sandbox.Command) {
+	w := &work{admitted: a, how: how, summary: a.Tool, command: argv}
+	if script != "" {
+		w.command, argv = []string{script}, []string{"sh", "-c", runScript, "sh", script}
+	}
+	return w, sandbox.Command{Argv: argv, Dir: dir, Call: a.Number, Settings: settings(a.Stream)}
+}
+
+func (g *agents) exec(ctx context.Context, a *admitted, p *tool.ExecParams) (any, error) {
+	w, command := newCommand(a, byCommand, p.Argv, p.Script, p.Cwd)
 	command.Timeout = time.Duration(p.TimeoutMs) * time.Millisecond
-	if p.Script != "" {
-		command.Argv = []string{"sh", "-c", runScript, "sh", p.Script}
+	if w.agent = g.of(a.Client); w.agent != nil {
+		command.Env, command.StopMark, w.how = w.agent.env, w.agent.stopMark, byInteractive
 	}
-	if c.agent = d.agents.of(c); c.agent != nil {
-		command.Env, command.StopMark, how = c.agent.env, c.agent.stopMark, byInteractive
-	}
-	if s := c.Stream; s != nil {
+	if s := a.Stream; s != nil {
 		if command.MergeStderr = s.MergeStderr; s.Background {
-			how = byInteractive
+			w.how = byInteractive
 		}
 		if t := s.Terminal; t != nil {
-			command.Terminal, how = &sandbox.Terminal{Rows: t.Rows, Columns: t.Columns, Name: terminalName(t.Name)}, byInteractive
+			command.Terminal, w.how = &sandbox.Terminal{Rows: t.Rows, Columns: t.Columns, Name: terminalName(t.Name)}, byInteractive
 		}
 	}
-	if err := d.admit(c, false); err != nil {
-		return nil, err
-	}
 	var result *tool.ExecResult
-	err := d.observed(ctx, c, how, func() (err error) {
-		result, err = d.execute(ctx, c, command, p)
-		c.failed = result == nil || result.ExitCode != 0
+	err := w.observed(ctx, func() (err error) {
+		result, err = w.execute(ctx, command, p)
+		w.failed = result == nil || result.ExitCode != 0
 		return err
 	})
 	if spec.CodeOf(err) == spec.SandboxLost {
-		err = d.explainLoss(c.box, err)
+		err = explainLoss(a, err)
 	}
 	if result == nil {
 		return nil, err
 	}
-	c.Detail["exitCode"] = result.ExitCode
-	if result.Notices = append([]spec.Notice{}, c.Notices...); c.failed && (result.Stdout != "" || result.Stderr != "") {
-		result.Notices = d.explain(result.Notices, result.Stdout, result.Stderr)
+	a.Detail["exitCode"] = result.ExitCode
+	if result.Notices = append([]spec.Notice{}, a.Notices...); w.failed && (result.Stdout != "" || result.Stderr != "") {
+		result.Notices = explain(a.Session, result.Notices, result.Stdout, result.Stderr)
 	}
 	return result, err
 }
 
 // settings are the caller's, or else those of whoever started the session.
-func (c *Call) settings() map[string]string {
-	if c.Stream != nil && len(c.Stream.Settings) > 0 {
-		return c.Stream.Settings
+func settings(s *dispatch.Stream) map[string]string {
+	if s != nil && len(s.Settings) > 0 {
+		return s.Settings
 	}
 	return personal.Settings("")
 }
@@ -147,43 +150,43 @@ func terminalName(name string) string {
 	return name
 }
 
-func (d *Dispatcher) explainLoss(box *sandbox.Sandbox, err error) error {
+func explainLoss(a *admitted, err error) error {
 	select {
-	case <-d.session.Stopping():
+	case <-a.Session.Stopping():
 		return spec.Errorf(spec.RealmStopping, "the session was ended while the command ran").WithHint("check what the command had done before you run it again")
 	default:
-		d.session.AwaitLoss(box)
+		a.Session.AwaitLoss(a.Box)
 		return err
 	}
 }
 
 // execute returns a result, perhaps with an error, once the command has started.
-func (d *Dispatcher) execute(ctx context.Context, c *Call, command sandbox.Command, p *tool.ExecParams) (*tool.ExecResult, error) {
+func (w *work) execute(ctx context.Context, command sandbox.Command, p *tool.ExecParams) (*tool.ExecResult, error) {
 	if command.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, command.Timeout)
 		defer cancel()
 	}
-	process, err := c.box.Run(ctx, command)
+	process, err := w.Box.Run(ctx, command)
 	if err != nil {
 		return nil, timedOut(err, p)
 	}
 	result := &tool.ExecResult{}
 	streams := process.Streams
-	if c.Stream == nil {
+	if w.Stream == nil {
 		// After the capture has finished, since the supervisor then drains the pipes.
 		defer process.Release()
 	}
-	if c.Stream == nil || c.Stream.Capture {
-		defer capture(streams[1:])(result)
+	if w.Stream == nil || w.Stream.Capture {
+		defer capture.Outputs(streams[1], streams[2])(result)
 		streams = streams[:1]
 	}
-	if c.Stream == nil {
+	if w.Stream == nil {
 		defer streams[0].Close()
 		go feed(streams[0], p.Stdin)
 	} else {
-		go relay(c.Stream, process)
-		if err := c.Stream.Open(streams...); err != nil {
+		go relay(w.Stream, process)
+		if err := w.Stream.Open(streams...); err != nil {
 			process.Kill()
 			return nil, err
 		}
@@ -191,16 +194,22 @@ func (d *Dispatcher) execute(ctx context.Context, c *Call, command sandbox.Comma
 	exit, err := process.Wait(ctx)
 	if err != nil {
 		process.Kill()
-		dying, cancel := context.WithTimeout(context.WithoutCancel(ctx), killLimit)
+		dying, cancel := context.WithTimeout(context.WithoutCancel(ctx), job.KillLimit)
 		defer cancel()
 		_, _ = process.Wait(dying)
 		exit.Code, exit.Signal = 128+int(unix.SIGKILL), unix.SIGKILL
 	}
-	result.ExitCode, c.Notices = exit.Code, slices.Concat(c.Notices, exit.Notices, d.standInNotices(c, exit))
+	result.ExitCode, w.Notices = exit.Code, slices.Concat(w.Notices, exit.Notices, w.standInNotices(exit))
 	if exit.Signal != 0 {
 		result.Signal = cmp.Or(unix.SignalName(exit.Signal), fmt.Sprintf("SIG%d", exit.Signal))
 	}
 	return result, timedOut(err, p)
+}
+
+func feed(stdin *os.File, input string) {
+	// A command is free not to read its input.
+	_, _ = io.WriteString(stdin, input)
+	stdin.Close()
 }
 
 func timedOut(err error, p *tool.ExecParams) error {
@@ -211,7 +220,7 @@ func timedOut(err error, p *tool.ExecParams) error {
 }
 
 // relay passes on what the client asks until it has finished with the command.
-func relay(s *Stream, process *sandbox.Process) {
+func relay(s *dispatch.Stream, process *sandbox.Process) {
 	for {
 		select {
 		case in := <-s.Inputs:

@@ -1,4 +1,4 @@
-package dispatch
+package tools
 
 import (
 	"context"
@@ -6,7 +6,6 @@ import (
 	"unicode"
 
 	"realm/hostfs/checkpoint"
-	"realm/shim/internal/session"
 	"realm/shim/tool"
 	"realm/spec"
 )
@@ -16,10 +15,6 @@ const (
 	// maxNotedBytes of paths in each of a value's lists keep it within one message.
 	maxNotedBytes = 96 << 10
 )
-
-func (d *Dispatcher) checkpoints() *session.Checkpoints {
-	return session.GuardOf[*session.Checkpoints](d.session)
-}
 
 func publicCheckpoint(r *checkpoint.Record) *tool.Checkpoint {
 	if r == nil {
@@ -48,24 +43,20 @@ func listed[From, To any](items []From, truncated *bool, convert func(From) (_ T
 
 func publicNote(n checkpoint.Note) (tool.LeftOut, string) { return tool.LeftOut(n), n.Path }
 
-func (d *Dispatcher) admitToHistory(c *Call) (*checkpoint.History, error) {
-	d.checkpoints().MakeRoom()
-	history, err := d.checkpoints().History()
-	if err != nil {
-		return nil, err
+// withHistory is the Plan of a tool that is refused if the history cannot be opened.
+func withHistory[P any](run func(context.Context, *admitted, *checkpoint.History, *P) (any, error)) func(context.Context, *request, *P) (action, error) {
+	return func(_ context.Context, r *request, p *P) (action, error) {
+		r.MakeRoom()
+		history, err := r.History()
+		return action{Run: func(ctx context.Context, a *admitted) (any, error) { return run(ctx, a, history.Unseal(a), p) }}, err
 	}
-	return history, d.admit(c, false)
 }
 
-func (d *Dispatcher) checkHistory(c *Call, p *tool.HistoryParams) error {
-	return d.checkPaths(c, p.Paths)
+func checkHistory(r *request, p *tool.HistoryParams) error {
+	return checkPaths(r, p.Paths)
 }
 
-func (d *Dispatcher) history(_ context.Context, c *Call, p *tool.HistoryParams) (any, error) {
-	history, err := d.admitToHistory(c)
-	if err != nil {
-		return nil, err
-	}
+func listHistory(_ context.Context, a *admitted, history *checkpoint.History, p *tool.HistoryParams) (any, error) {
 	listing, err := history.List(p.Paths)
 	if err != nil {
 		return nil, err
@@ -75,7 +66,7 @@ func (d *Dispatcher) history(_ context.Context, c *Call, p *tool.HistoryParams) 
 		LeftOut: listed(listing.LeftOut, new(bool), publicNote), LeftOutCount: len(listing.LeftOut),
 	}
 	records := listing.Records
-	if !c.User {
+	if !a.User {
 		result.Omitted = max(0, len(records)-tool.MaxListedSteps)
 	}
 	for _, r := range records[result.Omitted:] {
@@ -84,40 +75,28 @@ func (d *Dispatcher) history(_ context.Context, c *Call, p *tool.HistoryParams) 
 	return result, nil
 }
 
-func checkCheckpoint(c *Call, p *tool.CheckpointParams) error {
+func checkCheckpoint(r *request, p *tool.CheckpointParams) error {
 	if p.Name != "" && (len(p.Name) > maxNameBytes || strings.Trim(p.Name, "0123456789") == "" || strings.ContainsFunc(p.Name, unicode.IsControl)) {
 		return spec.Errorf(spec.SchemaInvalid, "a checkpoint's name is one line of up to %d bytes, and not a number", maxNameBytes).
 			WithHint("choose a name such as before-upgrade")
 	}
-	c.Detail["name"] = p.Name
+	r.Detail["name"] = p.Name
 	return nil
 }
 
-func (d *Dispatcher) checkpoint(ctx context.Context, c *Call, p *tool.CheckpointParams) (any, error) {
-	history, err := d.admitToHistory(c)
-	if err != nil {
-		return nil, err
-	}
-	var record checkpoint.Record
-	var leftOut []checkpoint.Note
+func takeCheckpoint(ctx context.Context, a *admitted, history *checkpoint.History, p *tool.CheckpointParams) (any, error) {
 	// The guard catches up, so that no new credential is stored.
-	d.session.Judge()
-	err = d.untilStopping(ctx, func(ctx context.Context) (err error) {
-		record, leftOut, err = history.Mark(ctx, p.Name, c.named(""), c.Progress)
-		return err
-	})
+	a.Session.Judge()
+	record, leftOut, err := history.Mark(ctx, p.Name, named(a.Call, ""), a.Progress)
 	if err != nil {
 		return nil, err
 	}
-	c.Detail["checkpoint"] = record.ID
+	a.Detail["checkpoint"] = record.ID
 	return &tool.CheckpointResult{Checkpoint: *publicCheckpoint(&record), LeftOut: listed(leftOut, new(bool), publicNote), LeftOutCount: len(leftOut)}, nil
 }
 
 // checkpointCalls is `realmctl run --checkpoint`.
-func (d *Dispatcher) checkpointCalls(_ context.Context, c *Call, _ *struct{}) (any, error) {
-	if _, err := d.admitToHistory(c); err != nil {
-		return nil, err
-	}
-	d.checkpoints().Want()
+func checkpointCalls(_ context.Context, a *admitted, _ *checkpoint.History, _ *struct{}) (any, error) {
+	a.Session.Checkpoints().Want()
 	return struct{}{}, nil
 }

@@ -1,4 +1,4 @@
-package dispatch
+package tools
 
 import (
 	"context"
@@ -10,27 +10,19 @@ import (
 	"realm/spec"
 )
 
+func checkApprove(r *request, _ *struct{}) error {
+	if r.Stream == nil {
+		return spec.Errorf(spec.SchemaInvalid, "approve needs a stream")
+	}
+	return nil
+}
+
 // approve makes refused connections wait for as long as the call lasts.
-func (d *Dispatcher) approve(ctx context.Context, c *Call, _ *struct{}) (any, error) {
-	if c.Stream == nil {
-		return nil, spec.Errorf(spec.SchemaInvalid, "approve needs a stream")
-	}
-	if err := d.admit(c, false); err != nil {
-		return nil, err
-	}
-	proxy := d.network().Proxy
+func approve(ctx context.Context, a *admitted, _ *struct{}) (any, error) {
+	proxy := a.Session.Network().Proxy
 	changed, leave := proxy.Attend()
 	defer leave()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	go func() {
-		select {
-		case <-d.session.Stopping():
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	out, err := openContent(ctx, c.Stream, true)
+	out, err := openContent(ctx, a.Stream, true)
 	if err != nil {
 		return nil, err
 	}
@@ -53,24 +45,22 @@ func (d *Dispatcher) approve(ctx context.Context, c *Call, _ *struct{}) (any, er
 	}
 }
 
-func (d *Dispatcher) approveAnswer(_ context.Context, c *Call, p *tool.AnswerParams) (any, error) {
+func approveAnswer(_ context.Context, r *request, p *tool.AnswerParams) (action, error) {
 	answer, known := map[string]egress.Answer{tool.AnswerOnce: egress.Once, tool.AnswerNo: egress.Refuse, tool.AnswerNever: egress.Never}[p.Answer]
 	if !known {
-		return nil, spec.Errorf(spec.SchemaInvalid, `answer must be "once", "no" or "never"`)
+		return action{}, spec.Errorf(spec.SchemaInvalid, `answer must be "once", "no" or "never"`)
 	}
-	proxy := d.network().Proxy
 	gone := spec.Errorf(spec.NotFound, "that connection waits no more").WithHint("run the command again")
-	waiting := proxy.Questions()
+	waiting := r.Questions()
 	i := slices.IndexFunc(waiting, func(q egress.Question) bool { return q.ID == p.ID })
 	if i < 0 {
-		return nil, gone
+		return action{}, gone
 	}
-	c.Detail["target"], c.Detail["private"], c.Detail["answer"] = waiting[i].Lift.Endpoint().String(), waiting[i].Lift.Private, p.Answer
-	if err := d.admit(c, answer == egress.Once); err != nil {
-		return nil, err
-	}
-	if !proxy.Answer(p.ID, answer) {
-		return nil, gone
-	}
-	return nil, nil
+	r.Detail["target"], r.Detail["private"], r.Detail["answer"] = waiting[i].Lift.Endpoint().String(), waiting[i].Lift.Private, p.Answer
+	return action{Durable: answer == egress.Once, Run: func(_ context.Context, a *admitted) (any, error) {
+		if !a.Session.Network().Proxy.Answer(p.ID, answer) {
+			return nil, gone
+		}
+		return nil, nil
+	}}, nil
 }

@@ -1,4 +1,4 @@
-package dispatch
+package tools
 
 import (
 	"context"
@@ -11,7 +11,9 @@ import (
 	"realm/internal/redact"
 	"realm/sandbox"
 	"realm/shim/internal/audit"
+	"realm/shim/internal/dispatch"
 	"realm/shim/internal/mark"
+	"realm/shim/internal/session"
 	"realm/shim/tool"
 	"realm/spec"
 )
@@ -24,9 +26,10 @@ const (
 
 // hostedAgent is what the commands of one connection run as.
 type hostedAgent struct {
+	all            *agents
 	name, stopMark string
 	env            map[string]string
-	// The agents' lock guards the rest. callID and span are of its last command.
+	// all's lock guards the rest. callID and span are of its last command.
 	callID string
 	span   *checkpoint.Span
 	// marks counts those since the minute began.
@@ -37,81 +40,79 @@ type hostedAgent struct {
 // agents knows the connections that host one, and their running commands.
 type agents struct {
 	mu       sync.Mutex
-	byClient map[*Client]*hostedAgent
+	byClient map[*dispatch.Client]*hostedAgent
 	byCall   map[uint64]*hostedAgent
 	listener net.Listener
 }
 
-func (a *agents) of(c *Call) *hostedAgent {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.byClient[c.Client]
+// of returns the agent that a connection hosts, or nil.
+func (g *agents) of(client *dispatch.Client) *hostedAgent {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.byClient[client]
 }
 
-func checkAgent(c *Call, p *launch.Params) error {
-	c.Detail["target"] = clip(p.Name)
+func checkAgent(r *request, p *launch.Params) error {
+	r.Detail["target"] = clip(p.Name)
 	return nil
 }
 
-func (d *Dispatcher) prepareAgent(ctx context.Context, c *Call, p *launch.Params) (any, error) {
-	if err := d.admit(c, false); err != nil {
-		return nil, err
-	}
-	setup, err := d.session.PrepareAgent(ctx, c.ID, p)
+func (g *agents) prepare(ctx context.Context, a *admitted, p *launch.Params) (any, error) {
+	setup, err := a.Session.PrepareAgent(ctx, a.ID, p)
 	if err != nil {
 		return nil, err
 	}
-	a, id, client := &d.agents, c.ID, c.Client
+	s, id, client := a.Session, a.ID, a.Client
 	go func() {
 		<-client.Gone
-		a.mu.Lock()
-		delete(a.byClient, client)
-		a.mu.Unlock()
-		d.session.DismissAgent(id)
+		g.mu.Lock()
+		delete(g.byClient, client)
+		g.mu.Unlock()
+		s.DismissAgent(id)
 	}()
-	c.Detail["target"] = clip(p.Name) + ": " + redact.Text(describeGrants(spec.Grants{EgressAllow: setup.Grants.Entries}))
+	a.Detail["target"] = clip(p.Name) + ": " + redact.Text(describeGrants(spec.Grants{EgressAllow: setup.Grants.Entries}))
 	// Made afresh each time, since a command can remove it and a retry brings another /run.
-	listener, err := c.box.ListenUnix(mark.Socket)
+	listener, err := a.Box.ListenUnix(mark.Socket)
 	if err != nil {
 		return nil, spec.Errorf(spec.IOFailed, "cannot listen at %s inside: %w", mark.Socket, err).WithHint("remove what a command has put there, and try again")
 	}
-	go mark.Serve(listener, d.takeMark)
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.listener == nil {
-		a.byClient, a.byCall = map[*Client]*hostedAgent{}, map[uint64]*hostedAgent{}
+	go mark.Serve(listener, func(from net.Conn, unsafe mark.Mark) error { return g.takeMark(s, from, unsafe) })
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.listener == nil {
+		g.byClient, g.byCall = map[*dispatch.Client]*hostedAgent{}, map[uint64]*hostedAgent{}
 	} else {
 		// A hook of another agent may have just connected to it.
-		old := a.listener
+		old := g.listener
 		time.AfterFunc(time.Second, func() { old.Close() })
 	}
-	a.listener, a.byClient[client] = listener, &hostedAgent{name: p.Name, stopMark: p.StopMark, env: setup.Env}
+	g.listener, g.byClient[client] = listener, &hostedAgent{all: g, name: p.Name, stopMark: p.StopMark, env: setup.Env}
 	return launch.Prepared{Notices: setup.Notices}, nil
 }
 
 // hearMarks is the observer that lets an agent's processes label its steps.
-func (d *Dispatcher) hearMarks(_ context.Context, c *Call, _ change) (func(), error) {
-	if c.agent == nil {
+func (w *work) hearMarks(_ context.Context) (func(), error) {
+	if w.agent == nil {
 		return func() {}, nil
 	}
-	a := &d.agents
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.byCall[c.Number], c.agent.callID, c.agent.span = c.agent, c.ID, c.span
+	g := w.agent.all
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.byCall[w.Number], w.agent.callID, w.agent.span = w.agent, w.ID, w.span
 	return func() {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		delete(a.byCall, c.Number)
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		delete(g.byCall, w.Number)
 	}, nil
 }
 
-func (d *Dispatcher) takeMark(from net.Conn, unsafe mark.Mark) error {
-	release, err := d.session.Hold()
+func (g *agents) takeMark(s *session.Session, from net.Conn, unsafe mark.Mark) error {
+	release, err := s.Hold()
 	if err != nil {
 		return err
 	}
 	defer release()
-	agent, err := d.agents.marking(sandbox.CallOfPeer(from))
+	agent, err := g.marking(sandbox.CallOfPeer(from))
 	if err != nil {
 		return err
 	}
@@ -119,17 +120,17 @@ func (d *Dispatcher) takeMark(from net.Conn, unsafe mark.Mark) error {
 	if agent.span.Mark(kind, label); kind != checkpoint.MarkPrompt && kind != checkpoint.MarkTool {
 		return nil
 	}
-	return d.session.Log.Append(tool.AuditLine{
+	return s.Log.Append(tool.AuditLine{
 		Phase: tool.PhaseResult, Tool: "mark", Client: "agent", Outcome: tool.OutcomeOK,
 		Detail: map[string]any{"kind": unsafe.Kind, "target": label, "by": agent.callID, "agent": agent.name},
 	}, false)
 }
 
 // marking counts a mark, and returns the agent as it is now.
-func (a *agents) marking(call uint64) (hostedAgent, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	agent := a.byCall[call]
+func (g *agents) marking(call uint64) (hostedAgent, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	agent := g.byCall[call]
 	if agent == nil {
 		return hostedAgent{}, mark.ErrNoAgent
 	}
@@ -142,20 +143,17 @@ func (a *agents) marking(call uint64) (hostedAgent, error) {
 	return *agent, nil
 }
 
-func (d *Dispatcher) summarizeAgent(ctx context.Context, c *Call, _ *struct{}) (any, error) {
-	if err := d.admit(c, false); err != nil {
-		return nil, err
-	}
+func (g *agents) summarize(ctx context.Context, a *admitted, _ *struct{}) (any, error) {
 	summary := launch.Summary{Paths: []string{}}
-	if agent := d.agents.of(c); agent != nil {
-		d.agents.mu.Lock()
+	if agent := g.of(a.Client); agent != nil {
+		g.mu.Lock()
 		summary.CallID, summary.Recorded = agent.callID, agent.span != nil
-		d.agents.mu.Unlock()
+		g.mu.Unlock()
 	}
 	if !summary.Recorded {
 		return summary, nil
 	}
-	history, err := d.checkpoints().History()
+	history, err := a.Session.Checkpoints().History()
 	if err != nil {
 		return nil, err
 	}
@@ -171,7 +169,7 @@ func (d *Dispatcher) summarizeAgent(ctx context.Context, c *Call, _ *struct{}) (
 	if summary.LastStep == 0 {
 		return summary, nil
 	}
-	diff, err := history.Diff(ctx, checkpoint.DiffRequest{Call: summary.CallID, Judge: d.session.Judge(), Progress: c.Progress})
+	diff, err := history.Diff(ctx, checkpoint.DiffRequest{Call: summary.CallID, Judge: a.Session.Judge(), Progress: a.Progress})
 	if err != nil {
 		return nil, err
 	}

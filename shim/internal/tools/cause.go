@@ -1,4 +1,4 @@
-package dispatch
+package tools
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"realm/internal/dotenv"
 	"realm/internal/hint"
 	"realm/sandbox"
+	"realm/shim/internal/session"
 	"realm/spec"
 )
 
@@ -25,53 +26,53 @@ import (
 // maxCauses keeps a long list of errors from burying the command's own.
 const maxCauses = 3
 
-func (d *Dispatcher) whyFailed(_ context.Context, c *Call, clues *cause.Clues) (any, error) {
-	if err := d.admit(c, false); err != nil || d.agents.of(c) != nil {
-		// An agent's last screen is not about its own end.
-		return &cause.Answer{}, err
+func (g *agents) whyFailed(_ context.Context, a *admitted, clues *cause.Clues) (any, error) {
+	if g.of(a.Client) != nil {
+		// When an agent exits, its last screen shows errors of the commands that it ran, not its own.
+		return &cause.Answer{}, nil
 	}
-	return &cause.Answer{Notices: d.causes(*clues)}, nil
+	return &cause.Answer{Notices: causes(a.Session, *clues)}, nil
 }
 
 // explain is for a failed command whose output the shim has.
-func (d *Dispatcher) explain(notices []spec.Notice, outputs ...string) []spec.Notice {
+func explain(s *session.Session, notices []spec.Notice, outputs ...string) []spec.Notice {
 	tail := ""
 	for _, output := range outputs {
 		tail += cause.End(output)
 	}
-	return cause.Order(d.causes(cause.Read(tail)), notices, tail)
+	return cause.Order(causes(s, cause.Read(tail)), notices, tail)
 }
 
-func (d *Dispatcher) causes(clues cause.Clues) (notices []spec.Notice) {
+func causes(s *session.Session, clues cause.Clues) (notices []spec.Notice) {
 	add := func(kind, next, format string, args ...any) {
 		if n := (spec.Notice{Kind: kind, Message: validText(fmt.Sprintf(format, args...)), Hint: validText(next)}); !slices.Contains(notices, n) {
 			notices = append(notices, n)
 		}
 	}
 	for _, name := range clues.Denied {
-		if path, rule := d.paths().HiddenAs(name); path != "" {
+		if path, rule := s.Paths().HiddenAs(name); path != "" {
 			add(guard.KindCredential, fmt.Sprintf("the user can see what would change that with `realmctl why %s`", hint.Path(path)), "%q is hidden from commands (rule: %s)", path, rule)
 		}
 	}
 	for _, name := range clues.Programs {
-		if path, err := exec.LookPath(name); err == nil && !strings.Contains(name, "/") && d.isOutside(path) {
+		if path, err := exec.LookPath(name); err == nil && !strings.Contains(name, "/") && isOutside(s, path) {
 			add("toolchain", "the user can grant it with `realmctl init --toolchains`", "%q is on the user's PATH, but not in the sandbox", name)
 		}
 	}
 	for _, path := range clues.Missing {
 		if rest, inHome := strings.CutPrefix(path, spec.Home+"/."); inHome && !strings.HasPrefix(rest, "cache") {
 			add("outside", "the user can show a file there with mounts in the policy", "%q is in the sandbox's own home, which has none of the user's files", path)
-		} else if d.isOutside(path) {
+		} else if isOutside(s, path) {
 			add("outside", "if it is needed, the user can run `realmctl allow --mount PATH`", "%q is outside the workspace and the mounts", path)
 		}
 	}
 	for _, path := range clues.ReadOnly {
-		if filepath.IsAbs(path) && !spec.Within(path, d.session.Origin) {
+		if filepath.IsAbs(path) && !spec.Within(path, s.Origin) {
 			add("outside", "write to the workspace, /tmp or $HOME; or the user can run `realmctl allow --mount PATH --writable`", "%q is read-only in the sandbox", path)
 		}
 	}
 	for _, port := range clues.Ports {
-		if !slices.Contains(d.session.Policy().HostPorts, port) {
+		if !slices.Contains(s.Policy().HostPorts, port) {
 			add("hostPort", fmt.Sprintf("if its server runs outside, the user can run `realmctl allow --host-port %d`", port), "nothing listens on port %d of the sandbox's own localhost", port)
 		}
 	}
@@ -80,7 +81,7 @@ func (d *Dispatcher) causes(clues cause.Clues) (notices []spec.Notice) {
 
 // isOutside goes by the name alone. It knows the folders where users keep
 // things, since any text that starts with a slash, such as a route, looks like a path.
-func (d *Dispatcher) isOutside(path string) bool {
+func isOutside(s *session.Session, path string) bool {
 	within := func(dirs ...string) bool {
 		return slices.ContainsFunc(dirs, func(dir string) bool { return len(dir) > 1 && spec.Within(filepath.Clean(path), dir) })
 	}
@@ -88,28 +89,28 @@ func (d *Dispatcher) isOutside(path string) bool {
 	if rest, ok := strings.CutPrefix(path, home+"/"); ok {
 		path = spec.Resolve(home) + "/" + rest
 	}
-	return within(spec.Resolve(home), filepath.Dir(d.session.Origin), "/home", "/root", "/opt", "/srv", "/mnt", "/media", "/data", "/var", "/etc", "/snap", "/nix", "/run") &&
-		!within(spec.Home) && d.paths().Locate(filepath.Clean(path)) == ""
+	return within(spec.Resolve(home), filepath.Dir(s.Origin), "/home", "/root", "/opt", "/srv", "/mnt", "/media", "/data", "/var", "/etc", "/snap", "/nix", "/run") &&
+		!within(spec.Home) && s.Paths().Locate(filepath.Clean(path)) == ""
 }
 
 // standInNotices name the stand-ins that were read before a failure, which a program seldom blames itself.
-func (d *Dispatcher) standInNotices(c *Call, exit sandbox.Exit) (notices []spec.Notice) {
+func (w *work) standInNotices(exit sandbox.Exit) (notices []spec.Notice) {
 	// A search reads every file, and fails when it finds nothing.
 	searches := func(word string) bool { return slices.Contains([]string{"grep", "egrep", "rg", "ag", "diff"}, word) }
-	if exit.Code == 0 || len(exit.StandIns) == 0 || exit.Code == 1 && slices.ContainsFunc(strings.Fields(strings.Join(c.command, " ")), searches) {
+	if exit.Code == 0 || len(exit.StandIns) == 0 || exit.Code == 1 && slices.ContainsFunc(strings.Fields(strings.Join(w.command, " ")), searches) {
 		return nil
 	}
-	files := d.paths().StandIns()
+	files := w.Session.Paths().StandIns()
 	for _, path := range exit.StandIns {
 		file := files[path]
 		if file == nil {
 			continue
 		}
 		if names := file.Names(dotenv.Replaced); len(names) > 0 && len(notices) < maxCauses {
-			shown := strings.TrimPrefix(path, d.session.Root+"/")
+			shown := strings.TrimPrefix(path, w.Session.Root+"/")
 			notices = append(notices, spec.Notice{
 				Kind: cause.KindStandIn, Message: fmt.Sprintf("%q was read, and has stand-ins for %.200s", validText(shown), strings.Join(names, ", ")),
-				Hint: fmt.Sprintf("if one is needed, the user can see how to pass or lend it with `realmctl why %s`", hint.Path(shown)),
+				Hint: fmt.Sprintf("if one is needed, the user can see w.how to pass or lend it with `realmctl why %s`", hint.Path(shown)),
 			})
 		}
 	}

@@ -1,4 +1,4 @@
-package dispatch
+package tools
 
 import (
 	"context"
@@ -7,7 +7,6 @@ import (
 
 	"realm/hostfs/guard"
 	"realm/hostfs/quarantine"
-	"realm/shim/internal/session"
 	"realm/shim/tool"
 	"realm/spec"
 )
@@ -15,55 +14,50 @@ import (
 // maxWhyBytes is the longest path that the kernel takes.
 const maxWhyBytes = 4095
 
-func (d *Dispatcher) paths() *session.Paths { return session.GuardOf[*session.Paths](d.session) }
-
 // guardPaths is the observer that gathers the guard's notices. It is the last,
 // so that the others see the workspace after any quarantine.
-func (d *Dispatcher) guardPaths(ctx context.Context, c *Call, how change) (func(), error) {
-	blamed := how != byFileTool && (c.Stream == nil || !c.Stream.Background)
-	if err := d.paths().Begin(c.Number, blamed); err != nil {
-		d.session.Probe(ctx)
-		if how == byFileTool && d.session.Policy().Mode == spec.Advisory {
+func (w *work) guardPaths(ctx context.Context) (func(), error) {
+	blamed := w.how != byFileTool && (w.Stream == nil || !w.Stream.Background)
+	if err := w.Session.Paths().Begin(w.Number, blamed); err != nil {
+		w.Session.Probe(ctx)
+		if w.how == byFileTool && w.Session.Policy().Mode == spec.Advisory {
 			return func() {}, nil
 		}
 		return nil, spec.Errorf(spec.RealmNotActive, "the sandbox is degraded: %w", err)
 	}
 	return func() {
 		switch {
-		case c.outlived:
-		case how == byFileTool:
+		case w.outlived:
+		case w.how == byFileTool:
 			// A file tool's value has no place for them, so they wait for a command.
-			d.paths().Retell(d.endGuarded(c.Number, false))
+			w.Session.Paths().Retell(w.endGuarded(false))
 		default:
-			c.Notices = append(c.Notices, d.endGuarded(c.Number, c.failed)...)
+			w.Notices = append(w.Notices, w.endGuarded(w.failed)...)
 		}
 	}, nil
 }
 
 // endGuarded tells the guard that a call's command has ended.
-func (d *Dispatcher) endGuarded(call uint64, failed bool) []spec.Notice {
-	notices, err := d.paths().End(call, failed)
+func (w *work) endGuarded(failed bool) []spec.Notice {
+	notices, err := w.Session.Paths().End(w.Number, failed)
 	if err != nil {
 		notices = append(notices, spec.Notice{Kind: "degraded", Message: err.Error(), Hint: "commands are refused until this is put right"})
-		d.session.Probe(context.Background())
+		w.Session.Probe(context.Background())
 	}
 	return notices
 }
 
-func checkWhyPath(c *Call, p *tool.WhyPathParams) error {
+func checkWhyPath(r *request, p *tool.WhyPathParams) error {
 	if p.Path == "" || len(p.Path) > maxWhyBytes || strings.ContainsRune(p.Path, 0) {
 		return spec.Errorf(spec.SchemaInvalid, "path must be from 1 to %d bytes, with no NUL", maxWhyBytes)
 	}
-	c.Detail["path"] = p.Path
+	r.Detail["path"] = p.Path
 	return nil
 }
 
-func (d *Dispatcher) whyPath(_ context.Context, c *Call, p *tool.WhyPathParams) (any, error) {
-	if err := d.admit(c, false); err != nil {
-		return nil, err
-	}
-	e := d.paths().Explain(d.session.Workspace().Unalias(p.Path))
-	if s := d.session; spec.Within(e.Path, s.Root) {
+func whyPath(_ context.Context, a *admitted, p *tool.WhyPathParams) (any, error) {
+	e := a.Session.Paths().Explain(a.Session.Workspace().Unalias(p.Path))
+	if s := a.Session; spec.Within(e.Path, s.Root) {
 		e.Path = s.Origin + e.Path[len(s.Root):]
 	}
 	why := tool.WhyPathResult{Path: validText(e.Path), Commands: e.Commands, FileTools: e.FileTools, Rule: e.Rule, Key: e.Key, Reason: e.Reason, Change: validText(e.Change)}
@@ -83,11 +77,8 @@ func quarantined(r quarantine.Record) tool.Quarantined {
 // maxListed of the newest items fit in one message.
 const maxListed = 2000
 
-func (d *Dispatcher) quarantineList(_ context.Context, c *Call, _ *struct{}) (any, error) {
-	if err := d.admit(c, false); err != nil {
-		return nil, err
-	}
-	store := d.paths().Quarantine
+func quarantineList(_ context.Context, a *admitted, _ *struct{}) (any, error) {
+	store := a.Session.Paths().Quarantine
 	records, err := store.List()
 	if err != nil {
 		return nil, err
@@ -102,18 +93,18 @@ func (d *Dispatcher) quarantineList(_ context.Context, c *Call, _ *struct{}) (an
 	return list, nil
 }
 
-func (d *Dispatcher) quarantineRestore(ctx context.Context, c *Call, p *tool.RestoreParams) (any, error) {
-	c.Detail["id"] = fmt.Sprintf("%.64s", p.ID)
-	r, err := d.paths().Quarantine.Get(p.ID)
+func quarantineRestore(_ context.Context, r *request, p *tool.RestoreParams) (action, error) {
+	r.Detail["id"] = fmt.Sprintf("%.64s", p.ID)
+	record, err := r.Quarantined(p.ID)
 	if err != nil {
-		return nil, err
+		return action{}, err
 	}
-	c.Detail["path"] = quarantined(r).Path
-	if err := d.admit(c, true); err != nil {
-		return nil, err
-	}
-	if err := d.observed(ctx, c, byFileTool, func() error { return d.paths().Restore(r) }); err != nil {
-		return nil, err
-	}
-	return quarantined(r), nil
+	item := quarantined(record)
+	r.Detail["path"] = item.Path
+	return action{Durable: true, Run: func(ctx context.Context, a *admitted) (any, error) {
+		if err := fileWork(a, a.Tool+" "+item.Path).observed(ctx, func() error { return a.Session.Paths().Restore(record) }); err != nil {
+			return nil, err
+		}
+		return item, nil
+	}}, nil
 }
