@@ -66,7 +66,7 @@ func chooseHunks(ctx context.Context, c *client.Client, accept tool.ForkAcceptPa
 func askHunk(h tool.ForkHunk, left int, answers <-chan string) (string, error) {
 	base.Say("")
 	base.Say("%s", h.Path)
-	if err := history.PrintPatch(strings.NewReader(h.Text), true, history.IsColored("auto")); err != nil {
+	if err := history.PrintPatch(os.Stdout, strings.NewReader(h.Text), true, history.IsColored("auto")); err != nil {
 		return "", spec.Errorf(spec.IOFailed, "cannot print the hunk: %w", err)
 	}
 	choices := []string{"y", "n", "a", "d", "q"}

@@ -53,7 +53,7 @@ func StreamPatch(ctx context.Context, a *base.App, c *client.Client, r client.Re
 			whole, err = io.ReadAll(file)
 			*patch = string(whole)
 		} else {
-			err = PrintPatch(file, term.IsTerminal(1), IsColored(color))
+			err = PrintPatch(os.Stdout, file, term.IsTerminal(1), IsColored(color))
 		}
 		if err != nil {
 			return spec.Errorf(spec.IOFailed, "cannot print the patch: %w", err)
@@ -63,12 +63,12 @@ func StreamPatch(ctx context.Context, a *base.App, c *client.Client, r client.Re
 }
 
 // PrintPatch copies a patch byte for byte, unless it is for the eye.
-func PrintPatch(patch io.Reader, onTerminal, colored bool) error {
+func PrintPatch(to io.Writer, patch io.Reader, onTerminal, colored bool) error {
 	if !onTerminal && !colored {
-		_, err := io.Copy(os.Stdout, patch)
+		_, err := io.Copy(to, patch)
 		return err
 	}
-	in, out := bufio.NewReader(patch), bufio.NewWriter(os.Stdout)
+	in, out := bufio.NewReader(patch), bufio.NewWriter(to)
 	for inHunk, inBinary := false, false; ; {
 		line, err := in.ReadString('\n')
 		if errors.Is(err, io.EOF) {
