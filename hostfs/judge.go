@@ -22,7 +22,7 @@ func (o Object) IsDir() bool { return o.Stat != nil && o.Stat.Mode&unix.S_IFMT =
 // A Judge applies the path rules. Its refusals are *spec.Error.
 type Judge interface {
 	MayRead(Object) error
-	// MayWrite also covers creating, replacing and removing.
+	// MayWrite is also asked about creating, replacing and removing.
 	MayWrite(Object) error
 }
 

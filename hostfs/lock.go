@@ -50,7 +50,7 @@ func (l *locks) try(rel string, owner any) (holder lock, got bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for other, holder := range l.held {
-		if covers(other, rel) || covers(rel, other) {
+		if includes(other, rel) || includes(rel, other) {
 			return holder, false
 		}
 	}
@@ -68,6 +68,6 @@ func (l *locks) release(rel string) {
 	delete(l.held, rel)
 }
 
-func covers(folder, rel string) bool {
+func includes(folder, rel string) bool {
 	return folder == "." || strings.HasPrefix(rel+"/", folder+"/")
 }

@@ -97,7 +97,7 @@ func (w *Workspace) KeepJournal(prefix string) error {
 		return err
 	}
 	for _, note := range notes {
-		if file := folder + note.Name(); strings.HasPrefix(note.Name(), start) && w.sweep(file) {
+		if file := folder + note.Name(); strings.HasPrefix(note.Name(), start) && w.removeNoted(file) {
 			_ = os.Remove(file)
 		}
 	}
@@ -105,9 +105,10 @@ func (w *Workspace) KeepJournal(prefix string) error {
 	return nil
 }
 
-// sweep reports whether the note has served. A file that cannot be removed now
+// removeNoted removes the temporary file that a note names, and reports whether
+// the note can go too. A file that cannot be removed now
 // is no reason to refuse a session, and is tried again at the next start.
-func (w *Workspace) sweep(note string) bool {
+func (w *Workspace) removeNoted(note string) bool {
 	rel, err := os.ReadFile(note)
 	if err != nil || !IsTemp(path.Base(string(rel))) {
 		return true

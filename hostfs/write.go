@@ -66,7 +66,7 @@ func (p *Place) Write(ctx context.Context, content io.Reader, o WriteOptions) (D
 	if err := w.commit(ctx); err != nil {
 		return Digest{}, unwritten(p.Path, err)
 	}
-	if err := p.w.stage("settle", func() error { return syncFolder(p.dir) }); err != nil {
+	if err := p.w.stage("sync folder", func() error { return syncFolder(p.dir) }); err != nil {
 		return w.digest, spec.Errorf(spec.IOFailed, "%q was written, but a power failure may undo that: %w", p.Path, err)
 	}
 	return w.digest, nil
@@ -176,7 +176,7 @@ func (w *write) own() error {
 	return w.file.Chmod(w.Perm.Perm())
 }
 
-// CopyAttributes carries over the ACL and the user's extended attributes.
+// CopyAttributes copies the ACL and the user's extended attributes.
 // Without its ACL, a mode's group bits would grant what only the mask did.
 func CopyAttributes(fd int, from string) error {
 	const acl, maxBytes = "system.posix_acl_access", 64 << 10

@@ -28,7 +28,7 @@ func stagesOfAWrite(t *testing.T) (stages []string) {
 		return nil
 	}
 	f.must(f.write("f", "", WriteOptions{}))
-	if at := slices.Index(stages, "rename"); at < 0 || !slices.Contains(stages[:at], "sync") || stages[len(stages)-1] != "settle" {
+	if at := slices.Index(stages, "rename"); at < 0 || !slices.Contains(stages[:at], "sync") || stages[len(stages)-1] != "sync folder" {
 		t.Fatalf("the stages are %v", stages)
 	}
 	return stages
@@ -44,7 +44,7 @@ func eachStage(t *testing.T, interrupt func(f *fixture, path, stage string)) {
 				journal := t.TempDir()
 				f.must(f.KeepJournal(journal + "/key."))
 				interrupt(f, path, stage)
-				if stage != "settle" {
+				if stage != "sync folder" {
 					after = "f=old"
 				}
 				f.wantTree(after)
@@ -65,7 +65,7 @@ func TestWriteFailsAtEveryStage(t *testing.T) {
 			return nil
 		}
 		want := spec.WriteNotAtomic
-		if stage == "settle" {
+		if stage == "sync folder" {
 			want = spec.IOFailed
 		}
 		f.wantCode(f.write(path, "new", WriteOptions{}), want)
@@ -92,7 +92,7 @@ func TestWriteIsKilledAtEveryStage(t *testing.T) {
 		if out, _ := victim.CombinedOutput(); victim.ProcessState.Sys().(syscall.WaitStatus).Signal() != unix.SIGKILL {
 			f.t.Fatalf("the writer was not killed: %s", out)
 		}
-		if left := strings.Contains(treeOf(f.root), tempMark); left != (stage != "create" && stage != "settle") {
+		if left := strings.Contains(treeOf(f.root), tempMark); left != (stage != "create" && stage != "sync folder") {
 			f.t.Errorf("before the next start, the workspace holds %q", treeOf(f.root))
 		}
 		f.must(f.KeepJournal(f.journal))

@@ -11,8 +11,8 @@ import (
 	"github.com/sirupsen/logrus"
 
 	api "realm/shim/api/v1"
-	"realm/shim/internal/carry"
 	"realm/shim/internal/dispatch"
+	"realm/shim/internal/fdpass"
 	"realm/shim/internal/session"
 	"realm/shim/tool"
 )
@@ -21,7 +21,7 @@ import (
 // call it has, so each connection gets a ttrpc server of its own.
 type connection struct {
 	*server
-	conn   *carry.Sender
+	conn   *fdpass.Sender
 	client *dispatch.Client
 
 	mu sync.Mutex
@@ -32,7 +32,7 @@ type connection struct {
 func (s *server) serve(conn *net.UnixConn) {
 	ctx, cancel := context.WithCancel(context.Background())
 	c := &connection{server: s, client: &dispatch.Client{Gone: ctx.Done()}}
-	c.conn = carry.NewSender(conn, func() {
+	c.conn = fdpass.NewSender(conn, func() {
 		cancel()
 		go func() {
 			s.count(-1)

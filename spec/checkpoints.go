@@ -2,10 +2,10 @@ package spec
 
 import "cmp"
 
-// Checkpoints says what checkpoints cover and how many are kept.
+// Checkpoints says what checkpoints hold and how many are kept.
 type Checkpoints struct {
 	Enabled bool `json:"enabled"`
-	// Include covers paths that git ignores, and Exclude leaves more out.
+	// Include adds paths that git ignores, and Exclude leaves more out.
 	// Both are lines of a .gitignore at the workspace's top.
 	Include []string `json:"include"`
 	Exclude []string `json:"exclude"`

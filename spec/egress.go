@@ -82,7 +82,7 @@ func (e EgressEntry) AllowLine() string {
 	return "realmctl allow " + target
 }
 
-func (e EgressEntry) covers(to Endpoint) bool {
+func (e EgressEntry) includes(to Endpoint) bool {
 	own := e.Endpoint()
 	if suffix, wild := strings.CutPrefix(own.Host, "*"); wild {
 		return own.Port == to.Port && strings.HasSuffix(to.Host, suffix)
@@ -95,7 +95,7 @@ func (e EgressEntry) covers(to Endpoint) bool {
 // is narrowed, so is the match, and any one of them may allow a request.
 func MatchEgress(entries []EgressEntry, to Endpoint) (match EgressEntry, ok bool) {
 	for _, e := range entries {
-		if !e.covers(to) {
+		if !e.includes(to) {
 			continue
 		}
 		if !ok {
@@ -127,7 +127,7 @@ func MatchPlainEgress(entries []EgressEntry, to Endpoint) (EgressEntry, bool) {
 func GrantsEgress(entries []EgressEntry, e EgressEntry) bool {
 	match, ok := MatchEgress(entries, e.Endpoint())
 	return ok && (match.Private || !e.Private) && (match.Requests == nil || slices.ContainsFunc(entries, func(have EgressEntry) bool {
-		return e.Requests != nil && have.covers(e.Endpoint()) && slices.Equal(have.Methods, e.Methods) && slices.Equal(have.Paths, e.Paths)
+		return e.Requests != nil && have.includes(e.Endpoint()) && slices.Equal(have.Methods, e.Methods) && slices.Equal(have.Paths, e.Paths)
 	}))
 }
 

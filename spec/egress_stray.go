@@ -22,7 +22,7 @@ func (p *Policy) StrayEgress() (warnings []Notice) {
 			host, _ := secretHost(text)
 			overlaps := func(e EgressEntry) bool {
 				own := EgressEntry{Host: host.Host, Port: cmp.Or(host.Port, e.Port)}
-				return own.covers(e.Endpoint()) || e.covers(own.Endpoint())
+				return own.includes(e.Endpoint()) || e.includes(own.Endpoint())
 			}
 			if !slices.ContainsFunc(p.EgressAllow, overlaps) && !slices.ContainsFunc(p.Git, func(g GitGrant) bool { return HostsInclude(s.Hosts, g.Endpoint()) }) {
 				host.Port = cmp.Or(host.Port, 443)

@@ -8,7 +8,7 @@ import (
 
 // glob is one reading of a rule. Rules read as in .gitignore: one with no inner
 // slash matches a name at any depth, a final slash asks for a folder, and a
-// folder covers all below it.
+// folder applies to all below it.
 type glob struct {
 	// text is the rule as it was written.
 	text string
@@ -25,7 +25,7 @@ func (at place) compile(texts []string) (all globs) {
 		whole, wantsDir := strings.CutSuffix(text, "/")
 		anyDepth := !strings.Contains(whole, "/")
 		if whole == "" {
-			// A lone slash is the top, which covers every folder.
+			// A lone slash is the top, which matches every folder.
 			whole = "*"
 		}
 		for _, pattern := range alternatives(whole) {
@@ -38,7 +38,7 @@ func (at place) compile(texts []string) (all globs) {
 	return all
 }
 
-// match returns the first rule that covers rel.
+// match returns the first rule that applies to rel.
 func (all globs) match(rel string, isDir bool) string {
 	if rel == "." {
 		return ""

@@ -51,7 +51,7 @@ func HostsInclude(hosts []string, to Endpoint) bool {
 	return slices.ContainsFunc(hosts, func(host string) bool {
 		e, ok := secretHost(host)
 		e.Port = cmp.Or(e.Port, to.Port)
-		return ok && e.covers(to)
+		return ok && e.includes(to)
 	})
 }
 

@@ -31,7 +31,7 @@ func init() {
 	})
 }
 
-func TestSecretCoversItsHostsAlone(t *testing.T) {
+func TestSecretServesItsHostsAlone(t *testing.T) {
 	s := Secret{Hosts: []string{"API.example.com", "*.example.org:8443", "192.0.2.1"}}
 	for to, want := range map[Endpoint]bool{
 		{"api.example.com", 443}: true, {"api.example.com", 8443}: true, {"a.example.org", 8443}: true, {"192.0.2.1", 443}: true,

@@ -21,7 +21,7 @@ func (h *History) BeginUngated(ctx context.Context, o Origin, progress Progress)
 			return nil, nil, err
 		}
 		h.begun = true
-		h.setCover(newCover(h.Policy, h.readFile))
+		h.setFilter(newFilter(h.Policy, h.readFile))
 	}
 	found, err := h.catchUp(ctx, false, progress)
 	if err != nil {
@@ -46,16 +46,16 @@ func (h *History) accountForCalls(ctx context.Context, progress Progress) error 
 	}
 	defer h.rest()
 	// Such a call is judged under the rules that it began with.
-	for i := len(h.records) - 1; i >= 0 && h.cover == nil; i-- {
+	for i := len(h.records) - 1; i >= 0 && h.filter == nil; i-- {
 		if h.records[i].hasTree() {
-			rules, err := h.coverOf(&h.records[i])
+			rules, err := h.filterOf(&h.records[i])
 			if err != nil {
 				return h.failed(err)
 			}
-			h.setCover(rules)
+			h.setFilter(rules)
 		}
 	}
-	if h.cover == nil {
+	if h.filter == nil {
 		h.orphan = nil
 		return nil
 	}
@@ -106,7 +106,7 @@ func (h *History) account(ctx context.Context, r Record, thorough bool, progress
 	}
 	if first {
 		r.Cause, r.Base = AtStart, r.Tree
-	} else if r.describeDifferences(found); r.Counts == (Counts{}) && !slices.ContainsFunc(found, gainsCover) {
+	} else if r.describeDifferences(found); r.Counts == (Counts{}) && !slices.ContainsFunc(found, becomesHeld) {
 		h.base = r.Tree
 		return 0, found, nil
 	}
@@ -137,13 +137,13 @@ func (r *Record) describeDifferences(found []difference) {
 
 // commitSnapshots numbers records and stores them. It returns the last.
 func (h *History) commitSnapshots(records ...Record) (Record, error) {
-	cover, err := h.store.Put(h.cover.encode())
+	filter, err := h.store.Put(h.filter.encode())
 	if err != nil {
 		return Record{}, err
 	}
 	for i := range records {
 		records[i] = h.stamped(records[i])
-		records[i].Cover = cover
+		records[i].Filter = filter
 	}
 	if err := h.commit(note{Add: records}); err != nil {
 		return Record{}, err
@@ -167,8 +167,8 @@ func (h *History) accountForUndo(ctx context.Context) {
 	}
 }
 
-// gainsCover is no change, but its content has to be on disk before a call can destroy it.
-func gainsCover(d difference) bool { return d.Old.Kind.LeftOut() && d.New.Kind.Covered() }
+// becomesHeld is no change, but its content has to be on disk before a call can destroy it.
+func becomesHeld(d difference) bool { return d.Old.Kind.LeftOut() && d.New.Kind.Held() }
 
 // unsavedNotices tells of what an undo could not bring back.
 func unsavedNotices(found []difference) []spec.Notice {
@@ -200,7 +200,7 @@ func (h *History) Mark(ctx context.Context, name string, call Call, progress Pro
 	r := Record{Cause: Marked, Name: name, Call: call, Tree: h.base}
 	if r.Session = h.Session; !h.begun {
 		h.journal.DropCaches(h.Policy.MaxBytes/2, "")
-		h.setCover(newCover(h.Policy, h.readFile))
+		h.setFilter(newFilter(h.Policy, h.readFile))
 		r.Tree, err = h.snapshot(ctx, true, progress)
 	}
 	if r.Base = r.Tree; err == nil {

@@ -11,7 +11,7 @@ import (
 )
 
 // key tells a request when it comes again. Without Step or To it means another
-// step each time that it has been carried out.
+// step each time that it has been run.
 func (r *Request) key() string {
 	return fmt.Sprintf("%.16s", store.Sum(fmt.Appendf(nil, "%d %q %q", r.Step, r.To, r.Paths)))
 }

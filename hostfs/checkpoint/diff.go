@@ -206,7 +206,7 @@ func (d *differ) across(records []Record, toPresent, backwards bool) error {
 	return nil
 }
 
-func isIgnoredAt(rules *cover, classify *journal.Classifier, path string) bool {
+func isIgnoredAt(rules *filter, classify *journal.Classifier, path string) bool {
 	_, asFile := rules.topLeftOut(path, false)
 	_, asFolder := rules.topLeftOut(path, true)
 	return asFile != Absent || asFolder != Absent || classify.Cache(path+"/"+self)
@@ -214,8 +214,8 @@ func isIgnoredAt(rules *cover, classify *journal.Classifier, path string) bool {
 
 // ignoresBefore returns git's ignore rules as they were before the changes, so
 // that a command cannot hide its work by editing them.
-func (d *differ) ignoresBefore(paths [][]*journal.Change) *cover {
-	return newCover(d.Policy, func(path string) []byte {
+func (d *differ) ignoresBefore(paths [][]*journal.Change) *filter {
+	return newFilter(d.Policy, func(path string) []byte {
 		i, changed := slices.BinarySearchFunc(paths, path, func(list []*journal.Change, path string) int { return cmp.Compare(list[0].Path, path) })
 		if _, name := split(path); !changed || name != ".gitignore" && name != "exclude" {
 			return d.readFile(path)
@@ -263,7 +263,7 @@ func (d *differ) describe(path string, a, b item) error {
 		}
 		judge := d.request.Judge
 		switch {
-		case d.isSecret(path, it), judge != nil && it.Kind.Covered() && judge.MayRead(d.object(path, it)) != nil:
+		case d.isSecret(path, it), judge != nil && it.Kind.Held() && judge.MayRead(d.object(path, it)) != nil:
 			d.leaveOut(path, Credential.String())
 		case it.Kind == Special && (a.Kind == Absent || b.Kind == Absent):
 			d.leaveOut(path, Special.String())

@@ -18,14 +18,14 @@ type difference struct {
 	Old, New Entry
 }
 
-// real reports whether the workspace changed, as opposed to what is covered. Of
+// real reports whether the workspace changed, and not only what the filter lets in. Of
 // a path that was left out before, only its removal can be seen.
 func (d difference) real() bool {
 	from, to := d.Old.Kind, d.New.Kind
-	if from.Covered() {
+	if from.Held() {
 		return !to.LeftOut() || to.Unsaved() || to == Special
 	}
-	return from == Absent && to.Covered() || to == Absent && (from == Ignored || from.Unsaved())
+	return from == Absent && to.Held() || to == Absent && (from == Ignored || from.Unsaved())
 }
 
 // compare lists what differs, each folder before what it holds. It does not
@@ -87,7 +87,7 @@ func (f *forest) changes(from, to Hash, order int64) (changes []journal.Change, 
 	}
 	classify := &journal.Classifier{Has: func(path string) bool {
 		e, _ := f.lookup(to, path)
-		return e.Kind.Covered()
+		return e.Kind.Held()
 	}}
 	var gitDirs []string
 	for _, d := range found {

@@ -75,7 +75,7 @@ type History struct {
 	// orphan is a call that was running when the last shim died.
 	orphan *Call
 
-	cover   *cover
+	filter  *filter
 	watcher *watch.Watcher
 	watched *watch.Tree
 	cursor  *watch.Cursor
@@ -175,8 +175,8 @@ func (h *History) bytes() int64 { return h.store.Bytes() + h.journal.Bytes() }
 // Reconfigure applies a policy that was read again. Git's ignore rules stay as they were.
 func (h *History) Reconfigure(policy spec.Checkpoints, rules *spec.Rules) {
 	defer h.lock()()
-	if h.Policy, h.Rules = policy, rules; h.cover != nil {
-		h.setCover(decodeCover(policy, h.cover.encode()))
+	if h.Policy, h.Rules = policy, rules; h.filter != nil {
+		h.setFilter(decodeFilter(policy, h.filter.encode()))
 	}
 	h.journal.SetRules(h.journalRules())
 }

@@ -28,9 +28,9 @@ func stampOf(st *unix.Stat_t) stamp {
 	return stamp{int64(st.Ino), st.Size, st.Mtim.Nano(), st.Ctim.Nano()}
 }
 
-// settled reports whether a write after now would give another stamp. The
+// conclusive reports whether a write after now would give another stamp. The
 // kernel's clock for files moves in ticks, and some file systems keep only seconds.
-func (s stamp) settled(now time.Time) bool {
+func (s stamp) conclusive(now time.Time) bool {
 	margin := 25 * time.Millisecond
 	if s.ctime%int64(time.Second) == 0 {
 		margin = 2 * time.Second

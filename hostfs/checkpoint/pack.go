@@ -115,7 +115,7 @@ func (h *History) pack(ctx context.Context, how pace) error {
 		return nil
 	}
 	var n note
-	left, rules := make([]journal.Usage, len(steps)), newCover(h.Policy, h.readFile)
+	left, rules := make([]journal.Usage, len(steps)), newFilter(h.Policy, h.readFile)
 	packed := make([][]journal.Change, len(steps))
 	for i, step := range steps {
 		changes := step.Changes()
@@ -170,7 +170,7 @@ func (h *History) withoutPackedFiles(changes []journal.Change) []journal.Change 
 // packFiles stores what a step kept, other than caches. It adds the files that
 // the step wrote and nobody has changed since, unless git ignores them: a
 // build's output is not worth the room.
-func (h *History) packFiles(ctx context.Context, how pace, changes []journal.Change, rules *cover) error {
+func (h *History) packFiles(ctx context.Context, how pace, changes []journal.Change, rules *filter) error {
 	moved := 0
 	for i := range changes {
 		c := &changes[i]
@@ -203,7 +203,7 @@ func (h *History) packFiles(ctx context.Context, how pace, changes []journal.Cha
 	return nil
 }
 
-func (h *History) packWritten(ctx context.Context, c *journal.Change, rules *cover) error {
+func (h *History) packWritten(ctx context.Context, c *journal.Change, rules *filter) error {
 	if v := &c.New; v.Kind != File || v.Kept != "" || v.Text != "" || v.Size > h.Policy.MaxFileBytes || h.store.Has(v.Hash) || c.Has(journal.Mixed) {
 		return nil
 	}

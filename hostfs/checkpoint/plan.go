@@ -20,7 +20,7 @@ type Plan struct {
 	Reverted, Target *Record
 	// Changes lead from the workspace as it is, each folder before what it holds.
 	Changes []Change
-	// Conflicts keep the undo from running, unless force settles them.
+	// Conflicts keep the undo from running, unless force overrides them.
 	Conflicts []Note
 	// LeftAlone is not reverted, with force or without.
 	LeftAlone []Note
@@ -29,7 +29,7 @@ type Plan struct {
 	// Step is the undo's own, and Saved the checkpoint just before it.
 	Step, Saved int
 
-	// firm has the conflicts that force does not settle.
+	// firm has the conflicts that force does not override.
 	firm []Note
 }
 
@@ -88,7 +88,7 @@ func (h *History) plan(ctx context.Context, r Request) (*planner, error) {
 	if err = cmp.Or(ctx.Err(), err); err != nil {
 		return nil, err
 	}
-	if p.settle(); len(p.work) > 0 && slices.ContainsFunc(chosen, func(r Record) bool { return r.Uncertain }) {
+	if p.findWork(); len(p.work) > 0 && slices.ContainsFunc(chosen, func(r Record) bool { return r.Uncertain }) {
 		sum := sha256.New()
 		for _, s := range p.work {
 			fmt.Fprintf(sum, "%q %v %v %q %d %s\n", s.path, s.disk.Version, s.want.Kind, s.want.at, s.want.Mode, s.want.data)
@@ -136,8 +136,8 @@ func (p *planner) sorted() []*slot {
 	})
 }
 
-// settle turns what the view wants into what can be done.
-func (p *planner) settle() {
+// findWork turns what the view wants into what can be done.
+func (p *planner) findWork() {
 	for _, s := range p.slots {
 		if s.movedHere() {
 			p.leaving[s.want.at] = true

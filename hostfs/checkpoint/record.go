@@ -42,12 +42,12 @@ type Record struct {
 	Counts
 	Paths []string `json:"paths,omitempty"`
 
-	// A snapshot has a Tree and the Cover that it was taken under. Base is the
+	// A snapshot has a Tree and the Filter that it was taken under. Base is the
 	// tree from which the changes led to Tree. It differs from the previous Tree
 	// by what is no change, such as a refreshed index.
-	Base  Hash `json:"base,omitzero"`
-	Tree  Hash `json:"tree,omitzero"`
-	Cover Hash `json:"cover,omitzero"`
+	Base   Hash `json:"base,omitzero"`
+	Tree   Hash `json:"tree,omitzero"`
+	Filter Hash `json:"cover,omitzero"`
 
 	// A step has Changes, and Folders for what it keeps outside the pack.
 	Changes Hash                     `json:"changes,omitzero"`

@@ -20,7 +20,7 @@ import (
 // maxSingleSyncs is where syncing the whole file system becomes the quicker way.
 const maxSingleSyncs = 64
 
-// restoration carries a plan out. The journal hears of each change, and so
+// restoration makes the changes of a plan. The journal hears of each change, and so
 // keeps whatever the undo replaces.
 type restoration struct {
 	*planner

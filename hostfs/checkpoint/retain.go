@@ -202,7 +202,7 @@ func (s *survey) needTree(tree Hash) {
 }
 
 func (s *survey) needRecord(r *Record) {
-	s.need(r.Cover)
+	s.need(r.Filter)
 	s.needTree(r.Base)
 	s.needTree(r.Tree)
 	for key := range r.Folders {

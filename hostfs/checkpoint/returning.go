@@ -22,7 +22,7 @@ type returning struct {
 
 func (p *planner) returnTo(target *Record) error {
 	r := &returning{p, p.forest(), target.Tree, map[string]string{}}
-	rules, err := p.coverOf(target)
+	rules, err := p.filterOf(target)
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ const (
 // one name at a time, and follows no link.
 type scan struct {
 	*History
-	cover *cover
+	filter *filter
 	// unstored is set in a scan that only looks. It gets the folders and links.
 	unstored map[Hash][]byte
 
@@ -63,7 +63,7 @@ func (s *scan) folder(dir *os.File, path string, e Entry, old *node, look suspec
 		names = append(names, self)
 	}
 	slices.Sort(names)
-	fd, rules, found := int(dir.Fd()), s.cover.folder(path), make([]*node, len(names))
+	fd, rules, found := int(dir.Fd()), s.filter.folder(path), make([]*node, len(names))
 	var group sync.WaitGroup
 	for i := 0; i < len(names) && s.ctx.Err() == nil; {
 		from, to := i, min(len(names), i+1+len(names)/8, i+batch)
@@ -187,7 +187,7 @@ func (s *scan) entry(dir int, rules *folder, path, name string, old *node, look 
 		return &node{Entry: e}
 	}
 	kind := st.Mode & unix.S_IFMT
-	if why := s.cover.leavesOut(rules, path, kind == unix.S_IFDIR); why != Absent {
+	if why := s.filter.leavesOut(rules, path, kind == unix.S_IFDIR); why != Absent {
 		return leftOut(name, why)
 	}
 	// Content is judged as it is stored, so that a swap cannot come in between.

@@ -26,7 +26,7 @@ func (s *scan) file(dir int, path string, e Entry, old *node, byContent bool, in
 	}
 	s.reads.Add(1)
 	n := &node{Entry: e}
-	if stamp := stampOf(&st); stamp.settled(s.began) {
+	if stamp := stampOf(&st); stamp.conclusive(s.began) {
 		n.stamp = stamp
 	}
 	isIndex := indexOf != ""

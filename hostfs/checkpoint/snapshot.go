@@ -55,10 +55,10 @@ func (h *History) readFile(path string) []byte {
 	return data
 }
 
-// setCover starts afresh with other rules, and watches what they cover.
-func (h *History) setCover(c *cover) {
+// setFilter starts afresh with other rules, and watches what they let in.
+func (h *History) setFilter(c *filter) {
 	h.unwatch()
-	h.cover, h.current = c, false
+	h.filter, h.current = c, false
 	// Only a session without the gate looks often enough for watches to pay.
 	if h.begun {
 		h.watcher = watch.New(watch.FairShare() / 2)
@@ -75,11 +75,11 @@ func (h *History) unwatch() {
 	}
 }
 
-// coverOf returns the rules of a snapshot. What was done to .gitignore after it
+// filterOf returns the rules of a snapshot. What was done to .gitignore after it
 // must not hide from a diff or an undo what else was done.
-func (h *History) coverOf(r *Record) (*cover, error) {
-	data, err := h.store.Read(r.Cover)
-	return decodeCover(h.Policy, data), err
+func (h *History) filterOf(r *Record) (*filter, error) {
+	data, err := h.store.Read(r.Filter)
+	return decodeFilter(h.Policy, data), err
 }
 
 // snapshot stores the workspace as it is, up to the next commit. Unless
@@ -122,12 +122,12 @@ func (h *History) rescan(ctx context.Context, look suspect, progress Progress) (
 	if h.current = false; look.whole {
 		clear(h.linked)
 	}
-	s := &scan{History: h, cover: h.cover}
+	s := &scan{History: h, filter: h.filter}
 	seen, err := s.run(ctx, look, progress)
 	if err != nil {
 		return false, err
 	}
-	h.cover.fix()
+	h.filter.fix()
 	h.seen, h.current = seen, true
 	h.uncached += s.reads.Load()
 	return s.newLink, nil
@@ -136,13 +136,13 @@ func (h *History) rescan(ctx context.Context, look suspect, progress Progress) (
 // present returns the workspace as it is, under the rules of the snapshot r. It
 // stores nothing, so it works on a full disk, and only f can read the tree.
 func (h *History) present(ctx context.Context, f *forest, r *Record, progress Progress) (Hash, error) {
-	rules, err := h.coverOf(r)
+	rules, err := h.filterOf(r)
 	if err != nil {
 		return Hash{}, err
 	}
 	defer h.rest()
 	f.unstored = map[Hash][]byte{}
-	seen, err := (&scan{History: h, cover: rules, unstored: f.unstored}).run(ctx, suspect{whole: true}, progress)
+	seen, err := (&scan{History: h, filter: rules, unstored: f.unstored}).run(ctx, suspect{whole: true}, progress)
 	return seen.hash(), err
 }
 
@@ -150,7 +150,7 @@ func (h *History) present(ctx context.Context, f *forest, r *Record, progress Pr
 func (h *History) rest() {
 	if !h.begun {
 		_ = h.saveSeen()
-		h.seen, h.current, h.cover, h.linked = nil, false, nil, map[string]bool{}
+		h.seen, h.current, h.filter, h.linked = nil, false, nil, map[string]bool{}
 	}
 }
 

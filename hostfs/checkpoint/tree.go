@@ -54,7 +54,7 @@ func (e Entry) same(other Entry) bool {
 
 func (e *Entry) encode(b []byte) []byte {
 	b = append(append(b, e.Name...), 0, byte(e.Kind))
-	if !e.Kind.Covered() {
+	if !e.Kind.Held() {
 		return b
 	}
 	for _, n := range []uint32{e.Mode, e.UID, e.GID} {
@@ -96,7 +96,7 @@ func (d *decoder) int64() int64   { return int64(binary.LittleEndian.Uint64(d.ta
 
 func (d *decoder) entry() Entry {
 	e := Entry{Name: d.text(), Kind: Kind(d.take(1)[0])}
-	if e.Kind.Covered() {
+	if e.Kind.Held() {
 		e.Mode, e.UID, e.GID, e.Hash = d.uint32(), d.uint32(), d.uint32(), Hash(d.take(len(Hash{})))
 		if d.take(1)[0] == 1 {
 			e.gist = Hash(d.take(len(Hash{})))

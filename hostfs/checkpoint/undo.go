@@ -179,7 +179,7 @@ func (p *planner) judge(s *slot) error {
 	return nil
 }
 
-// refusal is nil if the plan may be carried out. begun says that it was confirmed already.
+// refusal is nil if the plan may be run. begun says that it was confirmed already.
 func (p *Plan) refusal(r Request, begun bool) error {
 	switch {
 	case len(p.firm) > 0:

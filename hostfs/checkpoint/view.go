@@ -19,7 +19,7 @@ type slot struct {
 	// what force would make of it.
 	disk, want item
 	conflict   string
-	// firm says that force does not settle the conflict.
+	// firm says that force does not override the conflict.
 	firm bool
 	// cache says that a tool can make it again, so it never holds up an undo.
 	cache bool

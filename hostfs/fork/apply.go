@@ -37,7 +37,7 @@ func (p *Plan) Refusal() error {
 	return err
 }
 
-// Apply carries out the fork's latest plan. Each path changes atomically. If it
+// Apply makes the changes of the fork's latest plan. Each path changes atomically. If it
 // fails or is killed, the next accept brings the rest; after a failure, the plan's
 // Changes and Branches are those that were made. observer, unless nil, hears of
 // each change, and alone runs the edits while no command makes any.
@@ -90,7 +90,7 @@ func unwritable(err error) error {
 // and writes the receipts.
 func (f *Fork) promise(p *Plan) (receipts []*receipt, err error) {
 	for _, e := range p.sorted() {
-		for _, c := range e.settles {
+		for _, c := range e.accepts {
 			kept := c.theirs.version
 			if !c.isFolder && kept.exists() && !kept.Ignored && kept.Size <= maxTextBytes {
 				data, _, err := f.read(c.theirs)

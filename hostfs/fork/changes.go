@@ -50,7 +50,7 @@ func (f *Fork) compare(ctx context.Context, s Selection) (*comparison, error) {
 	for path := range named {
 		wayIn.addWithFolders(path)
 	}
-	wanted := func(path string) bool { return len(named) == 0 || named.covers(path) }
+	wanted := func(path string) bool { return len(named) == 0 || named.includes(path) }
 	// What was a source once stays one, whatever the fork's ignore rules now say.
 	sources := pathSet{}
 	for key, v := range f.start {
@@ -99,7 +99,7 @@ func (f *Fork) compare(ctx context.Context, s Selection) (*comparison, error) {
 		_, isFile := seen[path]
 		_, isFolder := seen[path+"/"]
 		was := cmp.Or(f.start[path], f.start[path+"/"])
-		if gone := !isFile && !isFolder && !unread.covers(path) && path != "."; gone && !was.exists() && f.ledger.receipts[path] == nil && f.ledger.receipts[path+"/"] == nil {
+		if gone := !isFile && !isFolder && !unread.includes(path) && path != "."; gone && !was.exists() && f.ledger.receipts[path] == nil && f.ledger.receipts[path+"/"] == nil {
 			return nil, spec.Errorf(spec.NotFound, "the fork %s has nothing at %q, and never had", f.name, path).WithHint("see its changes with `realmctl fork diff --stat %s`", f.name)
 		} else if gone && !sources[path] {
 			chosen[path] = true
@@ -121,7 +121,7 @@ func (f *Fork) compare(ctx context.Context, s Selection) (*comparison, error) {
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
 		e, there := seen[key]
 		path, isFolder := strings.CutSuffix(key, "/")
-		if !keys[key] || there && e == nil || unread.covers(path) || !wanted(path) && (!wayIn[path] || !there && isFolder) {
+		if !keys[key] || there && e == nil || unread.includes(path) || !wanted(path) && (!wayIn[path] || !there && isFolder) {
 			continue
 		}
 		next := &change{path: path, isFolder: isFolder, base: file{version: f.start[key], path: path}, theirs: file{path: path}}
@@ -131,7 +131,7 @@ func (f *Fork) compare(ctx context.Context, s Selection) (*comparison, error) {
 				return nil, err
 			}
 		}
-		if next.base.Ignored && !there && !chosen.covers(path) {
+		if next.base.Ignored && !there && !chosen.includes(path) {
 			continue
 		} else if there {
 			next.theirs, err = f.theirs(e, next.base.version)

@@ -73,7 +73,7 @@ func Undone(dir string, paths []string) error {
 	undone, changed := setOf(paths), false
 	for key, receipts := range l.receipts {
 		// A branch may lie outside the workspace, or be packed, so any undo has it looked at again.
-		if isBranchKey(key) || slices.ContainsFunc(receipts, func(r *receipt) bool { return undone.covers(string(r.At)) }) {
+		if isBranchKey(key) || slices.ContainsFunc(receipts, func(r *receipt) bool { return undone.includes(string(r.At)) }) {
 			for _, r := range receipts {
 				r.Sure, changed = false, changed || r.Sure
 			}
@@ -96,8 +96,8 @@ func setOf(paths []string) pathSet {
 	return set
 }
 
-// covers reports whether path is in the set, or lies below one that is.
-func (s pathSet) covers(path string) bool {
+// includes reports whether path is in the set, or lies below one that is.
+func (s pathSet) includes(path string) bool {
 	for at := range upwards(path) {
 		if s[at] {
 			return true

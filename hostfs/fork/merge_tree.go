@@ -62,7 +62,7 @@ func (f *Fork) mergeAll(ctx context.Context, p *Plan, changes []*change) error {
 
 // mergeRenamed is for a file that the fork renamed, and the user changed too.
 func (f *Fork) mergeRenamed(from, to *edit) (err error) {
-	base, theirs := from.settles[0].base, to.settles[0].theirs
+	base, theirs := from.accepts[0].base, to.accepts[0].theirs
 	switch {
 	case from.ours.exists():
 		merged, conflict, err := f.merge(base, from.ours, theirs)

@@ -18,7 +18,7 @@ type Request struct {
 	// Hunks, unless nil, keeps to the hunks with these ids.
 	Hunks []string
 	// Markers writes a conflict in lines into its file, and leaves any other for later.
-	// Theirs settles each conflict with the fork's version.
+	// Theirs resolves each conflict with the fork's version.
 	Markers, Theirs bool
 	// Commits also brings the fork's commits.
 	Commits bool
@@ -46,8 +46,8 @@ type edit struct {
 	path         string
 	isFolder     bool
 	ours, result file
-	// settles are the fork's changes that count as accepted once it is made.
-	settles  []*change
+	// accepts holds the fork's changes that count as accepted once it is made.
+	accepts  []*change
 	conflict string
 	// source is the edit that deletes the file which this one renames. It is made or dropped with it.
 	source *edit
@@ -87,7 +87,7 @@ func (f *Fork) Plan(ctx context.Context, r Request) (*Plan, error) {
 		if err != nil {
 			return nil, err
 		}
-		p.edits[c.key()] = &edit{path: c.path, isFolder: c.isFolder, ours: ours, settles: []*change{c}}
+		p.edits[c.key()] = &edit{path: c.path, isFolder: c.isFolder, ours: ours, accepts: []*change{c}}
 	}
 	if err := f.mergeAll(ctx, p, changes); err != nil {
 		return nil, err
@@ -95,7 +95,7 @@ func (f *Fork) Plan(ctx context.Context, r Request) (*Plan, error) {
 	named := setOf(r.Paths)
 	for _, e := range p.sorted() {
 		if e.conflict != "" && r.Theirs {
-			e.result, e.conflict = e.settles[0].theirs, ""
+			e.result, e.conflict = e.accepts[0].theirs, ""
 		}
 		if !e.changes() {
 			continue
@@ -121,7 +121,7 @@ func (f *Fork) Plan(ctx context.Context, r Request) (*Plan, error) {
 			p.Conflicts = append(p.Conflicts, Note{e.path, e.conflict})
 		}
 		if e.conflict != "" && (e.conflict != conflictInLines || !r.Markers) {
-			p.conflicting = append(p.conflicting, e.settles...)
+			p.conflicting = append(p.conflicting, e.accepts...)
 			p.drop(e)
 		}
 	}

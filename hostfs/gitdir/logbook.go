@@ -12,7 +12,7 @@ import (
 	"slices"
 )
 
-// logbookHeader carries the format's version.
+// logbookHeader holds the format's version.
 const logbookHeader = "realm ownership 1\n"
 
 // logbook is a file that only grows. A record is its length, the checksums of

@@ -19,7 +19,7 @@ const maxBrought = 2 << 20
 // git can see it, so a kill loses nothing, and the host may commit or repack at
 // any time.
 //
-// It does not cover what the user fetches on the host, which is theirs wherever
+// It does not apply to what the user fetches on the host, which is theirs wherever
 // it came from. It is safe for concurrent use.
 type Ownership struct {
 	mu sync.Mutex

@@ -1,5 +1,5 @@
 // Package guard applies the path rules to a live workspace. Package rule makes
-// each decision; this one gives it the files, and carries the answer out. It
+// each decision; this one gives it the files, and acts on the answer. It
 // rules on changes for the write gate and the file tools, and it watches the
 // workspace and the mounts for the credentials that need masks.
 //

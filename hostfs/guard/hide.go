@@ -88,7 +88,7 @@ func (g *Guard) hide(path string, f file, found string) {
 	if m.standIn == nil {
 		g.mask(spec.MaskHide, path)
 	} else {
-		g.cover(spec.Mask{Path: path, Kind: spec.MaskStandIn, Content: m.standIn.Text})
+		g.queueMask(spec.Mask{Path: path, Kind: spec.MaskStandIn, Content: m.standIn.Text})
 	}
 }
 

@@ -122,7 +122,7 @@ func (g *Guard) explainIndex(call uint64) {
 		}
 		g.indexes.mu.Unlock()
 		if news {
-			g.notify(Event{Call: call}, KindCredential, "have the user settle it on the host; "+whyHint,
+			g.notify(Event{Call: call}, KindCredential, "have the user put it right on the host; "+whyHint,
 				"git inside cannot bring %q and its index into line, because the file is hidden (rule: %s)", g.shown(path), masked[path].rule)
 		}
 	}

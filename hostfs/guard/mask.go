@@ -33,9 +33,9 @@ func (b *batch) add(m spec.Mask) {
 }
 
 // mask covers path wherever it shows inside. The caller holds mu.
-func (g *Guard) mask(kind spec.MaskKind, path string) { g.cover(spec.Mask{Path: path, Kind: kind}) }
+func (g *Guard) mask(kind spec.MaskKind, path string) { g.queueMask(spec.Mask{Path: path, Kind: kind}) }
 
-func (g *Guard) cover(m spec.Mask) {
+func (g *Guard) queueMask(m spec.Mask) {
 	hides := m.Kind == spec.MaskHide || m.Kind == spec.MaskStandIn
 	for _, t := range g.trees() {
 		// A mount's own top cannot be renamed anyway.

@@ -18,7 +18,7 @@ import (
 	"realm/spec"
 )
 
-// The files that last between sessions. Each name carries its format's version.
+// The files that last between sessions. Each name ends in its format's version.
 const (
 	// movedFile lists, each ended by a NUL, the credentials that were moved to
 	// where no rule would hide them, such as into node_modules.
@@ -42,7 +42,7 @@ type madeRecord struct {
 }
 
 // load passes a file to parse, unless there is none. To go on without one that
-// is there could uncover a credential.
+// is there could expose a credential.
 func (g *Guard) load(name string, parse func([]byte) error) error {
 	data, err := os.ReadFile(g.options.Memory + name)
 	if err == nil {

@@ -7,7 +7,7 @@ import (
 
 // MergeAsGit gives the text that git merge would. Unlike Merge, it takes changes
 // to neighbouring lines for a conflict. Each conflict is set between markers
-// that carry the two labels.
+// that bear the two labels.
 func MergeAsGit(base, ours, theirs, ourLabel, theirLabel string) (merged string, clean bool) {
 	ids := map[string]int{}
 	old := newSide(base, ids)

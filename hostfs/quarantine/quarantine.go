@@ -62,7 +62,7 @@ func (s Store) Take(dir int, r Record) (id, aside string, err error) {
 		return "", "", renameErr
 	}
 	if errors.Is(err, unix.EXDEV) {
-		if err = carry(byDescriptor(dir), aside, filepath.Dir(s.Item(id)), "item"); err == nil {
+		if err = moveAcross(byDescriptor(dir), aside, filepath.Dir(s.Item(id)), "item"); err == nil {
 			return id, "", nil
 		}
 	}
@@ -139,7 +139,7 @@ func (s Store) Return(dir int, r Record) error {
 	name := filepath.Base(string(r.Path))
 	err := rename.NoReplace(unix.AT_FDCWD, s.Item(r.ID), dir, name)
 	if errors.Is(err, unix.EXDEV) {
-		err = carry(filepath.Dir(s.Item(r.ID)), "item", byDescriptor(dir), name)
+		err = moveAcross(filepath.Dir(s.Item(r.ID)), "item", byDescriptor(dir), name)
 	}
 	s.forget(r.ID)
 	return err

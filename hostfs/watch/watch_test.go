@@ -70,8 +70,8 @@ func TestEveryChangeIsReported(t *testing.T) {
 					if before[path] == after[path] || slices.Contains(changes.Paths, path) {
 						continue
 					}
-					covered := slices.ContainsFunc(changes.Trees, func(top string) bool { return top == "." || strings.HasPrefix(path+"/", top+"/") })
-					if !covered || after[path] != "" && !slices.Contains(changes.Found, path) {
+					inTree := slices.ContainsFunc(changes.Trees, func(top string) bool { return top == "." || strings.HasPrefix(path+"/", top+"/") })
+					if !inTree || after[path] != "" && !slices.Contains(changes.Found, path) {
 						t.Fatalf("round %d: %s changed, but the report is %+v", round, path, changes)
 					}
 				}

@@ -94,7 +94,7 @@ func isLocalList(value string) bool {
 	return !slices.ContainsFunc(strings.Split(value, ","), func(item string) bool { return !isLocal(strings.TrimSpace(item)) })
 }
 
-// isLocal holds for an address on this machine that carries no login or token.
+// isLocal holds for an address on this machine that holds no login or token.
 func isLocal(value string) bool {
 	if isLocalHost(value) {
 		return true

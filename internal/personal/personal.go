@@ -18,7 +18,7 @@ var names = []string{
 	"TERM_PROGRAM", "TERM_PROGRAM_VERSION", "VTE_VERSION",
 }
 
-// Not LC_*: ssh passes those on, so people carry other things in them.
+// Not LC_*: ssh passes those on, so people send other things in them.
 var locale = []string{
 	"LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_COLLATE", "LC_MESSAGES", "LC_MONETARY", "LC_NUMERIC", "LC_TIME",
 	"LC_ADDRESS", "LC_IDENTIFICATION", "LC_MEASUREMENT", "LC_NAME", "LC_PAPER", "LC_TELEPHONE",

@@ -11,7 +11,7 @@ import (
 	"github.com/containerd/ttrpc"
 
 	api "realm/shim/api/v1"
-	"realm/shim/internal/carry"
+	"realm/shim/internal/fdpass"
 	"realm/shim/tool"
 	"realm/spec"
 )
@@ -20,7 +20,7 @@ import (
 // attachment, calls and commands all end with it.
 type Client struct {
 	target Target
-	conn   *carry.Receiver
+	conn   *fdpass.Receiver
 	api    api.RealmClient
 	gone   chan struct{}
 	hangUp func()
@@ -32,7 +32,7 @@ type Client struct {
 }
 
 func newClient(t Target, conn *net.UnixConn) *Client {
-	c := &Client{target: t, conn: carry.NewReceiver(conn), gone: make(chan struct{})}
+	c := &Client{target: t, conn: fdpass.NewReceiver(conn), gone: make(chan struct{})}
 	rpc := ttrpc.NewClient(c.conn, ttrpc.WithOnClose(func() { close(c.gone) }))
 	c.api, c.hangUp = api.NewRealmClient(rpc), sync.OnceFunc(func() { _ = rpc.Close() })
 	return c

@@ -8,7 +8,7 @@ import (
 const (
 	// MaxPatchBytes of a patch are returned, in whole files. A streamed call has no limit.
 	MaxPatchBytes = 128 << 10
-	// MaxListedChanges is how many paths a value lists. Its counts cover them all.
+	// MaxListedChanges is how many paths a value lists. Its counts include them all.
 	MaxListedChanges = 400
 	// MaxListedSteps is how many of the newest an agent's history lists.
 	MaxListedSteps = 50
@@ -46,7 +46,7 @@ type Checkpoint struct {
 	Unfinished bool `json:"unfinished,omitempty"`
 }
 
-// LeftOut is a path that a checkpoint, patch or undo does not cover.
+// LeftOut is a path that a checkpoint, patch or undo leaves out.
 type LeftOut struct {
 	Path   string `json:"path"`
 	Reason string `json:"reason"`

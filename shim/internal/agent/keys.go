@@ -140,13 +140,13 @@ func (s *Setup) keyCommand(script string) func(context.Context) (string, error) 
 type strandedKey struct{ key, url place }
 
 func (s *Setup) reportStranded(stranded []strandedKey) {
-	settled := map[string]bool{}
+	handled := map[string]bool{}
 	for _, loan := range s.Grants.Loans {
-		settled[loan.Name] = true
+		handled[loan.Name] = true
 	}
 	for _, one := range stranded {
-		if key, at := s.user.find(one.key); key != "" && !settled[at.String()] {
-			settled[at.String()] = true
+		if key, at := s.user.find(one.key); key != "" && !handled[at.String()] {
+			handled[at.String()] = true
 			s.notify(fmt.Sprintf("set its provider's base URL in %s", one.url), "the key in %s is left out: no URL is known for it", at)
 		}
 	}

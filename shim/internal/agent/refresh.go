@@ -29,7 +29,7 @@ const (
 	staleLock = time.Minute
 )
 
-// refreshing carries out the agent's refresh of its stand-in with the user's own
+// refreshing performs the agent's refresh of its stand-in with the user's own
 // token. The new tokens go to the user's file, and the agent gets stand-ins again.
 // Any other request passes as it is, with nothing of the user's in it.
 func (l *login) refreshing(path string) func(http.RoundTripper) http.RoundTripper {

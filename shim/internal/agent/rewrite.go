@@ -56,7 +56,7 @@ func (r *rewrite) write(doc document) error {
 	if err != nil {
 		return err
 	}
-	// Spaces cover the old text's end, so the file is valid even before it is cut.
+	// Spaces overwrite the old text's end, so the file is valid even before it is cut.
 	padded := data
 	if info, err := r.file.Stat(); err == nil && r.inPlace {
 		padded = append(padded, bytes.Repeat([]byte(" "), max(0, int(info.Size())-len(data)))...)

@@ -25,7 +25,7 @@ import (
 // maxIncludes bounds the files read, so that a cycle ends.
 const maxIncludes = 64
 
-// ConfigFile is where the sandbox has the settings that carry over.
+// ConfigFile is where the sandbox has the user's settings.
 const ConfigFile = spec.OwnDir + "/gitconfig.user"
 
 const attributesFile = spec.OwnDir + "/git-attributes"
@@ -101,10 +101,10 @@ type reader struct {
 	err                      error
 }
 
-// read returns what carries over of a file. applies says that it holds for the
+// read returns the settings of a file that the sandbox gets. applies says that it holds for the
 // workspace as it is. A file that a command could have written, or have had
 // included, gives only an identity: anything more could be a way to read the host.
-func (r *reader) read(file string, trusted, applies bool) (carried gitdir.Config) {
+func (r *reader) read(file string, trusted, applies bool) (copied gitdir.Config) {
 	if r.files++; r.files > maxIncludes {
 		return nil
 	}
@@ -113,15 +113,15 @@ func (r *reader) read(file string, trusted, applies bool) (carried gitdir.Config
 	for _, s := range config {
 		switch {
 		case s.Name == "path" && (s.Section == "include" || s.Section == "includeif"):
-			carried = append(carried, r.include(s, file, trusted, applies)...)
-		case isIdentity(s), trusted && carries(s):
-			carried = append(carried, s)
+			copied = append(copied, r.include(s, file, trusted, applies)...)
+		case isIdentity(s), trusted && isHabit(s):
+			copied = append(copied, s)
 		}
 		if applies {
 			r.note(s, trusted)
 		}
 	}
-	return carried
+	return copied
 }
 
 // include reads a file in its place, or leaves its condition to git inside if

@@ -75,7 +75,7 @@ func TestSigningTakesProgramsOnlyFromTrustedFiles(t *testing.T) {
 	}
 }
 
-func TestHabitsCarryOverWithoutTokens(t *testing.T) {
+func TestHabitsAreCopiedWithoutTokens(t *testing.T) {
 	for line, want := range map[string]bool{
 		"[alias]\nlg = log --graph --pretty=format:'%Cred%h%Creset -%C(yellow)%d%Creset %s %Cgreen(%cr) <%an>' --abbrev-commit": true,
 		"[alias]\nwho = shortlog -sn --author=ada":       true,
@@ -95,7 +95,7 @@ func TestHabitsCarryOverWithoutTokens(t *testing.T) {
 	} {
 		home := lay(t, map[string]string{".gitconfig": line + "\n"})
 		got, err := Find(homeOnly(home), in(home+"/app"))
-		if carried := strings.Count(got.Files[ConfigFile], "\n\t") > 1; err != nil || carried != want {
+		if copied := strings.Count(got.Files[ConfigFile], "\n\t") > 1; err != nil || copied != want {
 			t.Errorf("%q gave %q, %v", line, got.Files[ConfigFile], err)
 		}
 	}

@@ -23,7 +23,7 @@ var habits = []string{
 // the plainest command would fail.
 var hostOnly = []string{"commit.gpgsign", "commit.template", "push.gpgsign", "diff.external", "diff.orderfile", "format.signaturefile", "lfs.storage", "log.showsignature", "merge.verifysignatures"}
 
-func carries(s gitdir.Setting) bool {
+func isHabit(s gitdir.Setting) bool {
 	name := s.Section + "." + s.Name
 	if slices.Contains(hostOnly, name) || !slices.ContainsFunc(habits, func(glob string) bool { ok, _ := path.Match(glob, name); return ok }) {
 		return false

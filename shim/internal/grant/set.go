@@ -49,7 +49,7 @@ func (s Set) Revoke(names spec.Grants, saved bool) Set {
 		s.File, s.Revoked = s.File.With(rest), s.Revoked.Minus(names)
 		return s
 	}
-	// Plus would pass over a host that a revoked wildcard covers.
+	// Plus would pass over a host that a revoked wildcard matches.
 	named := file.Minus(rest).Minus(s.Revoked)
 	hosts := slices.Concat(s.Revoked.EgressAllow, named.EgressAllow)
 	s.Revoked = s.Revoked.Plus(named)

@@ -1,4 +1,4 @@
-// Package mark carries what an agent says of its own work, from its hooks
+// Package mark passes on what an agent says of its own work, from its hooks
 // inside to the shim. A mark names steps and grants nothing, and its label is
 // untrusted text.
 package mark

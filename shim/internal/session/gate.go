@@ -70,7 +70,7 @@ func (s *Session) Guarded(ctx context.Context) (*sandbox.Sandbox, error) {
 		return nil, err
 	}
 	if err := s.checkGuards(ctx); err != nil {
-		s.settle(ctx, box, err)
+		s.noteHealth(ctx, box, err)
 		return nil, errDegraded(err)
 	}
 	return box, nil
@@ -108,11 +108,11 @@ func (s *Session) Probe(ctx context.Context) {
 	if err == nil {
 		err = s.checkGuards(ctx)
 	}
-	s.settle(ctx, box, err)
+	s.noteHealth(ctx, box, err)
 }
 
-// settle records the outcome of a check of box.
-func (s *Session) settle(ctx context.Context, box *sandbox.Sandbox, err error) {
+// noteHealth moves between the active and degraded states, given what a check of box found.
+func (s *Session) noteHealth(ctx context.Context, box *sandbox.Sandbox, err error) {
 	if err != nil {
 		s.AwaitLoss(box)
 	}

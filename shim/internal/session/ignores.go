@@ -29,7 +29,7 @@ func (p *Paths) configureIgnores(config *sandbox.Config) {
 	maps.Copy(config.Env, map[string]string{"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "includeIf.gitdir:" + pattern + ".path", "GIT_CONFIG_VALUE_0": ownExcludesConfig})
 }
 
-// masked is a container as the guard sees it. The guard's lock covers its fields.
+// masked is a container as the guard sees it. The guard's lock protects its fields.
 type masked struct {
 	*sandbox.Sandbox
 	paths *Paths

@@ -19,9 +19,9 @@ func (s *Session) configurePackages(config *sandbox.Config) {
 	if config.Hosted != nil {
 		return
 	}
-	carried := registry.Carry(s.Outside(&config.Policy), config.Policy.Mounts)
-	maps.Copy(config.Files, carried.Files)
-	maps.Copy(config.Env, carried.Env)
+	settings := registry.ReadSettings(s.Outside(&config.Policy), config.Policy.Mounts)
+	maps.Copy(config.Files, settings.Files)
+	maps.Copy(config.Env, settings.Env)
 	// The cache is on another mount than the project, and uv would warn of that at each install.
 	config.Env["UV_LINK_MODE"] = "copy"
 	if store := s.pnpmStore(); store != "" && config.Policy.OnHostSystem() {

@@ -57,10 +57,10 @@ func checkRef(r *request, key, ref string) error {
 
 func publicChange(f checkpoint.FileDiff) (tool.PathChange, string) {
 	kind := f.New
-	if !kind.Covered() {
+	if !kind.Held() {
 		kind = f.Old
 	}
-	if !kind.Covered() {
+	if !kind.Held() {
 		kind = checkpoint.File
 	}
 	return tool.PathChange{Path: f.Path, Change: f.Word(), Kind: kind.String(), Insertions: f.Insertions, Deletions: f.Deletions, Binary: f.Binary}, f.Path

@@ -83,7 +83,7 @@ func (w *closeWatcher) drain() {
 		if n <= 0 {
 			return
 		}
-		// The events of a file carry no name.
+		// The events of a file have no name.
 		for events := w.buffer[:n]; len(events) >= unix.SizeofInotifyEvent; events = events[unix.SizeofInotifyEvent:] {
 			mask, on := binary.NativeEndian.Uint32(events[4:]), w.watches[int32(binary.NativeEndian.Uint32(events))]
 			switch {

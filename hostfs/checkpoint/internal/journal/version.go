@@ -33,11 +33,11 @@ const (
 	Special    Kind = 'S'
 )
 
-// Covered reports whether the thing itself is held.
-func (k Kind) Covered() bool { return k >= 'a' }
+// Held reports whether the thing itself is held.
+func (k Kind) Held() bool { return k >= 'a' }
 
 // LeftOut reports whether something is there that is not held.
-func (k Kind) LeftOut() bool { return k != Absent && !k.Covered() }
+func (k Kind) LeftOut() bool { return k != Absent && !k.Held() }
 
 // Unsaved is what would have been held if it could.
 func (k Kind) Unsaved() bool {

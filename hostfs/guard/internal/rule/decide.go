@@ -128,18 +128,18 @@ func (d *decision) isHidden(path string, kind Kind) bool {
 }
 
 // moves judges a rename as the removal of all that it takes away, and the making
-// of all that it brings. carried is set for what only goes along with its folder.
-func (d *decision) moves(from, to string, kind Kind, carried bool) {
+// of all that it brings. inFolder is set for what only goes along with its folder.
+func (d *decision) moves(from, to string, kind Kind, inFolder bool) {
 	if rule := d.before.Hidden(from, kind); rule != "" {
 		// Its mask goes along, but a later session has only the name to go by.
-		if !carried || kind != Other && !d.isCredential(to, from, kind) {
+		if !inFolder || kind != Other && !d.isCredential(to, from, kind) {
 			d.isHidden(from, kind)
 		}
 		return
 	}
 	// A package manager moves what the host installed, hooks and all.
 	old := roleOf(d.before, from, kind)
-	if !carried || old.gitDir == "" || !d.installed(from) || !d.installed(to) || roleOf(d.after, to, kind).class != old.class {
+	if !inFolder || old.gitDir == "" || !d.installed(from) || !d.installed(to) || roleOf(d.after, to, kind).class != old.class {
 		d.leavesAs(from, kind, old)
 		d.arrives(to, kind)
 	}

@@ -1,7 +1,7 @@
-// Package carry lets descriptors ride on the socket that ttrpc uses. ttrpc has
+// Package fdpass passes descriptors over the socket that ttrpc uses. ttrpc has
 // no flow control, so content goes through pipes, which have the kernel's; and
 // with one socket, a client that dies loses its calls and its pipes at once.
-package carry
+package fdpass
 
 import (
 	"errors"

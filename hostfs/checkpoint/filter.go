@@ -14,10 +14,10 @@ import (
 	"realm/spec"
 )
 
-// cover decides by name what checkpoints leave out. It reads git's ignore
+// filter decides by name what checkpoints leave out. It reads git's ignore
 // rules during one walk, and then keeps to them whatever happens to their
 // files. It is safe for concurrent use.
-type cover struct {
+type filter struct {
 	include, exclude *gitignore.Matcher
 	// leadsIn has the folders on the way to an included path.
 	leadsIn map[string]bool
@@ -28,7 +28,7 @@ type cover struct {
 	// ignores has the text of each folder's .gitignore. repos has the top of
 	// each repository, with the text of its info/exclude.
 	ignores, repos map[string]string
-	// kept paths are covered although a rule matches them, since git tracks them.
+	// kept paths are let in although a rule matches them, since git tracks them.
 	kept    map[string]bool
 	folders map[string]*folder
 }
@@ -36,7 +36,7 @@ type cover struct {
 // folder is how the rules stand in one folder.
 type folder struct {
 	scope *scope
-	// ignored is for a folder that is covered only for something in it.
+	// ignored is for a folder that is let in only for something in it.
 	ignored, inGit bool
 }
 
@@ -48,8 +48,8 @@ type scope struct {
 	tracked func() map[string]bool
 }
 
-func newCover(policy spec.Checkpoints, read func(string) []byte) *cover {
-	c := &cover{
+func newFilter(policy spec.Checkpoints, read func(string) []byte) *filter {
+	c := &filter{
 		include: matcher("", policy.Include...), exclude: matcher("", policy.Exclude...), read: read,
 		leadsIn: map[string]bool{}, ignores: map[string]string{}, repos: map[string]string{},
 		kept: map[string]bool{}, folders: map[string]*folder{},
@@ -76,13 +76,13 @@ func addWithFolders(set map[string]bool, path string) {
 	}
 }
 
-func (c *cover) folder(dir string) *folder {
+func (c *filter) folder(dir string) *folder {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.enter(dir)
 }
 
-func (c *cover) enter(dir string) *folder {
+func (c *filter) enter(dir string) *folder {
 	f := c.folders[dir]
 	if f != nil {
 		return f
@@ -119,7 +119,7 @@ func (c *cover) enter(dir string) *folder {
 	return f
 }
 
-func (c *cover) learn(dir string) {
+func (c *filter) learn(dir string) {
 	text := func(path string) string { return strings.ReplaceAll(string(c.read(path)), "\x00", "?") }
 	if ignore := text(join(dir, ".gitignore")); ignore != "" {
 		c.ignores[dir] = ignore
@@ -163,7 +163,7 @@ func (f *folder) ignores(path string, isDir bool) bool {
 }
 
 // leavesOut returns why path, which lies in f, is left out, or Absent.
-func (c *cover) leavesOut(f *folder, path string, isDir bool) Kind {
+func (c *filter) leavesOut(f *folder, path string, isDir bool) Kind {
 	if c.exclude.MatchPath(path, isDir) {
 		return Excluded
 	}
@@ -184,13 +184,13 @@ func (c *cover) leavesOut(f *folder, path string, isDir bool) Kind {
 	return Ignored
 }
 
-func (c *cover) skips(dir string) bool {
+func (c *filter) skips(dir string) bool {
 	above, _ := split(dir)
 	return c.leavesOut(c.folder(above), dir, true) != Absent
 }
 
 // topLeftOut returns the outermost path at or above name that is left out, and why.
-func (c *cover) topLeftOut(name string, isDir bool) (string, Kind) {
+func (c *filter) topLeftOut(name string, isDir bool) (string, Kind) {
 	for end := 0; end < len(name); {
 		dir := name[:max(0, end-1)]
 		segment, _, more := strings.Cut(name[end:], "/")
@@ -203,7 +203,7 @@ func (c *cover) topLeftOut(name string, isDir bool) (string, Kind) {
 }
 
 // tracks reports whether git's index has path. It needs rules that are not fixed.
-func (c *cover) tracks(path string) bool {
+func (c *filter) tracks(path string) bool {
 	for s := c.folder(parent(path)).scope; s != nil; s = s.outer {
 		if s.tracked != nil && s.tracked()[path] {
 			return true
@@ -213,7 +213,7 @@ func (c *cover) tracks(path string) bool {
 }
 
 // fix ends the reading of rules, and lets go of the indexes.
-func (c *cover) fix() {
+func (c *filter) fix() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.read != nil {
@@ -222,7 +222,7 @@ func (c *cover) fix() {
 	}
 }
 
-func (c *cover) encode() (b []byte) {
+func (c *filter) encode() (b []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	add := func(tag, path, text string) { b = append(b, tag+path+"\x00"+text+"\x00"...) }
@@ -238,8 +238,8 @@ func (c *cover) encode() (b []byte) {
 	return b
 }
 
-func decodeCover(policy spec.Checkpoints, data []byte) *cover {
-	c := newCover(policy, nil)
+func decodeFilter(policy spec.Checkpoints, data []byte) *filter {
+	c := newFilter(policy, nil)
 	for d := (decoder{rest: data}); len(d.rest) > 0; {
 		switch tag, path, text := d.take(1)[0], d.text(), d.text(); tag {
 		case 'i':

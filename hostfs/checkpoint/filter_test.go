@@ -77,7 +77,7 @@ func TestHostEditWhileLeftOutIsAConflict(t *testing.T) {
 	w.prints("cat d/* grows", "mine\n2\nmine")
 }
 
-func TestPolicyAdjustsCover(t *testing.T) {
+func TestPolicyAdjustsFilter(t *testing.T) {
 	w := newWorld(t, "mkdir -p out/keep data; echo out > .gitignore; touch out/x out/keep/y data/z; seq 100 > large; echo 1 > grows; mkfifo pipe")
 	w.policy.Checkpoints.Include, w.policy.Checkpoints.Exclude, w.policy.Checkpoints.MaxFileBytes = []string{"out/keep/"}, []string{"data/"}, 100
 	w.reopen()

@@ -11,7 +11,7 @@ import (
 	"realm/internal/outside"
 )
 
-func TestCarryKeepsRegistriesAndDropsTokens(t *testing.T) {
+func TestReadSettingsKeepsRegistriesAndDropsTokens(t *testing.T) {
 	const url = "https://me:hunter2,x@r.example.com/all/"
 	for file, c := range map[string]struct{ text, want string }{
 		".npmrc":               {"\ufeff@acme:registry = \"" + url + "\" ; note\r\n//r.example.com/:_authToken=hunter2\nkey=hunter2\n", "@acme:registry=https://r.example.com/all/\n"},
@@ -30,11 +30,11 @@ func TestCarryKeepsRegistriesAndDropsTokens(t *testing.T) {
 		for _, name := range append([]string{"XDG_CONFIG_HOME", "CARGO_HOME", "NPM_CONFIG_USERCONFIG", "npm_config_userconfig"}, variables...) {
 			user.Env[name] = ""
 		}
-		carried := func() string { c := Carry(user, nil); return fmt.Sprint(c.Files, c.Env) }
-		if got := carried(); !strings.Contains(got, c.want) || strings.Contains(got, "hunter2") {
+		read := func() string { c := ReadSettings(user, nil); return fmt.Sprint(c.Files, c.Env) }
+		if got := read(); !strings.Contains(got, c.want) || strings.Contains(got, "hunter2") {
 			t.Errorf("%s gave %s", file, got)
 		}
-		if user.Writable = []string{home}; strings.Contains(carried(), "r.example.com") {
+		if user.Writable = []string{home}; strings.Contains(read(), "r.example.com") {
 			t.Errorf("%s was taken from a folder that commands write", file)
 		}
 	}

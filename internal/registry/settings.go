@@ -15,20 +15,20 @@ import (
 	"realm/spec"
 )
 
-// This file carries the user's choice of registries into a session. It runs no
+// This file copies the user's choice of registries into a session. It runs no
 // program, since every start waits for it. Each choice goes where it ranks
 // below a project's own, as it does outside.
 
-// Carried is what a container gets, by path inside and by name.
-type Carried struct {
+// Settings is what a container gets, by path inside and by name.
+type Settings struct {
 	Files, Env map[string]string
 	user       outside.Runner
 }
 
-// Carry reads the user's settings, and takes from them only keys that it knows.
-func Carry(user outside.Runner, mounts []spec.Mount) Carried {
+// ReadSettings reads the user's settings, and takes from them only keys that it knows.
+func ReadSettings(user outside.Runner, mounts []spec.Mount) Settings {
 	// Its question at every run would be refused, and blamed for whatever else went wrong.
-	c := Carried{Files: map[string]string{}, Env: map[string]string{"npm_config_update_notifier": "false"}, user: user}
+	c := Settings{Files: map[string]string{}, Env: map[string]string{"npm_config_update_notifier": "false"}, user: user}
 	home := user.Getenv("HOME")
 	config := cmp.Or(user.Getenv("XDG_CONFIG_HOME"), home+"/.config")
 	c.npm("/etc/npmrc", cmp.Or(user.Getenv("NPM_CONFIG_USERCONFIG"), user.Getenv("npm_config_userconfig"), home+"/.npmrc"))
@@ -78,7 +78,7 @@ func hasToken(path string) bool {
 }
 
 // read joins the files that exist, and that no command could have written.
-func (c Carried) read(paths ...string) (text string) {
+func (c Settings) read(paths ...string) (text string) {
 	for _, path := range paths {
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && c.user.Trusts(path) {
 			data, _ := os.ReadFile(path)
@@ -88,7 +88,7 @@ func (c Carried) read(paths ...string) (text string) {
 	return text
 }
 
-func (c Carried) put(path, text string) bool {
+func (c Settings) put(path, text string) bool {
 	if text != "" {
 		c.Files[path] = text
 	}
@@ -98,7 +98,7 @@ func (c Carried) put(path, text string) bool {
 var npmKeys = []string{"registry", "ignore-scripts", "legacy-peer-deps", "engine-strict", "save-exact", "save-prefix", "min-release-age", "fund", "audit", "omit-lockfile-registry-resolved", "replace-registry-host"}
 
 // npm also serves pnpm and Yarn 1.
-func (c Carried) npm(files ...string) {
+func (c Settings) npm(files ...string) {
 	text := ""
 	for line := range strings.Lines(c.read(files...)) {
 		key, value, _ := strings.Cut(line, "=")
@@ -115,7 +115,7 @@ func (c Carried) npm(files ...string) {
 func firstWord(value string) string { return strings.Trim(append(strings.Fields(value), "")[0], `"'`) }
 
 // yarn takes the default registry and each scope's. Yarn looks for its file in every folder up to the root.
-func (c Carried) yarn(file string) {
+func (c Settings) yarn(file string) {
 	var text, scopes, section, scope string
 	for line := range strings.Lines(c.read(file)) {
 		key, value, isKey := strings.Cut(strings.TrimSpace(line), ":")
@@ -137,7 +137,7 @@ func (c Carried) yarn(file string) {
 	c.put("/.yarnrc.yml", text)
 }
 
-func (c Carried) pip(files ...string) {
+func (c Settings) pip(files ...string) {
 	settings, section, key := map[string]string{}, "", ""
 	for line := range strings.Lines(c.read(files...)) {
 		switch text := strings.TrimSpace(line); {
@@ -163,17 +163,17 @@ func (c Carried) pip(files ...string) {
 	}
 }
 
-func (c Carried) uv(files ...string) {
+func (c Settings) uv(files ...string) {
 	c.put("/etc/uv/uv.toml", c.onlyKeys(files, "index-url", "extra-index-url", "index-strategy", "name", "url", "default", "explicit", "index", "pip"))
 }
 
 // cargo's file, too, is looked for up to the root.
-func (c Carried) cargo(home string) {
+func (c Settings) cargo(home string) {
 	c.put("/.cargo/config.toml", c.onlyKeys([]string{home + "/config.toml", home + "/config"}, "registries", "source", "registry", "index", "replace-with", "directory", "default", "protocol"))
 }
 
 // onlyKeys merges TOML files, and keeps the keys that are listed. Below the top, tables may have any name.
-func (c Carried) onlyKeys(files []string, keys ...string) string {
+func (c Settings) onlyKeys(files []string, keys ...string) string {
 	all := map[string]any{}
 	for _, file := range files {
 		_ = toml.Unmarshal([]byte(c.read(file)), &all)

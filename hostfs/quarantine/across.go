@@ -18,9 +18,9 @@ const (
 
 var errTooLarge = errors.New("it is over 1 GiB or 100,000 files, and the state folder is on another file system")
 
-// carry moves a path between file systems. The original goes only once the
+// moveAcross moves a path between file systems. The original goes only once the
 // copy is whole and on disk; an error means that it is untouched.
-func carry(fromDir, from, toDir, to string) error {
+func moveAcross(fromDir, from, toDir, to string) error {
 	source, err := os.OpenRoot(fromDir)
 	if err != nil {
 		return err

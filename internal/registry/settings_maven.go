@@ -41,9 +41,9 @@ type mavenRepository struct {
 	Checksums string `xml:"releases>checksumPolicy,omitempty"`
 }
 
-// maven carries mirrors and repositories. If the user's local repository is
+// maven copies mirrors and repositories. If the user's local repository is
 // mounted, Maven copies from it as from a remote one: it could not write there.
-func (c Carried) maven(home string, mounts []spec.Mount) {
+func (c Settings) maven(home string, mounts []spec.Mount) {
 	var s mavenSettings
 	_ = xml.Unmarshal([]byte(c.read(home+"/settings.xml")), &s)
 	for _, p := range s.Profiles {
