@@ -40,7 +40,7 @@ peers() {
 # goes outside the checkout, where the tests' ordinary user can run it too.
 engines() {
 	[ "$(id -u)" = 0 ] || return 0
-	debian podman runc containerd uidmap slirp4netns busybox-static
+	debian podman runc containerd uidmap slirp4netns busybox-static containernetworking-plugins iptables
 	prefix=${REALM_PODMAN5:-/opt/realm-podman5}
 	[ ! -x "$prefix/bin/podman" ] || return 0
 	if ! command -v micromamba >/dev/null; then

@@ -124,3 +124,23 @@ func TestPodmanSessionEndsWithItsContainer(t *testing.T) {
 		p.AwaitNoContainer()
 	})
 }
+
+func TestPodmanSessionHome(t *testing.T) {
+	podmanAsRoot(t, func(p *engine.Podman) {
+		rig.Must(p.T, os.Chown(p.Workspace, 1234, 1234))
+		for home, flagSets := range map[string][][]string{
+			"/tmp":  {{"--user=1234"}, {"--user=1234", "--workdir=/etc"}},
+			"/data": {{"--user=1234", "--env=HOME=/data", "--volume=/data"}},
+			// The image's own home for its user has their settings.
+			"/srv": {{"--env=HOME=/srv"}},
+		} {
+			for _, flags := range flagSets {
+				id := p.Detach(append(flags, podmanAttached(p, "/work")...)...)
+				if p.Inside("echo $HOME").Prints(home); home != "/srv" {
+					p.Inside("touch ~/.history").OK()
+				}
+				p.Do("rm", "--force", "--time=0", id).OK()
+			}
+		}
+	})
+}

@@ -60,6 +60,16 @@ func podmanBackground(t *testing.T, p *engine.Podman) {
 	p.Do("rm", "--force", "--time=0", id).OK()
 }
 
+func TestPodmanBuild(t *testing.T) {
+	podmanAsRoot(t, func(p *engine.Podman) {
+		p.Write("Containerfile", "FROM "+engine.Image+"\nRUN echo made >/made\n")
+		build := []string{"build", "--quiet", "--network=none", "--pull=never", "--tag=localhost/built", "."}
+		p.Do(build...).Fails().Says("Realm refuses a build", "podman --runtime runc build")
+		p.Runc().Do(build...).OK()
+		p.Do("run", "--rm", "localhost/built", "cat", "/made").Prints("made")
+	})
+}
+
 func TestPodmanDropIn(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		p := engine.NewPodman(r, engine.Debian())

@@ -5,6 +5,7 @@ package integration
 import (
 	"net"
 	"os"
+	"slices"
 	"testing"
 
 	"realm/integration/internal/engine"
@@ -79,6 +80,50 @@ func TestPodmanMasksABoundWorkspace(t *testing.T) {
 		p.Sh("true", "--volume="+p.Path(".env")+":/e").Exits(126).Says("it is a credential")
 		p.Sh("! cat /a/credentials && ! touch /h/new && ls /h >/dev/null", "--volume="+p.Path("app/.aws")+":/a", "--volume="+p.Path(".git/hooks")+":/h").OK()
 		p.Runc().Sh(probes, binds...).Prints("yyyyyyy")
+	})
+}
+
+func TestPodmanVolumes(t *testing.T) {
+	engine.Each(t, func(t *testing.T, p *engine.Podman) {
+		elsewhere := []string{"--volumepath=" + p.Mkdir(p.Scratch+"/elsewhere"), "--root=" + p.Scratch + "/second", "--runroot=" + p.Scratch + "/second-run"}
+		if p.IsV5() {
+			elsewhere = append(elsewhere, "--transient-store")
+		}
+		// The later --root and --runroot count.
+		p.Do(append(elsewhere, "run", "--rm", "--volume=/data", "--rootfs", engine.Rootfs(p.Rig), "/bin/touch", "/data/row")...).OK()
+
+		// A volume that binds a host folder is judged as that folder.
+		p.Write(".env", "TOKEN=secret\n")
+		p.Do("volume", "create", "--opt=type=none", "--opt=o=bind", "--opt=device="+p.Workspace, "granted").OK()
+		p.Sh("! cat /w/.env && touch /w/new", "--volume=granted:/w").OK()
+		if !p.IsV5() {
+			return
+		}
+		p.Sh("mkdir /v/part", "--volume=plain:/v").OK()
+		p.Sh("touch /v/new", "--mount=type=volume,src=plain,dst=/v,subpath=/part").OK()
+		p.Write(p.Home+"/private/part/notes", "mine")
+		p.Do("volume", "create", "--opt=type=none", "--opt=o=bind", "--opt=device="+p.Home+"/private", "disguised").OK()
+		const part = "--mount=type=volume,src=disguised,dst=/v,subpath=/part"
+		p.Sh("cat /v/notes", part).Exits(126).Says("/private/part\": the policy does not grant it")
+		p.Runc().Sh("cat /v/notes", part).Prints("mine")
+	})
+}
+
+func TestPodmanRootsWithoutAPlaceForTmp(t *testing.T) {
+	podmanAsRoot(t, func(p *engine.Podman) {
+		root := engine.Rootfs(p.Rig)
+		// Podman's own mount points must be there, as on any runtime.
+		p.Host(`cd "$1"; chmod 755 . ..; mkdir dev proc sys w; touch etc/hosts etc/hostname etc/resolv.conf run/.containerenv; ln -s /proc/mounts etc/mtab; rmdir tmp`, root).OK()
+		run := func(script string, flags ...string) rig.Result {
+			return p.Do(slices.Concat([]string{"run", "--rm"}, flags, []string{"--rootfs", root, "/bin/sh", "-c", script})...)
+		}
+		p.Write(".env", "TOKEN=secret\n")
+		run("touch /tmp/f && ! cat /w/.env", "--uidmap=0:300000:65536", "--volume="+p.Workspace+":/w").OK()
+		p.Host(`cd "$1"; rmdir tmp; ln -s /var/tmp tmp`, root).OK()
+		run("touch /tmp/f && test -e /var/tmp/f").OK()
+		p.Host(`rm "$1/tmp"`, root).OK()
+		p.Run(p.Enter("mount", "--bind", "-o", "ro", root, root)).OK()
+		run("! test -e /tmp").OK()
 	})
 }
 

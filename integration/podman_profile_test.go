@@ -74,7 +74,7 @@ func podmanAsRoot(t *testing.T, test func(p *engine.Podman)) {
 	}
 }
 
-func TestPodmanLimitsAndNetwork(t *testing.T) {
+func TestPodmanLimits(t *testing.T) {
 	podmanAsRoot(t, func(p *engine.Podman) {
 		p.SetPolicy(map[string]any{"limits": map[string]any{"pids": 100, "memoryBytes": 256 << 20, "cpus": 0.5, "required": true}})
 		const policy, low, high = "100 268435456 50000 100000", "50 134217728 25000 100000", "1000 536870912 100000 100000"
@@ -90,12 +90,28 @@ func TestPodmanLimitsAndNetwork(t *testing.T) {
 		p.Do("update", "--memory=512m", "--cpus=1", id).OK()
 		p.Do("exec", id, "sh", "-c", podmanLimits).Prints(policy)
 
-		// Podman plugs in before create, or with a user namespace after it.
-		// Nothing is sent through the interface.
-		const links = `echo $(ip -o link show up | cut -d: -f2)`
-		for _, flags := range [][]string{{"--network=slirp4netns"}, {"--network=slirp4netns", "--uidmap=0:300000:65536"}} {
-			p.Runc().Sh(links, flags...).Prints("lo tap0")
-			p.Sh(links, flags...).Prints("lo")
+		// On cgroup v1, the kernel refuses a quota above the pod's.
+		pod := p.Pod("--network=none", "--cpus=0.3")
+		id = p.Detach(pod)
+		p.Do("update", "--cpus=1", id).OK()
+		if got := p.Do("exec", id, "sh", "-c", podmanLimits).OK(); !p.Exists("/sys/fs/cgroup/cgroup.controllers") {
+			got.Prints("100 268435456 30000 100000")
 		}
+	})
+}
+
+// A hook stands in for whatever would leave a container short of the profile.
+func TestPodmanDestroysWhatFailsVerification(t *testing.T) {
+	engine.Each(t, func(t *testing.T, p *engine.Podman) {
+		// It runs in the container's mount namespace, with the root as its folder.
+		p.Write(p.Base+"/hooks/loosen.json", `{"version": "1.0.0", "stages": ["createContainer"], "when": {"always": true},
+			"hook": {"path": "/bin/busybox", "args": ["busybox", "mount", "-t", "tmpfs", "planted", "srv"]}}`)
+		run := []string{"--hooks-dir=" + p.Base + "/hooks", "run", "--volume=" + p.Workspace + ":/w", engine.Image, "sh", "-c", "touch /w/ran /srv/new && grep planted /proc/mounts"}
+		p.Do(run...).Exits(126).Says("does not have the profile", "/srv", "writable")
+		p.AwaitNoContainer()
+		if p.Exists("ran") {
+			t.Error("the container's process ran")
+		}
+		p.Runc().Do(run...).OK().Says("planted /srv")
 	})
 }

@@ -83,6 +83,8 @@ func (s *Sandbox) Run(ctx context.Context, c Command) (*Process, error) {
 	// and so its count of processes, with the host.
 	if s.config.Hosted == nil {
 		s.limits.Restrict(request, s.gate != nil)
+	} else if err := s.config.Hosted.CheckStarted(); err != nil {
+		return nil, err
 	}
 	if c.Timeout > 0 {
 		request.KillAfter = c.Timeout + timeoutSlack

@@ -71,6 +71,20 @@ memory() {
 }
 check "an allocation past the memory limit is killed and named" memory
 
+# reload has the systemd that owns this user's scopes write their limits anew.
+reload() {
+	if [ "$(id -u)" = 0 ]; then systemctl daemon-reload; else systemctl --user daemon-reload; fi
+	sleep 2
+}
+
+swap() {
+	limit=$(cgroup "$(field containerId)")/memory.swap.max
+	[ "$(cat "$limit")" = 0 ]
+	reload
+	[ "$(cat "$limit")" = 0 ]
+}
+check "there is no swap, also after daemon-reload" swap
+
 cpu() {
 	# shellcheck disable=SC2016
 	spin='$t = time; 1 while time < $t + 1; $t = time; @a = times; 1 while time < $t + 5; @b = times; print int(($b[0] + $b[1] - $a[0] - $a[1]) * 20)'
@@ -122,7 +136,8 @@ podman_runs() {
 	$realm run -d --name test --network none localhost/test sleep 600
 	$realm inspect --format '{{.State.CgroupPath}}' test | grep 'libpod-.*\.scope'
 	$realm exec test grep 'CapBnd:.0000000000000000' /proc/1/status
-	[ "$($realm exec test cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/pids.max | xargs)" = "134217728 100" ]
+	reload
+	[ "$($realm exec test cat /sys/fs/cgroup/{memory.max,memory.swap.max,pids.max} | xargs)" = "134217728 0 100" ]
 	$realm pause test
 	$realm unpause test
 	$realm rm --force --time 0 test

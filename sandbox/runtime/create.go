@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/opencontainers/runc/libcontainer"
+	"github.com/opencontainers/runc/libcontainer/configs"
 	"github.com/opencontainers/runc/libcontainer/specconv"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -34,6 +36,8 @@ type creation struct {
 	attached   *grant
 	limits     spec.Limits
 	networkEnv map[string]string
+	// network is the namespace of the pod that the container joins, if it does.
+	network *os.File
 }
 
 func create(in *invocation, flags *flag.FlagSet) func([]string) error {
@@ -73,6 +77,9 @@ func (c *creation) admit() (err error) {
 	if err := readJSON("config.json", c.bundle); err != nil {
 		return err
 	}
+	if err := refuseBuild(); err != nil {
+		return err
+	}
 	if err := profile.CheckBundle(c.bundle, isHostNamespace); err != nil {
 		return err
 	}
@@ -90,7 +97,19 @@ func (c *creation) admit() (err error) {
 	} else if len(c.grants) > 0 {
 		c.limits = c.grants[0].policy.Limits
 	}
-	return nil
+	return c.findPod()
+}
+
+// buildBundle matches the folder that Buildah makes for each RUN step.
+const buildBundle = "buildah[0-9]*"
+
+func refuseBuild() error {
+	dir, err := os.Getwd()
+	if isBuild, _ := filepath.Match(buildBundle, filepath.Base(dir)); !isBuild {
+		return err
+	}
+	return profile.Refusal("a build's RUN step", "it would have a read-only root, no capabilities and no network").
+		WithHint("build with `podman --runtime runc build` or `--runtime crun`; the image then runs on Realm")
 }
 
 func isHostNamespace(ns specs.LinuxNamespace) bool {
@@ -111,18 +130,11 @@ func (c *creation) build() (err error) {
 		return err
 	}
 	hardening := profile.Hardening{Limits: c.limits, Cgroup: limits.ForEngine(c.limits, c.systemd), Own: own, NoPivot: c.options.NoPivotRoot}
-	if err := profile.Harden(c.bundle, hardening); err != nil {
-		return err
+	if c.network != nil {
+		hardening.Network = c.network.Name()
 	}
-	c.options.Spec, c.options.CgroupName, c.options.UseSystemdCgroup = c.bundle, c.id, c.systemd
-	c.options.RootlessEUID, c.options.RootlessCgroups = os.Geteuid() != 0, limits.Rootless()
-	config, err := specconv.CreateLibcontainerConfig(&c.options)
+	config, err := c.configure(hardening)
 	if err != nil {
-		return err
-	}
-	// Kept in the container's config, these also bind each later exec.
-	config.AppArmorProfile = c.bundle.Process.ApparmorProfile
-	if config.Rlimits, err = rlimits(c.bundle.Process.Rlimits); err != nil {
 		return err
 	}
 	container, err := libcontainer.Create(c.root, c.id, config)
@@ -162,8 +174,36 @@ func (c *creation) build() (err error) {
 	return c.writePid(pid)
 }
 
+// configure hardens the bundle, and turns it into libcontainer's config.
+func (c *creation) configure(hardening profile.Hardening) (*configs.Config, error) {
+	given := slices.Clone(c.bundle.Mounts)
+	if err := profile.Harden(c.bundle, hardening); err != nil {
+		return nil, err
+	}
+	if err := fitToRoot(c.bundle, given); err != nil {
+		return nil, err
+	}
+	c.options.Spec, c.options.CgroupName, c.options.UseSystemdCgroup = c.bundle, c.id, c.systemd
+	c.options.RootlessEUID, c.options.RootlessCgroups = os.Geteuid() != 0, limits.Rootless()
+	config, err := specconv.CreateLibcontainerConfig(&c.options)
+	if err != nil {
+		return nil, err
+	}
+	if err := limits.FitQuota(config.Cgroups); err != nil {
+		return nil, err
+	}
+	// Kept in the container's config, these also bind each later exec.
+	config.AppArmorProfile = c.bundle.Process.ApparmorProfile
+	config.Rlimits, err = rlimits(c.bundle.Process.Rlimits)
+	return config, err
+}
+
 // guard runs while the container's first process still waits for `start`.
 func (c *creation) guard(container *libcontainer.Container, pid int, want profile.Expect) error {
+	// The path of a pod's namespace holds a pid, which may have been reused.
+	if c.network != nil && !isNetworkOf(c.network, pid) {
+		return errors.New("the container whose network this one was to share has ended")
+	}
 	var masks []spec.Mask
 	for _, g := range c.grants {
 		// It had to be mounted by path, which may have been swapped since it

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -8,20 +9,144 @@ import (
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
+	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"realm/spec"
-	"realm/spec/profile"
 )
 
 // engine tells an engine's own bind mounts from its user's. A bundle does not
 // say which are which, so this goes by where each engine keeps its files.
 type engine struct {
-	// bundle is free of links. Podman's is STORE/DRIVER-containers/ID/userdata.
-	bundle, id string
+	// id is the container's.
+	id string
+	// volumes holds the folders in which Podman may keep named volumes.
+	volumes []string
+	// pod is the kubelet's uid for the container's pod, and sandbox containerd's id for it.
+	pod, sandbox string
+	mounts       mountTable
+}
+
+// findEngine takes the bundle's folder, free of links, and its annotations.
+func findEngine(bundle, id string, annotations map[string]string) (*engine, error) {
+	e := &engine{id: id, pod: annotations["io.kubernetes.cri.sandbox-uid"], sandbox: annotations["io.kubernetes.cri.sandbox-id"]}
+	// Podman's bundle is STORE/DRIVER-containers/ID/userdata, unless the store is transient.
+	e.volumes = []string{filepath.Join(bundle, "../../../volumes")}
+	// Its conmon, our parent, is given the command that cleans up after the
+	// container, which names the volumes' folder wherever it is.
+	argv, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", os.Getppid()))
+	if _, rest, ok := strings.Cut(string(argv), "\x00--volumepath\x00--exit-command-arg\x00"); ok {
+		dir, _, _ := strings.Cut(rest, "\x00")
+		e.volumes = append(e.volumes, spec.Resolve(dir))
+	}
+	var err error
+	e.mounts, err = mountinfo.GetMounts(nil)
+	return e, err
+}
+
+// owns reports whether source is the engine's, and whether it may stay writable.
+func (e *engine) owns(source string) (owned, writable bool) {
+	if isSubPath(source) {
+		// It is the engine's if the volume that it was taken from is.
+		owned = slices.ContainsFunc(e.mounts.aliases(source), e.inOwnVolume)
+		return owned, owned
+	}
+	name, parent := filepath.Base(source), filepath.Dir(source)
+	_, below, inUserdata := strings.Cut(source, "-containers/"+e.id+"/userdata/")
+	switch _, inPod := e.podFolder(source); {
+	case inUserdata:
+		// An overlay there shows whatever folder the user named with :O.
+		return !strings.HasPrefix(below, "overlay/"), name == "shm"
+	case slices.Contains(sharedFiles, name) && (endsIn(parent, "*-containers/*/userdata") || endsIn(parent, "io.containerd.*/sandboxes/*")):
+		return true, name == "shm"
+	case e.volumeOf(source) == source, strings.HasPrefix(inPod, "volumes/"):
+		owned = e.inOwnVolume(source)
+		return owned, owned
+	case inPod == "etc-hosts":
+		return true, false
+	case matches(inPod, "containers/*/*"):
+		// The file for the container's termination message.
+		return true, true
+	case endsIn(parent, "io.containerd.*/containers/"+e.id+"/volumes"):
+		// A VOLUME of the image.
+		return true, true
+	}
+	// A pod's volume of the type image.
+	return e.sandbox != "" && strings.Contains(source, "/io.containerd.grpc.v1.cri/image-volumes/"+e.sandbox+"/"), false
 }
 
 // sharedFiles are what a pod's members get from its first container.
 var sharedFiles = []string{"hosts", "hostname", "resolv.conf", "shm"}
+
+// podFolder splits a path that lies in the kubelet's folder for this pod. The
+// pod's uid finds that folder wherever the kubelet's root is. An engine that
+// does not name the pod is taken to use the usual root.
+func (e *engine) podFolder(path string) (dir, below string) {
+	if e.pod != "" {
+		root, rest, _ := strings.Cut(path, "/pods/"+e.pod+"/")
+		return filepath.Join(root, "pods", e.pod), rest
+	}
+	const pods = "/var/lib/kubelet/pods/"
+	if rest, ok := strings.CutPrefix(path, pods); ok {
+		uid, below, _ := strings.Cut(rest, "/")
+		return pods + uid, below
+	}
+	return "", ""
+}
+
+// volumeOf returns the top of the engine's volume that holds path, or "".
+func (e *engine) volumeOf(path string) string {
+	for _, dir := range e.volumes {
+		if rest, ok := strings.CutPrefix(path, dir+"/"); ok {
+			if parts := strings.Split(rest, "/"); len(parts) >= 2 && parts[1] == "_data" {
+				return filepath.Join(dir, parts[0], "_data")
+			}
+		}
+	}
+	// The kubelet's are volumes/PLUGIN/NAME.
+	dir, below := e.podFolder(path)
+	if parts := strings.Split(below, "/"); len(parts) >= 3 && parts[0] == "volumes" {
+		return filepath.Join(dir, filepath.Join(parts[:3]...))
+	}
+	return ""
+}
+
+// inOwnVolume reports whether path is in a volume that is more than a host
+// folder by another name, as Podman's `-o o=bind` and a local persistent volume are.
+func (e *engine) inOwnVolume(path string) bool {
+	top := e.volumeOf(path)
+	return top != "" && !slices.ContainsFunc(e.mounts, func(m *mountinfo.Info) bool {
+		return spec.Within(m.Mountpoint, top) && spec.Within(path, m.Mountpoint) && e.mounts.showsHostFolder(m)
+	})
+}
+
+// hostPath returns the host's own name for what a volume or a part of one
+// shows, so that the policy can judge it. Any other source stays as it is.
+func (e *engine) hostPath(source string) string {
+	if isSubPath(source) || e.volumeOf(source) != "" {
+		for _, alias := range e.mounts.aliases(source) {
+			if !isVolumeMount(alias) && e.volumeOf(alias) == "" && sameFile(alias, source) {
+				return alias
+			}
+		}
+	}
+	return source
+}
+
+// isSubPath reports whether path is where Podman or a kubelet binds a part of a volume.
+func isSubPath(path string) bool {
+	return endsIn(path, "*-containers/*/userdata/subpath*") || endsIn(path, "pods/*/volume-subpaths/*/*/*")
+}
+
+// isVolumeMount reports whether an engine mounts volumes at or above path, for
+// any container. A CSI driver mounts a disk under plugins, and binds it from there.
+func isVolumeMount(path string) bool {
+	for ; path != "/"; path = filepath.Dir(path) {
+		if isSubPath(path) || endsIn(path, "pods/*/volumes/kubernetes.io~*") || endsIn(path, "plugins/kubernetes.io") {
+			return true
+		}
+	}
+	return false
+}
 
 // The program behind --init, or a pod's first process: its names, and where engines bind it.
 var (
@@ -29,75 +154,47 @@ var (
 	initTargets = []string{"/run/podman-init", "/dev/init", "/catatonit", "/sbin/docker-init", "/usr/sbin/docker-init", "/usr/bin/docker-init"}
 )
 
-// owns reports whether source is the engine's, and whether it may stay writable.
-func (e engine) owns(source, target string, info fs.FileInfo) (owned, writable bool) {
-	name, parent := filepath.Base(source), filepath.Dir(source)
-	store := filepath.Dir(filepath.Dir(filepath.Dir(e.bundle)))
-	_, below, inUserdata := strings.Cut(source, "-containers/"+e.id+"/userdata/")
-	switch {
-	case inUserdata:
-		// An overlay there shows whatever folder the user named with :O.
-		return !strings.HasPrefix(below, "overlay/"), name == "shm"
-	case slices.Contains(sharedFiles, name) && (matches(parent, "*-containers/*/userdata") || matches(parent, "io.containerd.*/sandboxes/*")):
-		return true, name == "shm"
-	case name == "_data" && filepath.Dir(parent) == filepath.Join(store, "volumes"):
-		return !showsHostFolder(source), true
-	case spec.Within(source, "/var/lib/kubelet/pods"):
-		// A subPath of a hostPath volume is bound there too.
-		return !strings.Contains(source, "/volume-subpaths/") && !showsHostFolder(source), true
-	}
+func isInitProgram(m *specs.Mount, info fs.FileInfo) bool {
 	isProgram := info.Mode().IsRegular() && info.Mode()&0o111 != 0
-	return isProgram && slices.Contains(initNames, name) && slices.Contains(initTargets, target), false
+	return isProgram && slices.Contains(initNames, filepath.Base(m.Source)) && slices.Contains(initTargets, m.Destination)
 }
 
-// matches compares the last three segments of a path with a pattern.
-func matches(path, pattern string) bool {
+// endsIn compares a pattern with as many of a path's last segments as it has.
+func endsIn(path, pattern string) bool {
 	segments := strings.Split(path, "/")
-	ok, _ := filepath.Match(pattern, filepath.Join(segments[max(0, len(segments)-3):]...))
+	return matches(filepath.Join(segments[max(0, len(segments)-strings.Count(pattern, "/")-1):]...), pattern)
+}
+
+func matches(path, pattern string) bool {
+	ok, _ := filepath.Match(pattern, path)
 	return ok
 }
 
-// showsHostFolder reports whether dir is a mount of a file system that the host
-// has elsewhere too, or an overlay: a volume made with `-o o=bind` is a bind
-// mount by another name.
-func showsHostFolder(dir string) bool {
-	if mounted, err := mountinfo.Mounted(dir); err != nil || !mounted {
-		return err != nil
+// mountTable holds the host's mounts, each after those that it lies on.
+type mountTable []*mountinfo.Info
+
+func sameDevice(a, b *mountinfo.Info) bool { return a.Major == b.Major && a.Minor == b.Minor }
+
+// aliases returns the other paths that lead to what is mounted at point.
+func (t mountTable) aliases(point string) (paths []string) {
+	for _, top := range slices.Backward(t) {
+		if top.Mountpoint != point {
+			continue
+		}
+		for _, m := range t {
+			if m.Mountpoint != point && sameDevice(m, top) && spec.Within(top.Root, m.Root) {
+				paths = append(paths, filepath.Join(m.Mountpoint, strings.TrimPrefix(top.Root, m.Root)))
+			}
+		}
+		break
 	}
-	mounts, err := mountinfo.GetMounts(nil)
-	i := slices.IndexFunc(mounts, func(m *mountinfo.Info) bool { return m.Mountpoint == dir })
-	if err != nil || i < 0 || mounts[i].FSType == "overlay" {
-		return true
-	}
-	return slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool {
-		return m.Mountpoint != dir && m.Major == mounts[i].Major && m.Minor == mounts[i].Minor
+	return paths
+}
+
+// showsHostFolder reports whether a volume's mount is an overlay, or of a file
+// system that the host has mounted for itself too.
+func (t mountTable) showsHostFolder(volume *mountinfo.Info) bool {
+	return volume.FSType == "overlay" || slices.ContainsFunc(t, func(m *mountinfo.Info) bool {
+		return sameDevice(m, volume) && m.Mountpoint != volume.Mountpoint && !isVolumeMount(m.Mountpoint)
 	})
-}
-
-// engineSockets are named from the folder that usually holds them, /run or
-// XDG_RUNTIME_DIR.
-var engineSockets = []string{"docker.sock", "podman/podman.sock", "containerd/containerd.sock", "containerd/containerd.sock.ttrpc", "crio/crio.sock"}
-
-func isEngineSocket(path string) bool {
-	info, err := os.Lstat(path)
-	return err == nil && info.Mode().Type() == fs.ModeSocket &&
-		slices.ContainsFunc(engineSockets, func(known string) bool { return filepath.Base(known) == filepath.Base(path) })
-}
-
-// engineSocketNear looks at source and in the usual places below it, with no
-// walk: a folder that is granted is searched in full later, and any other is
-// refused anyway.
-func engineSocketNear(source string) string {
-	candidates := []string{source}
-	for _, known := range engineSockets {
-		candidates = append(candidates, filepath.Join(source, filepath.Base(known)), filepath.Join(source, known), filepath.Join(source, "run", known))
-	}
-	if i := slices.IndexFunc(candidates, isEngineSocket); i >= 0 {
-		return candidates[i]
-	}
-	return ""
-}
-
-func refuseSocket(flag, socket string) error {
-	return profile.Refusal(flag, "%q is a container engine's socket, which gives the host to whoever connects", socket)
 }

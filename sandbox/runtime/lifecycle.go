@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"realm/sandbox/internal/hosted"
+	"realm/sandbox/internal/limits"
 	"realm/spec/profile"
 )
 
@@ -149,6 +150,9 @@ func update(in *invocation, flags *flag.FlagSet) func([]string) error {
 		cgroup := *config.Cgroups
 		wanted.Devices, wanted.SkipDevices = cgroup.Devices, true
 		cgroup.Resources, config.Cgroups = wanted.Resources, &cgroup
+		if err := limits.FitQuota(&cgroup); err != nil {
+			return err
+		}
 		if err := c.Set(config); err != nil {
 			return err
 		}

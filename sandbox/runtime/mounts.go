@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	securejoin "github.com/cyphar/filepath-securejoin"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
@@ -51,13 +50,15 @@ func (c *creation) admitMounts() error {
 	if rootfs == "/" || c.places.Home != "" && spec.Within(spec.Resolve(c.places.Home), rootfs) {
 		return profile.Refusal("--rootfs", "%q would show the host's own files", rootfs)
 	}
+	e, err := findEngine(spec.Resolve(bundleDir), c.id, c.bundle.Annotations)
+	if err != nil {
+		return err
+	}
 	for i := range c.bundle.Mounts {
 		m := &c.bundle.Mounts[i]
-		inside, err := securejoin.SecureJoin(rootfs, m.Destination)
-		if err != nil {
+		if m.Destination, err = resolveInRoot(rootfs, m.Destination); err != nil {
 			return err
-		}
-		if m.Destination = filepath.Join("/", strings.TrimPrefix(inside, rootfs)); !profile.IsBind(*m) {
+		} else if !profile.IsBind(*m) {
 			continue
 		}
 		if m.Source == "/sys" && m.Destination == "/sys" {
@@ -70,19 +71,23 @@ func (c *creation) admitMounts() error {
 			continue
 		}
 		m.Source = hostPath(m.Source)
-		if err := c.admitBind(m, engine{bundle: spec.Resolve(bundleDir), id: c.id}); err != nil {
+		if err := c.admitBind(m, e); err != nil {
 			return err
 		}
 	}
 	return c.findAttached()
 }
 
-func (c *creation) admitBind(m *specs.Mount, e engine) error {
-	flag := fmt.Sprintf("--volume %q", m.Source)
+func (c *creation) admitBind(m *specs.Mount, e *engine) error {
 	info, err := os.Stat(m.Source)
 	if err != nil {
-		return fmt.Errorf("%s: %w", flag, err)
+		return fmt.Errorf("--volume %q: %w", m.Source, err)
 	}
+	owned, writable := e.owns(m.Source)
+	if owned = owned || isInitProgram(m, info); !owned {
+		m.Source = e.hostPath(m.Source)
+	}
+	flag := fmt.Sprintf("--volume %q", m.Source)
 	if socket := engineSocketNear(m.Source); socket != "" {
 		return refuseSocket(flag, socket)
 	}
@@ -94,7 +99,6 @@ func (c *creation) admitBind(m *specs.Mount, e engine) error {
 	case profile.KernelPath(m.Destination):
 		return profile.Refusal(flag, "nothing may be bound at %q", m.Destination)
 	}
-	owned, writable := e.owns(m.Source, m.Destination, info)
 	if !owned {
 		g := &grant{source: m.Source, target: m.Destination, judged: info}
 		if writable, err = c.admitGrant(flag, g); err != nil {

@@ -19,6 +19,9 @@ type Hardening struct {
 	Own []Bind
 	// NoPivot says that the root is entered without pivot_root.
 	NoPivot bool
+	// Network is the path of a network namespace to join, which the caller knows
+	// to hold only a loopback. If it is empty, the container gets a new one.
+	Network string
 }
 
 // Refusal words the refusal of an engine's flag. Podman shows only the
@@ -56,12 +59,26 @@ func CheckBundle(s *specs.Spec, isHost func(specs.LinuxNamespace) bool) error {
 	if len(s.Linux.NetDevices) > 0 {
 		return Refusal("--device", "the bundle asks for a host network interface")
 	}
+	for _, name := range slices.Sorted(maps.Keys(s.Linux.Sysctl)) {
+		if link := sysctlInterface(name); link != "" {
+			return Refusal(fmt.Sprintf("--sysctl %q", name), "the container has only a loopback, and no interface %q", link)
+		}
+	}
 	for _, m := range s.Mounts {
 		if !IsBind(m) && !slices.Contains([]string{"tmpfs", "proc", "sysfs", "devpts", "mqueue", "cgroup", "cgroup2"}, m.Type) {
 			return Refusal("--volume or --mount", "%q would be a mount of type %q, whose files the policy cannot judge", m.Destination, m.Type)
 		}
 	}
 	return nil
+}
+
+// sysctlInterface returns the interface, other than the loopback, that a sysctl is about.
+func sysctlInterface(name string) string {
+	parts := strings.Split(strings.ReplaceAll(name, "/", "."), ".")
+	if len(parts) < 5 || parts[0] != "net" || parts[2] != "conf" && parts[2] != "neigh" || slices.Contains([]string{"all", "default", "lo"}, parts[3]) {
+		return ""
+	}
+	return parts[3]
 }
 
 // privileged goes by Podman's word, or by the marks that any engine's flag leaves.
@@ -98,21 +115,24 @@ func Harden(s *specs.Spec, h Hardening) error {
 	l.Namespaces = slices.DeleteFunc(l.Namespaces, func(n specs.LinuxNamespace) bool {
 		return n.Type == specs.NetworkNamespace || n.Type == specs.MountNamespace
 	})
-	for _, kind := range []specs.LinuxNamespaceType{specs.NetworkNamespace, specs.MountNamespace, specs.UTSNamespace} {
-		if !slices.ContainsFunc(l.Namespaces, func(n specs.LinuxNamespace) bool { return n.Type == kind }) {
-			l.Namespaces = append(l.Namespaces, specs.LinuxNamespace{Type: kind})
-		}
+	l.Namespaces = append(l.Namespaces, specs.LinuxNamespace{Type: specs.NetworkNamespace, Path: h.Network}, specs.LinuxNamespace{Type: specs.MountNamespace})
+	if !slices.ContainsFunc(l.Namespaces, func(n specs.LinuxNamespace) bool { return n.Type == specs.UTSNamespace }) {
+		l.Namespaces = append(l.Namespaces, specs.LinuxNamespace{Type: specs.UTSNamespace})
 	}
 	// With no capability to bind them, a server still takes its usual low port.
-	sysctl := map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"}
-	maps.Copy(sysctl, l.Sysctl)
-	l.Sysctl = sysctl
+	// A namespace that is joined keeps what its pod chose.
+	if h.Network == "" {
+		sysctl := map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"}
+		maps.Copy(sysctl, l.Sysctl)
+		l.Sysctl = sysctl
+	}
 	// These become properties of the systemd unit, which can lift a limit or
 	// run a program on the host.
 	maps.DeleteFunc(s.Annotations, func(key, _ string) bool {
 		name, ok := strings.CutPrefix(key, "org.systemd.property.")
 		return ok && !slices.Contains([]string{"KillSignal", "TimeoutStopUSec", "TimeoutStopSec", "CollectMode"}, name)
 	})
+	denySwap(s, h.Cgroup)
 	return nil
 }
 

@@ -48,6 +48,19 @@ func Clamp(asked *specs.LinuxResources, limits spec.Limits) *specs.LinuxResource
 	return r
 }
 
+// denySwap tells systemd, where it manages the cgroup, that there is no swap.
+// libcontainer writes a limit of zero only to the cgroup's file, which systemd
+// rewrites from the unit's properties at each daemon-reload.
+func denySwap(s *specs.Spec, limits spec.Limits) {
+	if limits.MemoryBytes == 0 {
+		return
+	}
+	if s.Annotations == nil {
+		s.Annotations = map[string]string{}
+	}
+	s.Annotations["org.systemd.property.MemorySwapMax"] = "uint64 0"
+}
+
 // within takes zero and below, which mean no limit, as too high.
 func within(asked *int64, limit int64) bool { return asked != nil && *asked > 0 && *asked <= limit }
 

@@ -60,15 +60,27 @@ func TestNarrow(t *testing.T) {
 }
 
 func TestHardenDropsWhatWouldLiftALimit(t *testing.T) {
+	const swap = "org.systemd.property.MemorySwapMax"
 	s := &specs.Spec{
 		Root: &specs.Root{}, Linux: &specs.Linux{}, Process: &specs.Process{Scheduler: &specs.Scheduler{Policy: specs.SchedFIFO}},
-		Annotations: map[string]string{"org.systemd.property.MemoryMax": "0", "org.systemd.property.KillSignal": "15", "other": "kept"},
+		Annotations: map[string]string{"org.systemd.property.MemoryMax": "0", swap: "uint64 1", "org.systemd.property.KillSignal": "15", "other": "kept"},
 	}
 	limits := spec.DefaultPolicy().Limits
 	if err := Harden(s, Hardening{Limits: limits, Cgroup: limits}); err != nil {
 		t.Fatal(err)
 	}
-	if _, kept := s.Annotations["org.systemd.property.MemoryMax"]; kept || len(s.Annotations) != 2 || s.Process.Scheduler != nil {
+	if _, kept := s.Annotations["org.systemd.property.MemoryMax"]; kept || len(s.Annotations) != 3 || s.Annotations[swap] != "uint64 0" || s.Process.Scheduler != nil {
 		t.Errorf("got annotations %v and scheduler %v", s.Annotations, s.Process.Scheduler)
+	}
+}
+
+func TestSysctlInterface(t *testing.T) {
+	for name, want := range map[string]string{
+		"net.ipv4.conf.eth0.forwarding": "eth0", "net/ipv6/neigh/eth1/retrans_time_ms": "eth1",
+		"net.ipv4.conf.all.forwarding": "", "net.ipv6.conf.lo.disable_ipv6": "", "net.core.somaxconn": "", "kernel.shmmax": "",
+	} {
+		if got := sysctlInterface(name); got != want {
+			t.Errorf("%s: got %q, want %q", name, got, want)
+		}
 	}
 }

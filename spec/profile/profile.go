@@ -122,6 +122,7 @@ func Build(in Input) (*specs.Spec, error) {
 	} {
 		s.Linux.Namespaces = append(s.Linux.Namespaces, specs.LinuxNamespace{Type: ns})
 	}
+	denySwap(s, in.Limits)
 	return s, nil
 }
 

@@ -24,6 +24,8 @@ type place struct {
 	// Scratch is the engine's folder, and Cgroup its containers' parent.
 	Scratch, Cgroup string
 	holder          int
+	// namespaces holds the flags, for unshare and nsenter, of those that it has to itself.
+	namespaces []string
 }
 
 // Podman needs /dev/mqueue for --ipc=host, and some hosts have none.
@@ -31,7 +33,7 @@ const prepare = `set -e
 mkdir "$0/dev"; mount -t tmpfs -o mode=755 scratch "$0/dev"; cp -ax /dev/. "$0/dev"
 mount --bind /dev/pts "$0/dev/pts"; mkdir -p "$0/dev/mqueue"; mount -t mqueue none "$0/dev/mqueue"
 mount --no-mtab --move "$0/dev" /dev
-for dir in /run /dev/shm /var/lib/containers; do mkdir -p $dir; mount -t tmpfs -o mode=1777 scratch $dir; done
+for dir in /run /dev/shm /var/lib/containers /var/lib/cni; do mkdir -p $dir; mount -t tmpfs -o mode=1777 scratch $dir; done
 mkdir -p /run/user/$1; chown $1 /run/user/$1; chmod 700 /run/user/$1
 mount -t tmpfs -o mode=755 scratch /etc/containers
 echo '{"default":[{"type":"insecureAcceptAnything"}]}' >/etc/containers/policy.json
@@ -52,22 +54,24 @@ cgroup_manager = "cgroupfs"
 events_logger = "file"
 runtime = "runc"
 [network]
-network_config_dir = "/run/networks"
+default_rootless_network_cmd = "slirp4netns"
+network_config_dir = %q
 `
 
-func newPlace(r *rig.Rig) *place {
+func newPlace(r *rig.Rig, moreNamespaces ...string) *place {
 	r.T.Helper()
 	if os.Geteuid() != 0 {
 		r.T.Fatal("the tests of container engines must run as root")
 	}
 	p := &place{Rig: r, Scratch: r.Mkdir(r.Base + "/engine"), Cgroup: "/" + filepath.Base(r.Base)}
+	p.namespaces = append([]string{"--mount"}, moreNamespaces...)
 	r.Write(p.Scratch+"/passwd", fmt.Sprintf("root:x:0:0::/root:/bin/sh\ntester:x:%[1]d:%[1]d::%s:/bin/sh\n", rig.OrdinaryID, r.Home))
 	r.Write(p.Scratch+"/group", fmt.Sprintf("root:x:0:\ntester:x:%d:\n", rig.OrdinaryID))
 	r.Write(p.Scratch+"/subuid", "tester:300000:65536\n")
 	r.Write(p.Scratch+"/subgid", "tester:300000:65536\n")
-	r.Write(r.Home+"/.config/containers/containers.conf", containersConf)
+	r.Write(r.Home+"/.config/containers/containers.conf", fmt.Sprintf(containersConf, p.Scratch+"/networks"))
 	r.T.Cleanup(p.cleanUp)
-	holder := exec.Command("unshare", "--mount", "--propagation=private", "sh", "-c", prepare, p.Scratch, strconv.Itoa(r.UID))
+	holder := exec.Command("unshare", slices.Concat(p.namespaces, []string{"--propagation=private", "sh", "-c", prepare, p.Scratch, strconv.Itoa(r.UID)})...)
 	holder.Stderr, holder.Env = os.Stderr, r.Env
 	// It lasts until its stdin closes, so it cannot outlive the tests.
 	stdin, err := holder.StdinPipe()
@@ -108,7 +112,7 @@ func (p *place) processes() (pids []int) {
 // Enter prepares a program to run as the user in the engine's namespace.
 func (p *place) Enter(argv ...string) *exec.Cmd {
 	id := strconv.Itoa(p.UID)
-	cmd := p.Command("nsenter", slices.Concat([]string{"-t", strconv.Itoa(p.holder), "-m", "-S", id, "-G", id, "--wdns=" + p.Dir, "--"}, argv)...)
+	cmd := p.Command("nsenter", slices.Concat(p.namespaces, []string{"-t", strconv.Itoa(p.holder), "-S", id, "-G", id, "--wdns=" + p.Dir, "--"}, argv)...)
 	cmd.SysProcAttr.Credential = nil
 	cmd.Env = append(cmd.Env, "PODMAN_IGNORE_CGROUPSV1_WARNING=1")
 	if !p.IsRoot() {

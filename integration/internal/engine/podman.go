@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -35,17 +36,34 @@ func Conda() string {
 // Each runs test under both Podmans, as root and rootless.
 func Each(t *testing.T, test func(t *testing.T, p *Podman)) {
 	t.Helper()
+	each(t, test)
+}
+
+// EachWithNetwork is Each in a network namespace of the engine's own, where its
+// bridges and firewall rules touch nothing of the host's and lead nowhere.
+func EachWithNetwork(t *testing.T, test func(t *testing.T, p *Podman)) {
+	t.Helper()
+	each(t, func(t *testing.T, p *Podman) {
+		p.Run(exec.Command("nsenter", "-t", strconv.Itoa(p.holder), "--net", "ip", "link", "set", "lo", "up")).OK()
+		// In the engine's own copy of /dev: the mode that udev gives it, which slirp4netns needs.
+		rig.Must(t, os.Chmod(p.Seen("/dev/net/tun"), 0o666))
+		test(t, p)
+	}, "--net")
+}
+
+func each(t *testing.T, test func(t *testing.T, p *Podman), moreNamespaces ...string) {
+	t.Helper()
 	for name, binary := range map[string]string{"podman4": Debian(), "podman5": Conda()} {
 		t.Run(name, func(t *testing.T) {
-			rig.Each(t, func(t *testing.T, r *rig.Rig) { test(t, NewPodman(r, binary)) })
+			rig.Each(t, func(t *testing.T, r *rig.Rig) { test(t, NewPodman(r, binary, moreNamespaces...)) })
 		})
 	}
 }
 
 // NewPodman installs the runtime as a user would, and imports the image.
-func NewPodman(r *rig.Rig, binary string) *Podman {
+func NewPodman(r *rig.Rig, binary string, moreNamespaces ...string) *Podman {
 	r.T.Helper()
-	p := &Podman{place: newPlace(r), Runtime: "realm", binary: binary}
+	p := &Podman{place: newPlace(r, moreNamespaces...), Runtime: "realm", binary: binary}
 	r.Run(p.Enter("env", "PATH="+rig.Bin+":"+filepath.Dir(binary), "realmctl", "host", "install", "podman")).OK()
 	p.Do("import", "--quiet", archive(r), Image).OK()
 	r.T.Cleanup(func() { p.Do("rm", "--all", "--force", "--time=0") })
@@ -57,8 +75,11 @@ func (p *Podman) Runc() *Podman { return &Podman{place: p.place, Runtime: "runc"
 
 // Cmd prepares podman with these arguments.
 func (p *Podman) Cmd(args ...string) *exec.Cmd {
-	if (args[0] == "run" || args[0] == "create") && p.IsRoot() {
-		args = slices.Insert(slices.Clone(args), 1, "--cgroup-parent="+p.Cgroup)
+	// A pod's members go below the pod's cgroup.
+	inPod := slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--pod=") })
+	verb := slices.IndexFunc(args, func(arg string) bool { return arg != "pod" && !strings.HasPrefix(arg, "-") })
+	if slices.Contains([]string{"run", "create", "build"}, args[verb]) && !inPod && p.IsRoot() {
+		args = slices.Insert(slices.Clone(args), verb+1, "--cgroup-parent="+p.Cgroup)
 	}
 	return p.Enter(slices.Concat([]string{p.binary, "--root", p.Scratch + "/store", "--runroot", p.Scratch + "/run", "--runtime", p.Runtime}, args)...)
 }
@@ -85,6 +106,17 @@ func (p *Podman) Detach(flags ...string) string {
 	p.AwaitLog(id, "ready")
 	return id
 }
+
+// Pod makes a pod, and returns the flag that puts a container in it.
+func (p *Podman) Pod(flags ...string) string {
+	p.T.Helper()
+	p.T.Cleanup(func() { p.Do("pod", "rm", "--all", "--force", "--time=0") })
+	create := []string{"pod", "create", "--infra-image=" + Image, "--infra-command=/bin/sleep 1000"}
+	return "--pod=" + p.Do(append(create, flags...)...).OK().Text()
+}
+
+// IsV5 tells conda-forge's Podman from Debian's.
+func (p *Podman) IsV5() bool { return p.binary == Conda() }
 
 // AwaitLog waits until a container's log is text.
 func (p *Podman) AwaitLog(id, text string) {

@@ -5,13 +5,16 @@ package hosted
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	securejoin "github.com/cyphar/filepath-securejoin"
 	"github.com/opencontainers/runc/libcontainer"
 	"golang.org/x/sys/unix"
 
@@ -28,8 +31,9 @@ type Container struct {
 	Libcontainer *libcontainer.Container
 	Record       *Record
 
-	dir   string
-	first *Init
+	dir     string
+	first   *Init
+	started atomic.Bool
 	// lock stays open until the shim exits. See AwaitSession.
 	lock *os.File
 }
@@ -74,16 +78,48 @@ func (h *Container) Environment(own, policy map[string]string) map[string]string
 		name, value, _ := strings.Cut(variable, "=")
 		env[name] = value
 	}
-	// The image's home is read-only, and a terminal brings its own name.
-	if env["HOME"] == "" || env["HOME"] == "/root" {
+	if !h.isHome(env["HOME"]) {
 		env["HOME"] = "/tmp"
 	}
+	// A terminal brings its own name.
 	delete(env, "TERM")
 	env["REALM"] = "1"
 	maps.Copy(env, policy)
 	// The policy's PATH leads to the host's toolchains, which are not here.
 	env["PATH"] = strings.TrimPrefix(h.searchPath(), "PATH=")
 	return env
+}
+
+// isHome reports whether dir is fit to be HOME: it can be written, or the image
+// made it for this user and keeps their settings there. For a user whom the image
+// does not know, Podman names the root or the working folder.
+func (h *Container) isHome(dir string) bool {
+	if dir = filepath.Clean(dir); !filepath.IsAbs(dir) || dir == "/" || dir == "/root" {
+		return false
+	}
+	if slices.ContainsFunc(h.Record.Expect.Writable, func(mount string) bool { return spec.Within(dir, mount) }) {
+		return true
+	}
+	config := h.Libcontainer.Config()
+	uid, idErr := config.HostUID(int(h.Record.Process.User.UID))
+	path, pathErr := securejoin.SecureJoin(fmt.Sprintf("/proc/%d/root", h.first.pid), dir)
+	var stat unix.Stat_t
+	return idErr == nil && pathErr == nil && unix.Stat(path, &stat) == nil && int(stat.Uid) == uid
+}
+
+// CheckStarted refuses commands until the engine has started the container:
+// before that, a network interface that it plugged in is still there.
+func (h *Container) CheckStarted() error {
+	if h.started.Load() {
+		return nil
+	}
+	if status, err := h.Libcontainer.Status(); err != nil {
+		return err
+	} else if status == libcontainer.Created {
+		return spec.Errorf(spec.SandboxStartFailed, "the session's container is created, but not started").WithHint("run `podman start %.12s`", h.ID)
+	}
+	h.started.Store(true)
+	return nil
 }
 
 func (h *Container) searchPath() string {

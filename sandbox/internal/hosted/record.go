@@ -106,7 +106,7 @@ func AwaitSession(dir string, limit time.Duration) {
 }
 
 // Init is a pidfd of a container's first process, which is no child of ours.
-type Init struct{ fd int }
+type Init struct{ fd, pid int }
 
 // OpenInit fails with libcontainer.ErrNotRunning if the process has ended.
 func OpenInit(c *libcontainer.Container) (*Init, error) {
@@ -127,7 +127,7 @@ func OpenInit(c *libcontainer.Container) (*Init, error) {
 		unix.Close(fd)
 		return nil, errors.Join(libcontainer.ErrNotRunning, err)
 	}
-	return &Init{fd}, nil
+	return &Init{fd, state.Pid}, nil
 }
 
 // EndsWithin waits for the process, and so for all others in its namespace.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/moby/sys/userns"
 	"github.com/opencontainers/cgroups"
+	"github.com/opencontainers/cgroups/manager"
 
 	"realm/spec"
 )
@@ -30,6 +31,20 @@ func ForEngine(want spec.Limits, systemd bool) spec.Limits {
 	}
 	uid := outerUID()
 	return withControllers(Plan{}, want, fmt.Sprintf("/user.slice/user-%d.slice/user@%d.service", uid, uid)).Limits
+}
+
+// FitQuota lowers a cgroup's CPU quota to that of the cgroups above it, such as
+// a pod's. Version 1 refuses a higher one; version 2 applies the lowest itself.
+func FitQuota(c *cgroups.Cgroup) error {
+	if cgroups.IsCgroup2UnifiedMode() || c.CpuQuota <= 0 || c.CpuPeriod == 0 {
+		return nil
+	}
+	m, err := manager.New(c)
+	if err != nil {
+		return err
+	}
+	c.CpuQuota = int64(min(float64(c.CpuQuota), cpuCeiling(m.Path("cpu"))*float64(c.CpuPeriod)))
+	return nil
 }
 
 // outerUID is who owns the user's systemd: the id that an engine's user
