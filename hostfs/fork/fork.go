@@ -20,7 +20,7 @@ import (
 	"realm/spec"
 )
 
-// The files in a fork's folder, beside the copy. docs/forks.md has their formats.
+// The files in a fork's folder, beside the copy. docs/formats.md has their formats.
 const (
 	startFile        = "start"
 	contentFile      = "content"

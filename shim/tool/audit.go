@@ -20,7 +20,7 @@ const (
 	OutcomeFailed  = "failed"
 )
 
-// AuditLine is one line of a workspace's audit log. docs/audit.md has the format.
+// AuditLine is one line of a workspace's audit log. docs/formats.md has the format.
 type AuditLine struct {
 	Version   int       `json:"v"`
 	Seq       int64     `json:"seq"`

@@ -1,6 +1,6 @@
 // Package store keeps content by its SHA-256, with a journal of notes, so that
 // a crash at any point leaves either all of a commit or none. It trusts its
-// folder, which has one user at a time. docs/checkpoints.md gives the format.
+// folder, which has one user at a time. docs/formats.md gives the format.
 package store
 
 import (
