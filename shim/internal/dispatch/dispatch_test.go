@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"realm/shim/internal/session/sessiontest"
+	"realm/shim/tool"
 	"realm/spec"
 )
 
@@ -181,7 +182,7 @@ func TestAForgedAdmissionUnsealsNothing(t *testing.T) {
 }
 
 func TestHintsNameTheFork(t *testing.T) {
-	value := &struct{ Notices []spec.Notice }{[]spec.Notice{{Hint: "see `realmctl why a`"}}}
+	value := &tool.ExecResult{Notices: []spec.Notice{{Hint: "see `realmctl why a`"}}}
 	err := aimHints("fix", value, spec.Errorf(spec.NotFound, "no").WithHint("run `realmctl undo`"))
 	if got := value.Notices[0].Hint + "; " + spec.Classify(err, spec.Internal).Hint; got != "see `realmctl --fork fix why a`; run `realmctl --fork fix undo`" {
 		t.Errorf("got %s", got)
