@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +27,9 @@ type grafts struct {
 	staged *graft.Step
 	// places counts the names used in graft.Aside.
 	places int
+	// merged is what shows the newest of layers, which are held open.
+	merged []graft.Addition
+	layers []*os.File
 }
 
 // redirect sends the masks of a staged tree to where it is. The caller holds mu.

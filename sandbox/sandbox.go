@@ -198,6 +198,7 @@ func (s *Sandbox) Destroy() error {
 		s.mounter.Close()
 	}
 	s.standIns.close()
+	s.grafts.closeLayers()
 	if s.stderr != nil {
 		s.stderr.Close()
 	}

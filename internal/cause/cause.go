@@ -32,6 +32,10 @@ type Clues struct {
 	Programs []string `json:"programs,omitempty"`
 	// Ports refused a connection on loopback.
 	Ports []int `json:"ports,omitempty"`
+	// Apt says that an install of Packages failed, and Sudo that becoming root did.
+	Apt      bool     `json:"apt,omitempty"`
+	Sudo     bool     `json:"sudo,omitempty"`
+	Packages []string `json:"packages,omitempty"`
 }
 
 // Answer is Tool's value.
@@ -41,7 +45,7 @@ type Answer struct {
 
 // Empty reports whether there is nothing to ask about.
 func (c Clues) Empty() bool {
-	return len(c.Denied)+len(c.Missing)+len(c.ReadOnly)+len(c.Programs)+len(c.Ports) == 0
+	return len(c.Denied)+len(c.Missing)+len(c.ReadOnly)+len(c.Programs)+len(c.Ports) == 0 && !c.Apt && !c.Sudo
 }
 
 type patterns struct{ colour, route, denied, missing, readOnly, refused, program, port, host *regexp.Regexp }
@@ -62,6 +66,7 @@ var compiled = sync.OnceValue(func() patterns {
 
 // Read finds the clues in the end of a command's output.
 func Read(tail string) (c Clues) {
+	tail = c.readInstall(tail)
 	// Most failures are a test's, and need not wait for the patterns to compile.
 	lower := strings.ToLower(tail)
 	if !slices.ContainsFunc([]string{"denied", "eacces", "no such", "nosuch", "enoent", "found", "exist", "find", "read-only", "erofs", "conn"}, func(word string) bool { return strings.Contains(lower, word) }) {

@@ -41,6 +41,7 @@ type Command struct {
 // Process is a running command. Wait must follow.
 type Process struct {
 	stream  *Stream
+	command []string
 	outputs []*os.File
 	copying sync.WaitGroup
 	// copyErrs has one place for each output.
@@ -72,7 +73,7 @@ func (c *Client) Exec(ctx context.Context, command Command) (*Process, error) {
 		defer s.Close()
 		return nil, s.Wait(nil)
 	}
-	p := &Process{stream: s, outputs: s.Files}
+	p := &Process{stream: s, command: append([]string{command.Script}, command.Argv...), outputs: s.Files}
 	if command.Terminal == nil {
 		p.outputs = s.Files[1:]
 	}
@@ -147,7 +148,7 @@ func (p *Process) Wait() (tool.ExecResult, error) {
 func (p *Process) explain(notices []spec.Notice) []spec.Notice {
 	var answer cause.Answer
 	tail := p.tails[0].String() + p.tails[1].String()
-	if clues := cause.Read(tail); !clues.Empty() {
+	if clues := cause.Read(tail).In(p.command); !clues.Empty() {
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()
 		// An older shim has no such tool, and the result stands without it.

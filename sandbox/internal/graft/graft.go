@@ -1,5 +1,5 @@
-// Package graft adds a host's file or folder to a live container, and takes one
-// out. Each step is a short-lived child of the shim: unlike the mounter, it
+// Package graft adds a host's file, folder or layer to a live container, and takes
+// one out. Each step is a short-lived child of the shim: unlike the mounter, it
 // must see the host's paths before it joins the container's mount namespace.
 // It trusts the shim, and no name in the container.
 //
@@ -52,6 +52,8 @@ const (
 	Withdraw
 	// Discard unmounts Place, which no command may have open.
 	Discard
+	// Merge lays the source, if there is one, over the system, in place of Earlier.
+	Merge
 )
 
 // Step is one child's work.
@@ -60,10 +62,15 @@ type Step struct {
 	Bind profile.Bind
 	// Place is directly in Aside.
 	Place string
+	// For Merge: Tops are the source's folders to show, and Keep the mounts to leave as they are.
+	Tops, Keep []string
+	Earlier    []Addition
 }
 
 // Do carries a step out on the container of the process pid.
-func Do(pid int, step Step) error {
+func Do(pid int, step Step) error { return do(pid, step, nil) }
+
+func do(pid int, step Step, stdout io.Writer) error {
 	mounts, err := os.Open(fmt.Sprintf("/proc/%d/ns/mnt", pid))
 	if err != nil {
 		return err
@@ -83,8 +90,10 @@ func Do(pid int, step Step) error {
 	defer cancel()
 	child := exec.CommandContext(ctx, "/proc/self/exe", "graft")
 	child.Args[0], child.Env, child.Stdin, child.ExtraFiles = "realm-shim", []string{"GOMAXPROCS=1"}, &input, []*os.File{mounts, owner}
-	said, err := child.CombinedOutput()
-	if said = bytes.TrimSpace(bytes.TrimPrefix(said, []byte("realm-shim:"))); err != nil && len(said) > 0 {
+	var stderr bytes.Buffer
+	child.Stdout, child.Stderr = stdout, &stderr
+	err = child.Run()
+	if said := bytes.TrimSpace(bytes.TrimPrefix(stderr.Bytes(), []byte("realm-shim:"))); err != nil && len(said) > 0 {
 		return errors.New(string(said))
 	}
 	return err
@@ -97,8 +106,11 @@ func Run(input io.Reader) error {
 	if err := gob.NewDecoder(input).Decode(&s); err != nil {
 		return err
 	}
-	if s.Verb == Stage {
+	switch s.Verb {
+	case Stage:
 		return s.stage()
+	case Merge:
+		return s.merge()
 	}
 	if err := enter(); err != nil {
 		return err

@@ -137,14 +137,7 @@ func shelter(target string) error {
 	} else if !errors.Is(err, unix.ENOENT) {
 		return fmt.Errorf("a command has made %s inside, which the mount would cover", top)
 	}
-	fs, err := unix.Fsopen("tmpfs", 0)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(unix.FsconfigSetString(fs, "size", "64k"), unix.FsconfigSetString(fs, "mode", "755"), unix.FsconfigCreate(fs)); err != nil {
-		return err
-	}
-	folder, err := unix.Fsmount(fs, 0, unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV)
+	folder, err := newMount("tmpfs", systemAttrs, "size", "64k", "mode", "755")
 	if err != nil {
 		return err
 	}

@@ -137,10 +137,16 @@ func (s *Session) build(ctx context.Context, id string, policy *spec.Policy) (*s
 		}
 	}
 	s.configurePackages(&config)
+	configureApt(&config)
 	s.mounted = policy.Mounts
 	box, err := sandbox.Start(ctx, config)
 	if err != nil {
 		return nil, err
+	}
+	if s.hosted == nil {
+		if err := s.showPackages(box, policy, true); err != nil {
+			return box, err
+		}
 	}
 	for _, g := range s.guards {
 		if err := g.Install(ctx, box); err != nil {

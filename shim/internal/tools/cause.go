@@ -35,12 +35,12 @@ func (g *agents) whyFailed(_ context.Context, a *admitted, clues *cause.Clues) (
 }
 
 // explain is for a failed command whose output the shim has.
-func explain(s *session.Session, notices []spec.Notice, outputs ...string) []spec.Notice {
+func (w *work) explain(notices []spec.Notice, outputs ...string) []spec.Notice {
 	tail := ""
 	for _, output := range outputs {
 		tail += cause.End(output)
 	}
-	return cause.Order(causes(s, cause.Read(tail)), notices, tail)
+	return cause.Order(causes(w.Session, cause.Read(tail).In(w.command)), notices, tail)
 }
 
 func causes(s *session.Session, clues cause.Clues) (notices []spec.Notice) {
@@ -49,6 +49,7 @@ func causes(s *session.Session, clues cause.Clues) (notices []spec.Notice) {
 			notices = append(notices, n)
 		}
 	}
+	notices = installNotices(clues)
 	for _, name := range clues.Denied {
 		if path, rule := s.Paths().HiddenAs(name); path != "" {
 			add(guard.KindCredential, fmt.Sprintf("the user can see what would change that with `realmctl why %s`", hint.Path(path)), "%q is hidden from commands (rule: %s)", path, rule)

@@ -128,7 +128,7 @@ func (g *agents) exec(ctx context.Context, a *admitted, p *tool.ExecParams) (any
 	}
 	a.Detail["exitCode"] = result.ExitCode
 	if result.Notices = append([]spec.Notice{}, a.Notices...); w.failed && (result.Stdout != "" || result.Stderr != "") {
-		result.Notices = explain(a.Session, result.Notices, result.Stdout, result.Stderr)
+		result.Notices = w.explain(result.Notices, result.Stdout, result.Stderr)
 	}
 	return result, err
 }

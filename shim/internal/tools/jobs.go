@@ -89,7 +89,7 @@ func (j jobWitness) End(exit sandbox.Exit) []spec.Notice {
 }
 
 func (j jobWitness) Explain(exit sandbox.Exit, notices []spec.Notice, output string) []spec.Notice {
-	return explain(j.work.Session, append(notices, j.work.standInNotices(exit)...), output)
+	return j.work.explain(append(notices, j.work.standInNotices(exit)...), output)
 }
 
 func checkJobOutput(_ *request, p *tool.JobOutputParams) error { return checkWait(p.Until, &p.WaitMs) }

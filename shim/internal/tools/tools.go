@@ -7,6 +7,7 @@ package tools
 import (
 	"realm/internal/cause"
 	"realm/internal/launch"
+	"realm/internal/packages"
 	"realm/shim/internal/dispatch"
 	"realm/shim/tool"
 )
@@ -56,6 +57,8 @@ func Table() dispatch.Table {
 		"revoke":  takes[tool.RevokeParams]{UserOnly: true, Check: checkRevoke, Plan: revoke},
 		"reload":  takes[tool.ReloadParams]{UserOnly: true, Check: checkKeyEnv, Plan: reload},
 		"forward": takes[tool.ForwardParams]{UserOnly: true, Check: checkForward, Plan: forward},
+
+		packages.Tool: takes[nothing]{UserOnly: true, Plan: reloadPackages},
 
 		launch.Prepare:   takes[launch.Params]{Needs: dispatch.Active, UserOnly: true, Check: checkAgent, Run: hosts.prepare},
 		launch.Summarize: takes[nothing]{UserOnly: true, Run: hosts.summarize},

@@ -60,6 +60,7 @@ func tree(a *base.App) *cobra.Command {
 	group("run", "Run commands",
 		agents.AgentCommand(a),
 		setup.InitCommand(a),
+		setup.PackagesCommand(a),
 		run.Command(a),
 		run.ExecCommand(a),
 		run.ShellCommand(a),

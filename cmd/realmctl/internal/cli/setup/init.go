@@ -31,15 +31,21 @@ type Grant struct {
 // InitCommand is `realmctl init`.
 func InitCommand(a *base.App) *cobra.Command {
 	var toolchains bool
+	var dev devcontainerFlags
 	c := &cobra.Command{
 		Use: "init", Short: "Grant this folder in the policy", Args: cobra.NoArgs,
 		Long: "Adds the folder to the policy's workspaceRoots and prints what it granted. That includes what git and the project's interpreters need from outside it.\n" +
 			"A new policy is fail-closed, allows scripts, has limits that suit this machine, and mounts the toolchains on your PATH read-only.",
-		Example: "  cd ~/src/app && realmctl init\n  realmctl init --toolchains    after installing or removing one",
+		Example: "  cd ~/src/app && realmctl init\n  realmctl init --toolchains    after installing or removing one\n  realmctl init --devcontainer  take the project's image, variables and set-up",
 		RunE: func(c *cobra.Command, _ []string) error {
 			target, err := a.Options.Resolve()
 			if err != nil {
 				return err
+			}
+			if dev.wanted {
+				return initDevcontainer(c.Context(), a, target, dev, toolchains)
+			} else if dev != (devcontainerFlags{}) {
+				return base.UsageError("--config, --yes and --dry-run go with --devcontainer")
 			}
 			if !c.Flags().Changed("toolchains") {
 				toolchains = IsGone(target.Policy)
@@ -51,19 +57,27 @@ func InitCommand(a *base.App) *cobra.Command {
 			return a.Report(g, g.Describe)
 		},
 	}
-	c.Flags().BoolVar(&toolchains, "toolchains", false, "grant the toolchains on PATH (default: only in a new policy)")
+	c.Flags().BoolVar(&toolchains, "toolchains", false, "grant the toolchains on PATH (default: only in a new policy, without --devcontainer)")
+	c.Flags().BoolVar(&dev.wanted, "devcontainer", false, "show what Realm can take from the project's devcontainer.json, and take it if you agree")
+	c.Flags().StringVar(&dev.config, "config", "", "with --devcontainer: the `file`, if it is not the only one or not in a usual place")
+	c.Flags().BoolVarP(&dev.yes, "yes", "y", false, "with --devcontainer: do not ask")
+	c.Flags().BoolVarP(&dev.dryRun, "dry-run", "n", false, "with --devcontainer: only show")
 	return c
+}
+
+func checkGrantable(target client.Target) error {
+	if info, err := os.Stat(target.Workspace); err != nil || !info.IsDir() {
+		return spec.Errorf(spec.WorkspaceInvalid, "%s is not a folder", target.Workspace)
+	}
+	return spec.Reserve(target.Policy, target.StateDir).CheckWorkspace(target.Workspace)
 }
 
 // GrantWorkspace adds the workspace to the policy, with what it needs from outside itself.
 func GrantWorkspace(target client.Target, toolchains bool) (*Grant, error) {
-	if info, err := os.Stat(target.Workspace); err != nil || !info.IsDir() {
-		return nil, spec.Errorf(spec.WorkspaceInvalid, "%s is not a folder", target.Workspace)
-	}
-	reserved := spec.Reserve(target.Policy, target.StateDir)
-	if err := reserved.CheckWorkspace(target.Workspace); err != nil {
+	if err := checkGrantable(target); err != nil {
 		return nil, err
 	}
+	reserved := spec.Reserve(target.Policy, target.StateDir)
 	g := &Grant{PolicyPath: target.Policy, WorkspaceRoot: target.Workspace}
 	if toolchains {
 		g.Tools = findToolchains(reserved, target.Workspace)
