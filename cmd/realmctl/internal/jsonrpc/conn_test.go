@@ -140,7 +140,7 @@ func TestReceiveTakesOneMessageALine(t *testing.T) {
 	if m, err := c.Receive(in); err != nil || m.Method != "m" || string(m.Params) != twice {
 		t.Errorf("got %+v (%v)", m, err)
 	}
-	if _, err := c.Receive(in); err != io.EOF || strings.Count(out.String(), "\n") != 2 || !strings.Contains(out.String(), "-32700") || !strings.Contains(out.String(), "batches") {
+	if _, err := c.Receive(in); !errors.Is(err, io.EOF) || strings.Count(out.String(), "\n") != 2 || !strings.Contains(out.String(), "-32700") || !strings.Contains(out.String(), "batches") {
 		t.Errorf("ended with %v, and answered %s", err, &out)
 	}
 }

@@ -11,8 +11,10 @@ import (
 // Exit statuses. A command that runs another has its own, since it must leave
 // the small numbers to that one.
 const (
-	ExitRefused, ExitUsage  = 1, 2
-	ExitTimeout, ExitNotRun = 124, 125
+	ExitRefused = 1
+	exitUsage = 2
+	exitTimeout = 124
+	exitNotRun = 125
 )
 
 // RunsCommand is the annotation of a command that runs another.
@@ -39,7 +41,7 @@ func (a *App) Finish(err error, command string, runsAnother bool) int {
 	}
 	status := ExitRefused
 	if _, misused := errors.AsType[UsageError](err); misused {
-		status = ExitUsage
+		status = exitUsage
 		fmt.Fprintf(os.Stderr, "realmctl: %v\nhint: see `%s --help`\n", err, command)
 	} else {
 		a.refuse(spec.Classify(err, spec.Internal))
@@ -48,7 +50,7 @@ func (a *App) Finish(err error, command string, runsAnother bool) int {
 	case !runsAnother:
 		return status
 	case spec.CodeOf(err) == spec.ToolTimeout:
-		return ExitTimeout
+		return exitTimeout
 	}
-	return ExitNotRun
+	return exitNotRun
 }
