@@ -111,7 +111,7 @@ func (w *work) standInNotices(exit sandbox.Exit) (notices []spec.Notice) {
 			shown := strings.TrimPrefix(path, w.Session.Root+"/")
 			notices = append(notices, spec.Notice{
 				Kind: cause.KindStandIn, Message: fmt.Sprintf("%q was read, and has stand-ins for %.200s", validText(shown), strings.Join(names, ", ")),
-				Hint: fmt.Sprintf("if one is needed, the user can see w.how to pass or lend it with `realmctl why %s`", hint.Path(shown)),
+				Hint: fmt.Sprintf("if one is needed, the user can see how to pass or lend it with `realmctl why %s`", hint.Path(shown)),
 			})
 		}
 	}

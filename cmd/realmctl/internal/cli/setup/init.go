@@ -113,7 +113,7 @@ func (g *Grant) Describe() {
 	} else {
 		base.Say("%s is already granted in %s", g.WorkspaceRoot, g.PolicyPath)
 	}
-	g.project.describe()
+	g.describe()
 	if g.Tools != nil {
 		g.Tools.describe()
 	}
