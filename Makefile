@@ -4,6 +4,8 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 # Without seccomp the shim refuses to start a sandbox. The others keep CRIU out
 # and let it link statically, so that it runs on any root file system.
 TAGS := seccomp,runc_nocriu,netgo,osusergo
+# realm-init is handed its filter compiled, and starts sooner without the library.
+INIT_TAGS := runc_nocriu,netgo,osusergo
 GO_FLAGS := -trimpath -tags $(TAGS)
 LD_FLAGS := -s -w -X realm/spec.version=$(VERSION)
 BIN ?= bin
@@ -15,6 +17,7 @@ build:
 	CGO_ENABLED=0 go build $(GO_FLAGS) -ldflags '$(LD_FLAGS)' -o $(BIN)/realm-mcp ./cmd/realmctl/realm-mcp
 	CGO_ENABLED=0 go build $(GO_FLAGS) -ldflags '$(LD_FLAGS)' -o $(BIN)/realm-image ./cmd/realmctl/realm-image
 	CGO_ENABLED=1 go build $(GO_FLAGS) -ldflags '$(LD_FLAGS) -linkmode external -extldflags -static' -o $(BIN)/realm-shim ./cmd/realm-shim
+	CGO_ENABLED=1 go build -trimpath -tags $(INIT_TAGS) -ldflags '$(LD_FLAGS) -linkmode external -extldflags -static' -o $(BIN)/realm-init ./cmd/realm-init
 
 try:
 	hack/setup.sh build
@@ -58,7 +61,7 @@ install: build
 	install -m 755 $(BIN)/realm* $(DESTDIR)$(PREFIX)/bin
 
 uninstall:
-	rm -f $(DESTDIR)$(PREFIX)/bin/realmctl $(DESTDIR)$(PREFIX)/bin/realm-shim $(DESTDIR)$(PREFIX)/bin/realm-mcp $(DESTDIR)$(PREFIX)/bin/realm-image
+	rm -f $(addprefix $(DESTDIR)$(PREFIX)/bin/,realmctl realm-shim realm-init realm-mcp realm-image)
 
 clean:
 	rm -rf bin dist

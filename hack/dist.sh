@@ -45,9 +45,9 @@ cross_compile() {
 
 # licences prints the terms of every module that is linked in.
 licences() {
-	echo "realm-shim is linked statically with glibc and libseccomp (both LGPL-2.1), and can be built"
+	echo "realm-shim and realm-init are linked statically with glibc and libseccomp (both LGPL-2.1), and can be built"
 	echo "again with other versions of them from Realm's source. The Go modules' terms follow."
-	CGO_ENABLED=1 go list -tags "$TAGS" -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/realmctl ./cmd/realmctl/realm-mcp ./cmd/realmctl/realm-image ./cmd/realm-shim |
+	CGO_ENABLED=1 go list -tags "$TAGS" -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/realmctl ./cmd/realmctl/realm-mcp ./cmd/realmctl/realm-image ./cmd/realm-shim ./cmd/realm-init |
 		LC_ALL=C sort -u | while read -r module dir; do
 		printf '\n==== %s ====\n\n' "$module"
 		find "$dir" -maxdepth 1 -type f \( -iname 'licen[cs]e*' -o -iname 'copying*' -o -iname 'notice*' \) -print0 | LC_ALL=C sort -z | xargs -0r cat

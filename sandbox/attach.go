@@ -3,10 +3,12 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"os"
 	"strings"
 
 	"realm/sandbox/internal/hosted"
 	"realm/sandbox/internal/limits"
+	"realm/sandbox/internal/supervisor"
 	"realm/spec"
 )
 
@@ -28,7 +30,7 @@ func attach(ctx context.Context, config Config) (_ *Sandbox, err error) {
 	if err := h.Furnish(config.Files); err != nil {
 		return nil, err
 	}
-	if err := s.supervise(h.Libcontainer, h.Supervisor()); err != nil {
+	if err := s.superviseIn(h); err != nil {
 		return nil, err
 	}
 	if err := s.Probe(ctx); err != nil {
@@ -46,6 +48,38 @@ func attach(ctx context.Context, config Config) (_ *Sandbox, err error) {
 	}
 	s.limits = limits.Measure(s.pid, state.CgroupPaths, config.Policy.Limits, limits.NoDelegation)
 	return s, s.limits.Required()
+}
+
+// superviseIn starts the supervisor as one more process of an engine's container.
+func (s *Sandbox) superviseIn(h *Hosted) (err error) {
+	if s.stderr, err = supervisor.MemoryFile("stderr"); err != nil {
+		return err
+	}
+	ours, theirs, err := supervisor.SocketPair("supervisor")
+	if err != nil {
+		return err
+	}
+	defer theirs.Close()
+	link, err := supervisor.NewLink(ours)
+	if err != nil {
+		return err
+	}
+	process := h.Supervisor()
+	// Plain files, so that os/exec starts no copying goroutines, which libcontainer would wait for.
+	process.Stdout, process.Stderr, process.ExtraFiles = s.stderr, s.stderr, []*os.File{theirs}
+	if err := h.Libcontainer.Start(process); err != nil {
+		link.Close()
+		return s.explain(err)
+	}
+	pid, err := process.Pid()
+	if err != nil {
+		link.Close()
+		return err
+	}
+	return s.watch(pid, link, func() string {
+		state, _ := process.Wait()
+		return state.String()
+	})
 }
 
 // inside returns where the container shows a path. An engine may bind the

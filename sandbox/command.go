@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"realm/sandbox/internal/gate"
-	"realm/sandbox/internal/wire"
+	"realm/sandbox/internal/supervisor"
 	"realm/spec"
 	"realm/spec/profile"
 )
@@ -57,7 +57,7 @@ type Process struct {
 
 	sandbox *Sandbox
 	id      uint64
-	replies chan wire.Answer
+	replies chan supervisor.Reply
 }
 
 // Exit is how a command ended.
@@ -75,7 +75,7 @@ type Exit struct {
 // with 127 or 126, as under a shell.
 func (s *Sandbox) Run(ctx context.Context, c Command) (*Process, error) {
 	c.Dir = s.inside(c.Dir)
-	request := &wire.Command{Dir: []byte(c.Dir), MergeStderr: c.MergeStderr, EndsTree: c.EndsTree}
+	request := &supervisor.Command{Dir: c.Dir, MergeStderr: c.MergeStderr, EndsTree: c.EndsTree}
 	if c.Call != 0 {
 		request.Mark = gate.MarkBase + c.Call
 	}
@@ -92,12 +92,9 @@ func (s *Sandbox) Run(ctx context.Context, c Command) (*Process, error) {
 	if c.Terminal != nil && c.StopMark != "" {
 		c.Argv = append([]string{profile.Supervisor, profile.Keep, c.StopMark}, c.Argv...)
 	}
-	for _, arg := range c.Argv {
-		request.Argv = append(request.Argv, []byte(arg))
-	}
 	env, kinds := append(s.withSettings(overlay(s.environ(), c.Env), c.Settings), "PWD="+c.Dir), []uint32{unix.S_IFIFO, unix.S_IFIFO}
 	if t := c.Terminal; t != nil {
-		request.Terminal = &wire.Terminal{Rows: t.Rows, Columns: t.Columns}
+		request.Terminal = &supervisor.Terminal{Rows: t.Rows, Columns: t.Columns}
 		if !slices.ContainsFunc(env, func(v string) bool { return strings.HasPrefix(v, "TERM=") }) {
 			env = append(env, "TERM="+t.Name)
 		}
@@ -106,12 +103,10 @@ func (s *Sandbox) Run(ctx context.Context, c Command) (*Process, error) {
 	if !c.MergeStderr {
 		kinds = append(kinds, unix.S_IFIFO)
 	}
-	for _, variable := range env {
-		request.Env = append(request.Env, []byte(variable))
-	}
+	request.Argv, request.Env = c.Argv, env
 
 	p := &Process{sandbox: s}
-	p.id, p.replies = s.link.Begin(wire.Request{Op: wire.Spawn, Command: request})
+	p.id, p.replies = s.link.Begin(supervisor.Request{Op: supervisor.Spawn, Command: request})
 	r, err := s.link.Await(ctx, p.replies)
 	if err == nil {
 		err = s.spawnError(r, c)
@@ -127,11 +122,11 @@ func (s *Sandbox) Run(ctx context.Context, c Command) (*Process, error) {
 	return p, nil
 }
 
-func (s *Sandbox) spawnError(r wire.Answer, c Command) error {
+func (s *Sandbox) spawnError(r supervisor.Reply, c Command) error {
 	if r.Errno == 0 {
 		return nil
 	}
-	wire.CloseAll(r.FDs)
+	supervisor.CloseAll(r.FDs)
 	switch {
 	case r.BadDir:
 		return spec.Errorf(spec.NotFound, "cannot run in %q: %w", c.Dir, r.Errno).WithHint("choose a folder of the workspace")
@@ -150,7 +145,7 @@ func adopt(fds []int, kinds ...uint32) ([]*os.File, error) {
 		return unix.Fstat(fd, &st) == nil && st.Mode&unix.S_IFMT == kind && unix.SetNonblock(fd, true) == nil
 	})
 	if !ok {
-		wire.CloseAll(fds)
+		supervisor.CloseAll(fds)
 		return nil, errors.New("the supervisor sent the wrong descriptors")
 	}
 	files := make([]*os.File, len(fds))
@@ -161,7 +156,7 @@ func adopt(fds []int, kinds ...uint32) ([]*os.File, error) {
 }
 
 func lostIfBroken(err error) error {
-	if errors.Is(err, wire.ErrBroken) {
+	if errors.Is(err, supervisor.ErrBroken) {
 		return spec.Errorf(spec.SandboxLost, "the sandbox ended while the command ran")
 	}
 	return err
@@ -174,7 +169,7 @@ func (p *Process) Wait(ctx context.Context) (Exit, error) {
 	if err != nil {
 		return Exit{}, lostIfBroken(err)
 	}
-	wire.CloseAll(r.FDs)
+	supervisor.CloseAll(r.FDs)
 	if g := p.sandbox.gate; g != nil {
 		g.Flush()
 	}
@@ -190,23 +185,23 @@ func (p *Process) Wait(ctx context.Context) (Exit, error) {
 	return exit, nil
 }
 
-func (p *Process) send(op wire.Op, arg int) {
-	p.sandbox.link.Send(wire.Request{Op: op, ID: p.id, Arg: arg})
+func (p *Process) send(op supervisor.Op, arg int) {
+	p.sandbox.link.Send(supervisor.Request{Op: op, ID: p.id, Arg: arg})
 }
 
 // Signal goes to the command's process group.
-func (p *Process) Signal(signal unix.Signal) { p.send(wire.Signal, int(signal)) }
+func (p *Process) Signal(signal unix.Signal) { p.send(supervisor.Signal, int(signal)) }
 
 // Kill ends the command's session and whatever still descends from it.
-func (p *Process) Kill() { p.send(wire.Kill, 0) }
+func (p *Process) Kill() { p.send(supervisor.Kill, 0) }
 
 // CloseOutput says that nobody will read stream 1 or 2, so that the command
 // gets SIGPIPE once the caller has closed its end too.
-func (p *Process) CloseOutput(stream int) { p.send(wire.CloseOutput, stream) }
+func (p *Process) CloseOutput(stream int) { p.send(supervisor.CloseOutput, stream) }
 
 // Release says that the caller has read what it wants. What background
 // processes write from then on is discarded.
 func (p *Process) Release() {
-	p.send(wire.Release, 0)
+	p.send(supervisor.Release, 0)
 	p.sandbox.link.Forget(p.id)
 }

@@ -5,12 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"realm/sandbox/internal/gate"
-	"realm/sandbox/internal/wire"
+	"realm/sandbox/internal/supervisor"
 	"realm/spec"
 	"realm/spec/profile"
 )
@@ -67,7 +68,7 @@ func (s *Sandbox) granted() []string {
 // raiseGate puts the commands behind the write gate, or notes why it cannot.
 func (s *Sandbox) raiseGate(ctx context.Context) (err error) {
 	if s.noGate = GateObstacle(&s.config); s.noGate == nil {
-		s.noGate, err = s.confine(ctx)
+		s.noGate, err = s.confineCommands(ctx)
 	}
 	if s.noGate != nil && s.config.Policy.WriteGate == spec.GateRequired {
 		return spec.Errorf(spec.SandboxStartFailed, "the policy requires the write gate, but %w", s.noGate).
@@ -76,27 +77,38 @@ func (s *Sandbox) raiseGate(ctx context.Context) (err error) {
 	return err
 }
 
-// confine returns an obstacle if the container is as it was, and else an error.
-func (s *Sandbox) confine(ctx context.Context) (obstacle, err error) {
+// confineCommands returns an obstacle if the container is as it was, and else an error.
+func (s *Sandbox) confineCommands(ctx context.Context) (obstacle, err error) {
 	g, obstacle := gate.New(gate.Config{Supervisor: s.pid, Granted: s.granted(), Arbiter: s.config.Arbiter, Bind: s.bind, Data: s.limits.DataLimit()})
 	if obstacle != nil {
 		return obstacle, nil
 	}
-	r, err := s.link.Call(ctx, wire.Request{Op: wire.Confine, Granted: g.Granted, Threads: g.Data.Hard != 0})
-	if err == nil && len(r.FDs) == 1 {
+	rules, obstacle := g.Ruleset()
+	if obstacle != nil {
+		g.Close()
+		return fmt.Errorf("make the Landlock rules: %w", obstacle), nil
+	}
+	r, err := s.link.Call(ctx, supervisor.Request{Op: supervisor.Confine, Program: gate.Filter(g.Data.Hard != 0)}, rules)
+	unix.Close(rules)
+	if err == nil && len(r.FDs) == 2 {
 		s.gate = g
-		return nil, g.Serve(r.FDs[0])
+		s.binds, err = supervisor.NewLink(os.NewFile(uintptr(r.FDs[1]), "binds"))
+		return nil, errors.Join(err, g.Serve(r.FDs[0]))
 	}
-	wire.CloseAll(r.FDs)
-	if g.Close(); err != nil {
+	supervisor.CloseAll(r.FDs)
+	switch g.Close(); {
+	case err != nil:
 		return nil, s.explain(err)
+	case r.Errno == unix.EBUSY:
+		return errors.New("something around Realm has a seccomp listener already, as WSL's mirrored networking and some container hosts do"), nil
 	}
-	return fmt.Errorf("%.200s", r.Refusal), nil
+	return fmt.Errorf("make a seccomp listener: %w", r.Errno), nil
 }
 
+// bind waits for as long as the supervisor lives. The gate asks for one at a time.
 func (s *Sandbox) bind(socket, dir int, name string, umask int) error {
-	r, err := s.link.CallWith(wire.Request{Op: wire.Bind, Name: []byte(name), Arg: umask}, socket, dir)
-	if wire.CloseAll(r.FDs); err == nil && r.Errno != 0 {
+	r, err := s.binds.Call(context.Background(), supervisor.Request{Op: supervisor.Bind, Name: name, Arg: umask}, socket, dir)
+	if supervisor.CloseAll(r.FDs); err == nil && r.Errno != 0 {
 		return r.Errno
 	}
 	return err

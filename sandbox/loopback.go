@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"realm/sandbox/internal/redirect"
-	"realm/sandbox/internal/wire"
+	"realm/sandbox/internal/supervisor"
 )
 
 // Listen listens at addr on the container's loopback.
@@ -87,7 +87,7 @@ func (s *Sandbox) swapSocket(ctx context.Context, addr netip.AddrPort, kind int)
 // socket has the supervisor make one. It stays in the network namespace that
 // it was made in, whoever binds or connects it.
 func (s *Sandbox) socket(ctx context.Context, family, kind, protocol int) (int, error) {
-	r, err := s.link.Call(ctx, wire.Request{Op: wire.Socket, Arg: family, Type: kind, Protocol: protocol})
+	r, err := s.link.Call(ctx, supervisor.Request{Op: supervisor.Socket, Arg: family, Type: kind, Protocol: protocol})
 	if err != nil {
 		return -1, err
 	}
@@ -98,7 +98,7 @@ func (s *Sandbox) socket(ctx context.Context, family, kind, protocol int) (int, 
 	if len(r.FDs) == 1 && has(unix.SO_DOMAIN, family) && has(unix.SO_TYPE, kind) && (family != unix.AF_NETLINK || has(unix.SO_PROTOCOL, protocol)) {
 		return r.FDs[0], nil
 	}
-	if wire.CloseAll(r.FDs); r.Errno != 0 {
+	if supervisor.CloseAll(r.FDs); r.Errno != 0 {
 		return -1, r.Errno
 	}
 	return -1, errors.New("the supervisor did not send the socket that was asked for")

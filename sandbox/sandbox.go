@@ -5,20 +5,16 @@ package sandbox
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"sync/atomic"
 	"time"
-
-	"github.com/opencontainers/runc/libcontainer"
 
 	"realm/sandbox/internal/gate"
 	"realm/sandbox/internal/layout"
 	"realm/sandbox/internal/limits"
 	"realm/sandbox/internal/mounter"
-	"realm/sandbox/internal/wire"
+	"realm/sandbox/internal/supervisor"
 	"realm/spec"
 	"realm/spec/profile"
 )
@@ -45,88 +41,15 @@ type Sandbox struct {
 	gate   *gate.Gate
 	noGate error
 
-	pid        int
-	supervisor *os.Process
-	link       *wire.Link
-	stderr     *os.File
-	mounter    *mounter.Client
+	pid int
+	// binds is a second link, which only a session with the gate has.
+	link, binds *supervisor.Link
+	stderr      *os.File
+	mounter     *mounter.Client
 
 	// lost is set before done is closed.
 	done chan struct{}
 	lost error
-}
-
-// Start creates a container and verifies it. On an error, which is a
-// *spec.Error, nothing of the container is left.
-func Start(ctx context.Context, config Config) (*Sandbox, error) {
-	if _, err := CheckKernel(); err != nil {
-		return nil, spec.Classify(err, spec.SandboxStartFailed)
-	}
-	if config.Hosted != nil {
-		return attach(ctx, config)
-	}
-	l, err := layout.New(&config)
-	if err != nil {
-		return nil, spec.Classify(err, spec.SandboxStartFailed)
-	}
-	s, err := start(ctx, config, l, limits.NewPlan(config.ID, config.Policy.Limits))
-	switch {
-	case err == nil:
-		return s, nil
-	case strings.Contains(err.Error(), IdmapFailure):
-		return nil, spec.Classify(err, spec.SandboxStartFailed).WithHint(IdmapFix)
-	}
-	return nil, spec.Classify(err, spec.SandboxStartFailed)
-}
-
-func start(ctx context.Context, config Config, l *layout.Layout, plan limits.Plan) (_ *Sandbox, err error) {
-	s := &Sandbox{config: config, env: l.Env, done: make(chan struct{})}
-	// The container's filter, and the supervisor's against further namespaces.
-	s.expect = profile.Expect{Private: profile.Namespaces(), Filters: 2, Identity: &l.Input.Identity}
-	for _, b := range l.Input.Binds {
-		if b.Writable {
-			s.expect.Writable = append(s.expect.Writable, b.Target)
-		}
-	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, s.Destroy())
-		}
-	}()
-	cgroupPaths, err := s.launch(l, plan)
-	if err != nil {
-		return nil, fmt.Errorf("cannot create the container: %w", err)
-	}
-	if err := s.Probe(ctx); err != nil {
-		return nil, s.explain(err)
-	}
-	if err := s.verifyGitMounts(); err != nil {
-		return nil, err
-	}
-	if err := s.openMounter(); err != nil {
-		return nil, err
-	}
-	s.limits = limits.Measure(s.pid, cgroupPaths, config.Policy.Limits, plan.Why)
-	if err := s.raiseGate(ctx); err != nil {
-		return nil, err
-	}
-	if err := s.limits.Required(); err != nil {
-		return nil, err
-	}
-	return s, s.Mask(l.Masks)
-}
-
-// watch waits for PID 1, which the kernel lets go only after every other
-// process in the namespace.
-func (s *Sandbox) watch(process *libcontainer.Process) {
-	go func() {
-		// A supervisor that breaks the protocol is not left running.
-		<-s.link.Broken()
-		_ = s.supervisor.Kill()
-	}()
-	state, _ := process.Wait()
-	s.lost = s.explain(fmt.Errorf("the sandbox's supervisor ended: %v", state))
-	close(s.done)
 }
 
 // Done is closed when the container has no process left.
@@ -155,8 +78,8 @@ func (s *Sandbox) Limits() spec.LimitReport { return s.limits.Report }
 
 // Processes returns how many processes run besides the supervisor.
 func (s *Sandbox) Processes(ctx context.Context) (int, error) {
-	reply, err := s.link.Call(ctx, wire.Request{Op: wire.Count})
-	wire.CloseAll(reply.FDs)
+	reply, err := s.link.Call(ctx, supervisor.Request{Op: supervisor.Count})
+	supervisor.CloseAll(reply.FDs)
 	return reply.Value, err
 }
 
@@ -178,7 +101,7 @@ func (s *Sandbox) Stop(grace time.Duration) {
 	defer cancel()
 	// It signals every process, and an engine's are for Hosted.End to end.
 	if s.config.Hosted == nil {
-		_, _ = s.link.Call(ctx, wire.Request{Op: wire.Shutdown})
+		_, _ = s.link.Call(ctx, supervisor.Request{Op: supervisor.Shutdown})
 	}
 	s.link.Close()
 	// A process stuck in the kernel can outlast SIGKILL; Reap then reports it.
@@ -199,6 +122,9 @@ func (s *Sandbox) Destroy() error {
 	}
 	s.standIns.close()
 	s.grafts.closeLayers()
+	if s.binds != nil {
+		s.binds.Close()
+	}
 	if s.stderr != nil {
 		s.stderr.Close()
 	}

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"strconv"
 	"sync"
 	"time"
 
@@ -45,16 +46,16 @@ type server struct {
 // Serve runs the session of a workspace, or of its fork, until it ends: in an
 // engine's container, or if that is nil in one of its own.
 func Serve(stateDir, workspace, fork string, container *sandbox.Hosted) error {
-	unix.CloseOnExec(lockFD)
+	closeInherited()
+	// The kernel tells the umask only in exchange for another.
+	umask := unix.Umask(0o077)
+	unix.Umask(umask)
 	lock, socket := os.NewFile(lockFD, "lock"), os.NewFile(listenerFD, "listener")
 	listener, err := net.FileListener(socket)
 	if err != nil {
 		return fmt.Errorf("serve needs the descriptors that realmctl hands it: %w", err)
 	}
 	socket.Close()
-	// The kernel tells the umask only in exchange for another.
-	umask := unix.Umask(0o077)
-	unix.Umask(umask)
 
 	dir := statedir.Dir(stateDir)
 	s := &server{session: session.New(dir, workspace, fork, uint32(umask)), vacant: make(chan struct{}, 1)}
@@ -75,6 +76,21 @@ func Serve(stateDir, workspace, fork string, container *sandbox.Hosted) error {
 		}
 	}
 	return err
+}
+
+// closeInherited closes what the starter had open without close-on-exec, apart
+// from what it meant to hand over. A pipe that stayed open here would keep its
+// reader from ever seeing the end. Go marks all of this process's own.
+func closeInherited() {
+	unix.CloseOnExec(lockFD)
+	unix.CloseOnExec(listenerFD)
+	entries, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && fd > listenerFD && flags&unix.FD_CLOEXEC == 0 {
+			unix.Close(fd)
+		}
+	}
 }
 
 // Reap clears away what dead shims left in a state folder.

@@ -3,14 +3,11 @@ package client
 import (
 	"context"
 	"errors"
-	"math"
 	"net"
 	"os"
 	"os/exec"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	api "realm/shim/api/v1"
 	"realm/shim/internal/statedir"
@@ -200,9 +197,6 @@ func (t Target) spawn(lock *os.File) (conn *net.UnixConn, err error) {
 	if conn, err = dir.Dial(key); err != nil {
 		return nil, err
 	}
-	// A pipe that this program inherited would otherwise stay open in the shim,
-	// and its reader would never see the end.
-	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
 	args := append([]string{binary, "serve", t.StateDir, t.Workspace}, t.hosted...)
 	if t.Fork != "" {
 		args = append(args, t.Fork)

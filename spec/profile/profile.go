@@ -17,7 +17,10 @@ import (
 
 // Fixed paths inside a container.
 const (
-	Home       = spec.Home
+	Home = spec.Home
+	// Init is the first process of a session's own container.
+	Init = spec.OwnDir + "/realm-init"
+	// Supervisor is the shim's program, which supervises an engine's container.
 	Supervisor = spec.OwnDir + "/realm-shim"
 	// Keep is its first argument where it gives a command job control.
 	Keep = "keep"
@@ -76,16 +79,11 @@ type Input struct {
 	AllowSetgid bool
 }
 
-// Build returns the spec of a session's container.
-func Build(in Input) (*specs.Spec, error) {
-	filter, err := Seccomp(in.AllowSetgid)
-	if err != nil {
-		return nil, err
-	}
-	// The supervisor nests a user namespace to show the user their own uid.
-	// That takes this call and CAP_SETFCAP, and it gives up both before it runs
-	// a command. Verify sees to it.
-	filter.Syscalls = append(filter.Syscalls, allowNewUserNamespace())
+// Build returns the spec of a session's container. Its filter is not in it: the
+// supervisor loads that, which is Seccomp's, once it has nested a user namespace
+// to show the user their own uid. Nesting takes CAP_SETFCAP, which it then gives
+// up. Verify sees to both.
+func Build(in Input) *specs.Spec {
 	bootstrap := []string{"CAP_SETFCAP"}
 
 	id := in.Identity
@@ -94,7 +92,7 @@ func Build(in Input) (*specs.Spec, error) {
 		Hostname: Hostname,
 		Root:     &specs.Root{Path: in.Root, Readonly: true},
 		Process: &specs.Process{
-			Args:            []string{Supervisor, "supervise", strconv.Itoa(int(id.UID)), strconv.Itoa(int(id.GID))},
+			Args:            []string{Init, "supervise", strconv.Itoa(int(id.UID)), strconv.Itoa(int(id.GID))},
 			Env:             in.Env,
 			Cwd:             "/",
 			User:            specs.User{Umask: &in.Umask},
@@ -108,7 +106,6 @@ func Build(in Input) (*specs.Spec, error) {
 			RootfsPropagation: "rprivate",
 			CgroupsPath:       in.CgroupsPath,
 			Resources:         Resources(in.Limits),
-			Seccomp:           filter,
 			MaskedPaths:       MaskedPaths(),
 			// Under cgroup v1, libcontainer leaves the folder of controllers writable.
 			ReadonlyPaths: append(ReadonlyPaths(), "/sys/fs/cgroup"),
@@ -123,7 +120,7 @@ func Build(in Input) (*specs.Spec, error) {
 		s.Linux.Namespaces = append(s.Linux.Namespaces, specs.LinuxNamespace{Type: ns})
 	}
 	denySwap(s, in.Limits)
-	return s, nil
+	return s
 }
 
 // MaskedPaths are the kernel's files that tell of the host.

@@ -94,10 +94,6 @@ func allowExcept(name string, arg uint, denied ...uint64) []specs.LinuxSyscall {
 	return rules
 }
 
-func allowNewUserNamespace() specs.LinuxSyscall {
-	return allow("unshare", specs.LinuxSeccompArg{Value: unix.CLONE_NEWUSER, Op: specs.OpEqualTo})
-}
-
 func allow(name string, arg specs.LinuxSeccompArg) specs.LinuxSyscall {
 	return specs.LinuxSyscall{Names: []string{name}, Action: specs.ActAllow, Args: []specs.LinuxSeccompArg{arg}}
 }

@@ -31,10 +31,10 @@ var withoutGate = []uint32{437, 463, 466, 469}
 // writing are the flags with which an open can change something.
 const writing = unix.O_WRONLY | unix.O_RDWR | unix.O_CREAT | unix.O_TRUNC
 
-// filter returns the program that traps the changing calls and, for a DataLimit,
+// Filter returns the program that traps the changing calls and, for a DataLimit,
 // new threads. The container's own
 // filter has already killed any other architecture, and its refusals win over this.
-func filter(threads bool) []unix.SockFilter {
+func Filter(threads bool) []unix.SockFilter {
 	const load, equal, anyOf = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ, unix.BPF_JMP | unix.BPF_JSET
 	result := func(action uint32) []unix.SockFilter { return []unix.SockFilter{{Code: unix.BPF_RET, K: action}} }
 	// The kernel reads only the low half of these arguments.

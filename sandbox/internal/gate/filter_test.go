@@ -9,7 +9,7 @@ import (
 // verdict runs the filter as the kernel would.
 func verdict(t *testing.T, number uint32, args ...uint64) uint32 {
 	args = append(args, make([]uint64, 6)...)
-	code, value := filter(false), uint32(0)
+	code, value := Filter(false), uint32(0)
 	for at := 0; ; at++ {
 		switch step := code[at]; step.Code {
 		case unix.BPF_RET:

@@ -108,7 +108,7 @@ func (g *Gate) probe() error {
 	return unix.Close(fd)
 }
 
-// Serve takes over a listener that Confine made, and answers its calls until
+// Serve takes over the listener of a thread that has Filter and Ruleset, and answers its calls until
 // no process is left under it.
 func (g *Gate) Serve(fd int) error {
 	if name, _ := readlink(g.own, itoa(fd)); name != "anon_inode:seccomp notify" {

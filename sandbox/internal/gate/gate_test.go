@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -71,6 +72,25 @@ func newBench(t testing.TB, rule func(*change.Change) change.Ruling) *bench {
 	return b
 }
 
+// confine does to the calling thread what the supervisor does to its own.
+func (b *bench) confine() (listener int, err error) {
+	rules, err := b.Ruleset()
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(rules)
+	code := Filter(false)
+	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]})))
+	if errno == 0 {
+		_, _, errno = unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(rules), 0, 0)
+	}
+	if errno != 0 {
+		return -1, errno
+	}
+	return int(fd), nil
+}
+
 // confined starts a thread behind the gate, with dir as its working folder.
 func (b *bench) confined() chan func() {
 	work, listener, confined := make(chan func()), -1, make(chan error)
@@ -78,7 +98,7 @@ func (b *bench) confined() chan func() {
 		runtime.LockOSThread()
 		err := errors.Join(unix.Unshare(unix.CLONE_FS), unix.Chdir(b.dir), unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 		if err == nil {
-			listener, err = Confine(nil, false)
+			listener, err = b.confine()
 		}
 		confined <- err
 		for do := range work {

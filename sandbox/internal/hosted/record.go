@@ -6,14 +6,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"time"
 
 	"github.com/opencontainers/runc/libcontainer"
 	"github.com/opencontainers/runtime-spec/specs-go"
-	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
+	"realm/sandbox/internal/maker"
 	"realm/spec"
 	"realm/spec/profile"
 )
@@ -71,13 +70,9 @@ func LoadRecord(dir string) (*Record, error) {
 	return r, nil
 }
 
-// LogLevel is for libcontainer's first stages. Unless told, they send each of
-// their debug lines, which the parent then parses and drops.
-var LogLevel = strconv.Itoa(int(logrus.WarnLevel))
-
 // ProcessOf takes from p what to run and as whom, and nothing that confines it.
 func ProcessOf(p *specs.Process) *libcontainer.Process {
-	process := &libcontainer.Process{Args: p.Args, Env: p.Env, Cwd: p.Cwd, UID: int(p.User.UID), GID: int(p.User.GID), LogLevel: LogLevel}
+	process := &libcontainer.Process{Args: p.Args, Env: p.Env, Cwd: p.Cwd, UID: int(p.User.UID), GID: int(p.User.GID), LogLevel: maker.LogLevel}
 	for _, gid := range p.User.AdditionalGids {
 		process.AdditionalGroups = append(process.AdditionalGroups, int(gid))
 	}

@@ -29,7 +29,7 @@ func Caller(supervisor int, from net.Addr, to netip.AddrPort) (unsafeLines []str
 	proc := fmt.Sprintf("/proc/%d/root/proc", supervisor)
 	for pid := holderOf(proc, socketOf(supervisor, from, to)); pid != "" && len(unsafeLines) < maxCallers; pid = parentOf(proc, pid) {
 		argv := strings.TrimRight(string(readStart(proc+"/"+pid+"/cmdline", maxCallerBytes)), "\x00")
-		if argv == "" || strings.Contains(argv, "realm-shim\x00supervise") && parentOf(proc, pid) == "" {
+		if argv == "" || strings.Contains(argv, "\x00supervise") && parentOf(proc, pid) == "" {
 			break
 		}
 		unsafeLines = append(unsafeLines, strings.ReplaceAll(argv, "\x00", " "))

@@ -72,8 +72,18 @@ func New(c *Config) (*Layout, error) {
 	return l, nil
 }
 
+// InitProgram returns the path of the realm-init beside this program.
+func InitProgram() (string, error) {
+	self, err := os.Executable()
+	return filepath.Join(filepath.Dir(self), "realm-init"), err
+}
+
 func (c *Config) binds(id profile.Identity) ([]profile.Bind, error) {
 	binary, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	first, err := InitProgram()
 	if err != nil {
 		return nil, err
 	}
@@ -91,6 +101,7 @@ func (c *Config) binds(id profile.Identity) ([]profile.Bind, error) {
 	}
 	binds := []profile.Bind{
 		{Source: binary, Target: profile.Supervisor},
+		{Source: first, Target: profile.Init},
 		{Source: c.Home, Target: profile.Home, Writable: true},
 		{Source: c.Workspace, Target: cmp.Or(c.Inside, c.Workspace), Writable: true},
 	}
@@ -99,11 +110,13 @@ func (c *Config) binds(id profile.Identity) ([]profile.Bind, error) {
 	}
 	for i, b := range binds {
 		var st unix.Stat_t
-		if err := unix.Stat(b.Source, &st); err != nil {
+		if err := unix.Stat(b.Source, &st); err != nil && b.Source == first {
+			return nil, spec.Errorf(spec.SandboxStartFailed, "cannot find %s: %w", first, err).WithHint("install it beside realm-shim with `make install`")
+		} else if err != nil {
 			return nil, spec.Errorf(spec.SandboxStartFailed, "cannot mount %s: %w", b.Source, err).
 				WithHint("correct the policy's mounts; `realmctl init --toolchains` does so for a toolchain that has moved")
 		}
-		binds[i].Idmap = NeedsIdmap(id, &st, b.Writable) || b.Source == binary && st.Uid == 0 && st.Mode&unix.S_IROTH == 0 && os.Geteuid() == 0
+		binds[i].Idmap = NeedsIdmap(id, &st, b.Writable) || (b.Source == binary || b.Source == first) && st.Uid == 0 && st.Mode&unix.S_IROTH == 0 && os.Geteuid() == 0
 	}
 	return binds, nil
 }

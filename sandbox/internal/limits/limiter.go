@@ -11,7 +11,7 @@ import (
 	"github.com/opencontainers/cgroups/fscommon"
 
 	"realm/sandbox/internal/gate"
-	"realm/sandbox/internal/wire"
+	"realm/sandbox/internal/supervisor"
 	"realm/spec"
 )
 
@@ -103,7 +103,7 @@ func (l *Limiter) DataLimit() gate.DataLimit {
 
 // Restrict gives a command its rlimits. Without the gate nothing would raise
 // the soft one, so it has the room for all its threads from the start.
-func (l *Limiter) Restrict(c *wire.Command, gated bool) {
+func (l *Limiter) Restrict(c *supervisor.Command, gated bool) {
 	data := l.DataLimit()
 	if c.MaxProcs, c.MaxData, c.SoftData = uint64(l.want.Pids-supervisorPids), data.Hard, data.Hard; gated {
 		c.SoftData = data.Soft

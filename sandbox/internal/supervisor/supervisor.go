@@ -1,175 +1,127 @@
-// Package supervisor is the container's resident PID 1. It starts commands for
-// the shim, which it trusts, and exits when the shim's socket closes; the
-// kernel then ends everything else in the pid namespace.
+// Package supervisor is the container's resident PID 1, and the shim's link to it.
+//
+// The supervisor is the C in this folder. It takes over a program that links
+// this package and is started as "supervise", before Go's runtime starts. So it
+// starts in a fraction of a millisecond, holds a few pages, and needs no new
+// thread while a fork storm holds every pid. It starts commands for the shim, which
+// it trusts, and exits when the shim's socket closes; the kernel then ends everything
+// else in the pid namespace.
+//
+// The Go is the shim's side. The shim does not trust the supervisor, which shares
+// the workload's uid: replies have a fixed size, and descriptors are checked by
+// whoever takes them. protocol.h has the messages.
 package supervisor
 
+// #include "protocol.h"
+import "C"
+
 import (
-	"errors"
 	"fmt"
-	"io"
-	"os"
-	"runtime"
-	"sync"
+	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
-
-	"realm/sandbox/internal/wire"
 )
 
-type supervisor struct {
-	conn *wire.Conn
-	// spawned wakes the reaper when it has no children to wait for.
-	spawned chan struct{}
+// Op is what a request asks for.
+type Op uint32
 
-	// mu is held from before a fork until its reply is sent, so that the reaper
-	// knows every pid and an exit never overtakes its start.
-	mu       sync.Mutex
-	commands map[uint64]*command
-	running  map[int]*command
-	// shutdown is the request to answer once no child is left.
-	shutdown uint64
+// protocol.h describes each.
+const (
+	Filter      Op = C.REALM_FILTER
+	Spawn       Op = C.REALM_SPAWN
+	Signal      Op = C.REALM_SIGNAL
+	Kill        Op = C.REALM_KILL
+	CloseOutput Op = C.REALM_CLOSE_OUTPUT
+	Release     Op = C.REALM_RELEASE
+	Count       Op = C.REALM_COUNT
+	Shutdown    Op = C.REALM_SHUTDOWN
+	Socket      Op = C.REALM_SOCKET
+	Confine     Op = C.REALM_CONFINE
+	Bind        Op = C.REALM_BIND
+)
+
+// Request goes from the shim to the supervisor.
+type Request struct {
+	Op Op
+	ID uint64
+	// Arg is the signal, the output's number, the address family or the umask.
+	Arg int
+	// Type and Protocol are a Socket's.
+	Type, Protocol int
+	// Command is Spawn's, Program is Filter's and Confine's, and Name is Bind's.
+	Command *Command
+	Program []unix.SockFilter
+	Name    string
 }
 
-// Run serves the shim on descriptor 3 until it goes away.
-func Run() error {
-	conn, err := wire.NewConn(os.NewFile(3, "shim"))
-	if err != nil {
-		return fmt.Errorf("supervisor: %w", err)
-	}
-	ignoreSignals()
-	// Orphans come to PID 1 anyway; this serves where an engine's process is PID 1.
-	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-		return fmt.Errorf("supervisor: %w", err)
-	}
-	reserveThreads()
-	s := &supervisor{conn: conn, spawned: make(chan struct{}, 1), commands: map[uint64]*command{}, running: map[int]*command{}}
-	go s.reap()
-	// A command can stall a spawn by stopping the child before its exec, so the
-	// loop that must notice the shim's end does no work itself.
-	requests := make(chan wire.Request, 1024)
-	go func() {
-		for request := range requests {
-			s.handle(request)
+// Command is what to start. No string may hold NUL.
+type Command struct {
+	Argv, Env   []string
+	Dir         string
+	Terminal    *Terminal
+	MergeStderr bool
+	// EndsTree kills what is left of the command's session when it exits.
+	EndsTree bool
+	// MaxProcs and MaxData become rlimits unless zero, the second with SoftData.
+	MaxProcs, MaxData, SoftData uint64
+	// KillAfter, unless zero, is when the supervisor kills it unasked.
+	KillAfter time.Duration
+	// Mark, unless zero, becomes the soft RLIMIT_LOCKS. See gate.MarkBase.
+	Mark uint64
+}
+
+// Terminal asks for a pseudo-terminal in place of pipes.
+type Terminal struct {
+	Rows, Columns uint16
+}
+
+// Reply goes from the supervisor to the shim.
+type Reply struct {
+	ID    uint64
+	Errno unix.Errno
+	// BadDir says that Errno came from entering Command.Dir.
+	BadDir bool
+	// Value is the wait status or the count.
+	Value int
+	// FDs are the taker's to close.
+	FDs []int
+}
+
+const (
+	headerBytes = C.sizeof_struct_realm_request
+	replyBytes  = C.sizeof_struct_realm_reply
+	maxFiles    = C.REALM_MAX_FILES
+)
+
+func (r *Request) encode() []byte {
+	h := C.struct_realm_request{id: C.uint64_t(r.ID), op: C.uint32_t(r.Op), arg: C.int(r.Arg), _type: C.int(r.Type), protocol: C.int(r.Protocol)}
+	frame := make([]byte, headerBytes, 1024)
+	frame = append(frame, unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(r.Program))), len(r.Program)*unix.SizeofSockFilter)...)
+	frame = append(frame, r.Name...)
+	if c := r.Command; c != nil {
+		h.argc, h.envc = C.uint32_t(len(c.Argv)), C.uint32_t(len(c.Env))
+		h.merge_stderr, h.ends_tree = C.bool(c.MergeStderr), C.bool(c.EndsTree)
+		h.max_procs, h.max_data, h.soft_data = C.uint64_t(c.MaxProcs), C.uint64_t(c.MaxData), C.uint64_t(c.SoftData)
+		h.kill_after_ms, h.mark = C.int64_t(c.KillAfter.Milliseconds()), C.uint64_t(c.Mark)
+		if t := c.Terminal; t != nil {
+			h.terminal, h.rows, h.columns = true, C.uint16_t(t.Rows), C.uint16_t(t.Columns)
 		}
-	}()
-	for {
-		var request wire.Request
-		switch fds, err := conn.Receive(&request, wire.MaxRequest); {
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return fmt.Errorf("supervisor: %w", err)
-		case request.Op == wire.Bind:
-			go s.bind(request, fds)
-		default:
-			requests <- request
-		}
-	}
-}
-
-// reserveThreads makes now the threads that Go will want later. It would die
-// of being refused one during a fork storm, and it keeps those it has.
-func reserveThreads() {
-	runtime.GOMAXPROCS(1)
-	const spare = 6
-	var locked, done sync.WaitGroup
-	locked.Add(spare)
-	for range spare {
-		done.Go(func() {
-			runtime.LockOSThread()
-			defer runtime.UnlockOSThread()
-			locked.Done()
-			locked.Wait()
-		})
-	}
-	done.Wait()
-}
-
-func (s *supervisor) handle(r wire.Request) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch r.Op {
-	case wire.Spawn:
-		s.start(r.ID, r.Command)
-	case wire.Confine:
-		s.confine(r)
-	case wire.Count:
-		s.reply(wire.Reply{ID: r.ID, Value: len(processes())})
-	case wire.Shutdown:
-		// An interactive shell ignores SIGTERM but not a hang-up, and a stopped
-		// process acts on neither.
-		for _, c := range s.running {
-			if c.terminal {
-				_ = unix.Kill(-c.pid, unix.SIGHUP)
+		// The name is cut so that a message with it fits the command's pipe, which nobody reads yet.
+		frame = fmt.Appendf(frame, "%s\x00%.256q\x00", c.Dir, c.Argv[0])
+		for _, list := range [][]string{c.Argv, c.Env} {
+			for _, text := range list {
+				frame = append(append(frame, text...), 0)
 			}
 		}
-		_ = unix.Kill(-1, unix.SIGTERM)
-		_ = unix.Kill(-1, unix.SIGCONT)
-		s.shutdown = r.ID
-		s.wakeReaper()
-	case wire.Socket:
-		fd, err := unix.Socket(r.Arg, r.Type|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, r.Protocol)
-		if err != nil {
-			s.reply(wire.Reply{ID: r.ID, Errno: errnoOf(err)})
-			return
-		}
-		s.reply(wire.Reply{ID: r.ID}, fd)
-		unix.Close(fd)
-	default:
-		if c := s.commands[r.ID]; c != nil {
-			s.control(c, r)
-		}
 	}
+	h.size = C.uint32_t(len(frame) - headerBytes)
+	copy(frame, unsafe.Slice((*byte)(unsafe.Pointer(&h)), headerBytes))
+	return frame
 }
 
-// reply ends the supervisor if the shim cannot be told: it would wait for ever.
-func (s *supervisor) reply(r wire.Reply, fds ...int) {
-	if err := s.conn.Send(r, fds...); err != nil {
-		fmt.Fprintln(os.Stderr, "supervisor:", err)
-		os.Exit(1)
-	}
-}
-
-func (s *supervisor) wakeReaper() {
-	select {
-	case s.spawned <- struct{}{}:
-	default:
-	}
-}
-
-// reap is the one loop that waits, for commands and orphans alike.
-func (s *supervisor) reap() {
-	for {
-		// WNOWAIT keeps the pid from being reused until the table has let go of it.
-		var info unix.Siginfo
-		if err := unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOWAIT, nil); errors.Is(err, unix.ECHILD) {
-			s.mu.Lock()
-			if s.shutdown != 0 {
-				s.reply(wire.Reply{ID: s.shutdown})
-			}
-			s.mu.Unlock()
-			<-s.spawned
-			continue
-		}
-		s.mu.Lock()
-		var status unix.WaitStatus
-		pid, _ := unix.Wait4(-1, &status, unix.WNOHANG, nil)
-		// A child that made the supervisor its tracer is reported on stopping too.
-		if c := s.running[pid]; c != nil && !status.Stopped() {
-			delete(s.running, pid)
-			if c.endsTree {
-				// The kernel does not reuse a pid while a session has it for its id.
-				killTree(pid)
-			}
-			s.reply(wire.Reply{ID: c.id, Exited: true, Value: int(status)})
-		}
-		s.mu.Unlock()
-	}
-}
-
-func errnoOf(err error) unix.Errno {
-	if errno, ok := errors.AsType[unix.Errno](err); ok {
-		return errno
-	}
-	return unix.EIO
+func decodeReply(frame []byte) Reply {
+	var r C.struct_realm_reply
+	copy(unsafe.Slice((*byte)(unsafe.Pointer(&r)), replyBytes), frame)
+	return Reply{ID: uint64(r.id), Errno: unix.Errno(uint32(r.error)), BadDir: r.bad_dir != 0, Value: int(r.value)}
 }

@@ -128,12 +128,12 @@ func (s *Session) claim() error {
 	}
 }
 
-// Binaries returns the paths of the shim, of the client that started it and
+// Binaries returns the paths of the shim and its init, of the client that started it and
 // of the clients beside that one.
 func (r Request) Binaries() []string {
 	var paths []string
 	if shim, err := os.Executable(); err == nil {
-		paths = append(paths, shim)
+		paths = append(paths, shim, filepath.Join(filepath.Dir(shim), "realm-init"))
 	}
 	if r.ClientBinary != "" {
 		paths = append(paths, r.ClientBinary)

@@ -1,0 +1,74 @@
+// What the supervisor's files share. Its main thread only watches the shim and
+// binds sockets. All else is done by the worker thread, so nothing is locked.
+#define _GNU_SOURCE
+#include <errno.h>
+#include <sys/resource.h>
+#include <sys/types.h>
+
+#include "protocol.h"
+
+// The socket to the shim.
+#define SHIM 3
+
+// message.c
+
+struct message {
+	struct realm_request head;
+	// It has a NUL after its last byte.
+	char *body;
+	int fds[REALM_MAX_FILES], fd_count;
+};
+
+// Ends the supervisor, and with it the container, unless ok.
+void realm_must(bool ok, const char *what);
+// Exits if the shim has gone.
+void realm_receive(int socket, struct message *m);
+void realm_forget(struct message *m);
+// The caller keeps its descriptors.
+void realm_reply(int socket, struct realm_reply reply, const int *fds, int count);
+
+// serve.c
+
+// Never returns.
+void realm_serve(void);
+// Reads an output and drops it, for as long as any process can write to it.
+void realm_discard(int fd);
+
+// command.c
+
+void realm_start(struct message *m);
+void realm_control(struct realm_request *r);
+void realm_exited(pid_t pid, int status);
+void realm_hang_up_terminals(void);
+// Kills what is overdue, and returns the milliseconds until the next is, or -1.
+int realm_enforce_timeouts(void);
+
+// spawn.c
+
+enum realm_step { REALM_SETUP, REALM_CHDIR, REALM_EXEC };
+
+struct realm_job {
+	const struct realm_request *request;
+	const char *dir;
+	char **argv, **env;
+	int stdio[3];
+
+	// Set where the command did not start.
+	int error;
+	enum realm_step step;
+};
+
+// Takes note of what commands must inherit, and then ignores every signal.
+void realm_prepare_spawning(void);
+// A child that fails to start still exists until it is waited for.
+pid_t realm_spawn(struct realm_job *job);
+
+// tree.c
+
+int realm_count_processes(void);
+void realm_kill_tree(pid_t session);
+
+// gate.c
+
+void realm_confine(struct message *m, int binds);
+void realm_bind(int binds);

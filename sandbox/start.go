@@ -1,0 +1,119 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"realm/sandbox/internal/layout"
+	"realm/sandbox/internal/limits"
+	"realm/sandbox/internal/native"
+	"realm/sandbox/internal/supervisor"
+	"realm/spec"
+	"realm/spec/profile"
+)
+
+// Start creates a container and verifies it. On an error, which is a
+// *spec.Error, nothing of the container is left.
+func Start(ctx context.Context, config Config) (*Sandbox, error) {
+	if _, err := CheckKernel(); err != nil {
+		return nil, spec.Classify(err, spec.SandboxStartFailed)
+	}
+	if config.Hosted != nil {
+		return attach(ctx, config)
+	}
+	s, err := create(ctx, config)
+	switch {
+	case err == nil:
+		return s, nil
+	case strings.Contains(err.Error(), IdmapFailure):
+		return nil, spec.Classify(err, spec.SandboxStartFailed).WithHint(IdmapFix)
+	}
+	return nil, spec.Classify(err, spec.SandboxStartFailed)
+}
+
+func create(ctx context.Context, config Config) (_ *Sandbox, err error) {
+	s := &Sandbox{config: config, done: make(chan struct{})}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.Destroy())
+		}
+	}()
+	l, err := layout.New(&config)
+	if err != nil {
+		return nil, err
+	}
+	s.env, s.expect = l.Env, profile.Expect{Private: profile.Namespaces(), Filters: 1, Identity: &l.Input.Identity}
+	for _, b := range l.Input.Binds {
+		if b.Writable {
+			s.expect.Writable = append(s.expect.Writable, b.Target)
+		}
+	}
+	plan := limits.NewPlan(config.ID, config.Policy.Limits)
+	if s.stderr, err = supervisor.MemoryFile("stderr"); err != nil {
+		return nil, err
+	}
+	c, err := native.Make(&config, l, plan, s.stderr)
+	if err != nil {
+		return nil, fmt.Errorf("cannot create the container: %w", s.explain(err))
+	}
+	if err := s.watch(c.Pid, c.Link, c.Wait); err != nil {
+		return nil, err
+	}
+	if err := s.Probe(ctx); err != nil {
+		return nil, s.explain(err)
+	}
+	c.Started()
+	if err := s.verifyGitMounts(); err != nil {
+		return nil, err
+	}
+	if err := s.openMounter(); err != nil {
+		return nil, err
+	}
+	s.limits = limits.Measure(s.pid, c.CgroupPaths, config.Policy.Limits, plan.Why)
+	if err := s.raiseGate(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.limits.Required(); err != nil {
+		return nil, err
+	}
+	return s, s.Mask(l.Masks)
+}
+
+// watch takes over a supervisor that has started and was not yet waited for.
+// wait returns how it ended, which for PID 1 is after every other process.
+func (s *Sandbox) watch(pid int, link *supervisor.Link, wait func() string) error {
+	// A kill by this cannot reach a later owner of the number.
+	process, err := unix.PidfdOpen(pid, 0)
+	s.pid, s.link = pid, link
+	if err == nil {
+		go func() {
+			// A supervisor that breaks the protocol is not left running.
+			<-s.link.Broken()
+			_ = unix.PidfdSendSignal(process, unix.SIGKILL, nil, 0)
+			unix.Close(process)
+		}()
+	}
+	go func() {
+		s.lost = s.explain(fmt.Errorf("the sandbox's supervisor ended: %s", wait()))
+		close(s.done)
+	}()
+	return os.NewSyscallError("pidfd_open", err)
+}
+
+// explain adds to err the first line that the init or supervisor printed.
+func (s *Sandbox) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	said := make([]byte, 400)
+	n, _ := s.stderr.ReadAt(said, 0)
+	if line, _, _ := strings.Cut(string(said[:n]), "\n"); line != "" {
+		return fmt.Errorf("%w (%q)", err, line)
+	}
+	return err
+}
