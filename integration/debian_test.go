@@ -110,6 +110,20 @@ func TestPackagesLeaveThePolicysMountsAlone(t *testing.T) {
 		r.Ctl("packages", "add", "realm-tool").OK()
 		r.Inside("realm-tool; cat /opt/data/file /usr/src/file /opt/tool/file").Prints("realm-tool\nmountmountpackage")
 		r.Inside("cat /usr/src/.env || cat /opt/data/.env").Fails().Omits("secret")
+
+		// No overlay can give /usr a new name without hiding the mount in it.
+		a.publishScript("realm-top", "", shipped("./usr/realm-top/file", ""))
+		r.Ctl("packages", "add", "realm-top").OK().Says("could not take the change", "/usr/realm-top cannot be added beside the mount of /usr/src")
+		r.Inside("realm-tool; ! realm-top").OK().Says("realm-tool")
+		r.Ctl("down").OK()
+		r.SetPolicy(nil)
+
+		// Taking the layer away would take a later mount with it.
+		r.Inside("realm-top").OK()
+		r.SetPolicy(map[string]any{"mounts": []spec.Mount{{Source: data, Target: "/usr/src"}}})
+		r.Ctl("reload").OK().Says("applied mounts")
+		r.Ctl("packages", "remove", "--all").OK().Says("could not take the change", "realmctl down")
+		r.Inside("realm-top; cat /usr/src/file; ! cat /usr/src/.env").Prints("realm-top\nmount")
 	})
 }
 

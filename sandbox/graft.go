@@ -27,8 +27,9 @@ type grafts struct {
 	staged *graft.Step
 	// places counts the names used in graft.Aside.
 	places int
-	// merged is what shows the newest of layers, which are held open.
+	// merged is what shows the layer at shown. All the layers that were ever shown are held open.
 	merged []graft.Addition
+	shown  string
 	layers []*os.File
 }
 

@@ -3,7 +3,9 @@ package sandbox
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
+	"strings"
 
 	"realm/internal/packages"
 	"realm/sandbox/internal/graft"
@@ -18,10 +20,14 @@ func (s *Sandbox) SystemRoot() string {
 	return cmp.Or(s.config.Policy.Rootfs, "/")
 }
 
+// ErrLayerPinned means that a new container could have the layer, although this one cannot.
+var ErrLayerPinned = errors.New("the layer in use cannot be taken away")
+
 // SetLayer shows the files of a host folder among those of the system, to
 // running commands too, in place of the layer that was set before. Nil sets
-// none. The sandbox closes layer when it ends, since a command may use the
-// files until then. Nothing is added within mounts, which are the session's own.
+// none, and an error leaves the one before. The sandbox closes layer when it
+// ends, since a command may use the files until then. Nothing is added within
+// mounts, which are the session's own.
 func (s *Sandbox) SetLayer(layer *os.File, mounts []spec.Mount) (err error) {
 	g := &s.grafts
 	g.mu.Lock()
@@ -35,6 +41,17 @@ func (s *Sandbox) SetLayer(layer *os.File, mounts []spec.Mount) (err error) {
 	}
 	if layer != nil || len(g.merged) > 0 {
 		g.merged, err = graft.DoMerge(s.pid, step)
+	}
+	switch {
+	case err == nil:
+		g.shown = step.Bind.Source
+	case strings.HasSuffix(err.Error(), graft.Pinned):
+		err = fmt.Errorf("%w: %w", ErrLayerPinned, err)
+	default:
+		var undoErr error
+		step.Bind.Source, step.Earlier = g.shown, g.merged
+		g.merged, undoErr = graft.DoMerge(s.pid, step)
+		err = errors.Join(err, undoErr)
 	}
 	g.mu.Unlock()
 	if fault := s.verify(); fault != nil {

@@ -2,6 +2,7 @@ package graft
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -37,6 +38,10 @@ type Addition struct {
 // linkedTrees are where the root's own links lead: /etc/x to the copy of the
 // host's public files, or to the image's /etc/x. Any other link is not followed.
 var linkedTrees = []string{spec.OwnDir, spec.OwnDir + "/image"}
+
+// Pinned ends the error of a merge that changed nothing, since taking the earlier
+// one back would take another mount with it.
+const Pinned = "something has been mounted or unmounted since it was laid"
 
 // DoMerge runs a Merge step. It returns what is in place, even after an error,
 // for the next step's Earlier.
@@ -80,14 +85,17 @@ func (m *merger) run() (err error) {
 		return err
 	}
 	if m.Bind.Source == "" {
-		return errors.Join(enter(), m.takeBack())
+		if err := enter(); err != nil {
+			return err
+		}
+		return m.takeBack()
 	}
 	if err := m.stage(); err != nil {
 		return err
 	}
 	// The overlays and binds keep their own hold on the layer.
 	defer unmount(m.Place, unix.MNT_DETACH) //nolint:errcheck // No command can reach it.
-	if err := errors.Join(m.takeBack(), m.readMounts()); err != nil {
+	if err := cmp.Or(m.takeBack(), m.readMounts()); err != nil {
 		return err
 	}
 	root, err := open("/")
@@ -136,7 +144,7 @@ func (m *merger) takeBack() error {
 	}
 	for _, a := range m.Earlier {
 		if a.Mounts > 0 && m.mountsWithin(a.Path) != a.Mounts {
-			return fmt.Errorf("the mounts in %s have changed since the session began", a.Path)
+			return fmt.Errorf("in %s, %s", a.Path, Pinned)
 		}
 	}
 	for _, a := range slices.Backward(m.Earlier) {

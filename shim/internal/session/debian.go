@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"os"
 
 	"realm/internal/packages"
@@ -33,12 +34,17 @@ func (s *Session) showPackages(box *sandbox.Sandbox, policy *spec.Policy, fresh 
 	}
 	if now := packages.SystemOf(policy, box.SystemRoot()); layer != nil && now != record.System {
 		layer.Close()
-		return spec.Errorf(spec.SandboxStartFailed, "the workspace's packages were added for %s, and the sandbox runs on %s", record.System, now).
-			WithHint("run `realmctl packages add` to fetch them for this system, or `realmctl packages remove --all`")
+		next := "run `realmctl packages add` to fetch them for this system, or `realmctl packages remove --all`"
+		if !fresh {
+			next = "run `realmctl down`; the next session has the policy's system"
+		}
+		return spec.Errorf(spec.SandboxStartFailed, "the workspace's packages were added for %s, and the sandbox runs on %s", record.System, now).WithHint("%s", next)
 	}
-	if err := box.SetLayer(layer, s.mounted); err != nil {
+	if err := box.SetLayer(layer, s.mounted); errors.Is(err, sandbox.ErrLayerPinned) {
+		return spec.Errorf(spec.IOFailed, "%w", err).WithHint("`realmctl down` ends the session and its commands, and the next one has the change")
+	} else if err != nil {
 		return spec.Errorf(spec.SandboxStartFailed, "cannot show the workspace's packages: %w", err).
-			WithHint("see `realmctl packages list`, and take away what is in the way with `realmctl packages remove NAME`")
+			WithHint("take away what is in the way with `realmctl packages remove NAME`; no session starts until then")
 	}
 	return nil
 }

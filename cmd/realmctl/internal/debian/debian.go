@@ -47,7 +47,7 @@ func Unversioned(name string) string {
 }
 
 // Set makes the store hold wanted and their dependencies, or leaves it as it
-// was. With update it first fetches apt's lists. It returns the system's
+// was. With update, or if they are gone, it first fetches apt's lists. It returns the system's
 // packages that apt would have removed.
 func (in Installer) Set(ctx context.Context, wanted []string, update bool) (r packages.Record, conflicts []string, err error) {
 	// This also deletes a layer that failed half way. What is left, the next change deletes.
@@ -62,7 +62,7 @@ func (in Installer) Set(ctx context.Context, wanted []string, update bool) (r pa
 		if r.System, a.status, err = in.describeSystem(a); err != nil {
 			return r, nil, err
 		}
-		if update {
+		if lists, _ := filepath.Glob(a.dir + "/lists/*Packages*"); update || len(lists) == 0 {
 			a.update(ctx)
 		}
 		if chosen, conflicts, err = a.resolve(ctx, wanted); err != nil {

@@ -4,7 +4,6 @@ package grants
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -134,7 +133,7 @@ func grant(ctx context.Context, a *base.App, grants spec.Grants, save bool, noti
 func allowParams(grants spec.Grants, save bool) tool.AllowParams {
 	params := tool.AllowParams{Saved: save}
 	if grants.Sign || len(grants.Git) > 0 {
-		params.KeyEnv = keyEnv()
+		params.KeyEnv = base.KeyEnv()
 	}
 	for _, e := range grants.EgressAllow {
 		if params.Private = grants.EgressAllow[0].Private; e.Private != params.Private {
@@ -146,16 +145,4 @@ func allowParams(grants spec.Grants, save bool) tool.AllowParams {
 	grants.EgressAllow = nil
 	params.Grants = grants
 	return params
-}
-
-// keyEnv lets the session use this terminal's agent. An editor that started it
-// may have had none.
-func keyEnv() map[string]string {
-	env := map[string]string{}
-	for _, name := range tool.KeyVariables() {
-		if value := os.Getenv(name); value != "" {
-			env[name] = value
-		}
-	}
-	return env
 }

@@ -18,7 +18,7 @@ func ReloadCommand(a *base.App) *cobra.Command {
 		Example: "  $EDITOR ~/.config/realm/policy.json && realmctl reload",
 		RunE: func(c *cobra.Command, _ []string) error {
 			value := tool.Reloaded{Applied: []string{}, Pending: []tool.PendingKey{}}
-			live, err := callLive(c.Context(), a, "reload", tool.ReloadParams{KeyEnv: keyEnv()}, &value)
+			live, err := callLive(c.Context(), a, "reload", tool.ReloadParams{KeyEnv: base.KeyEnv()}, &value)
 			if !live {
 				err = checkPolicyOnly(a)
 			}

@@ -184,7 +184,7 @@ func (d *adoption) renewSession(ctx context.Context, pin imagestore.Pin) error {
 		return err
 	}
 	if status.State != tool.Error && (pin.Name == "" || status.Image != nil && *status.Image == spec.ImageStatus{Name: pin.Name, Digest: pin.Digest}) {
-		return c.Call(ctx, base.UserRequest("reload", tool.ReloadParams{}), nil)
+		return c.Call(ctx, base.UserRequest("reload", tool.ReloadParams{KeyEnv: base.KeyEnv()}), nil)
 	}
 	_, err = d.target.Down(ctx)
 	return err

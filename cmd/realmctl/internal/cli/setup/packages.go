@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -191,7 +190,8 @@ func tellSessions(ctx context.Context, target client.Target) (told []toldSession
 		if err == nil {
 			told = append(told, toldSession{Fork: target.Fork, Applied: true})
 		} else if spec.CodeOf(err) != spec.RealmUnbound {
-			told = append(told, toldSession{Fork: target.Fork, Reason: strings.TrimSpace(spec.Classify(err, spec.Internal).Reason)})
+			e := spec.Classify(err, spec.Internal)
+			told = append(told, toldSession{Fork: target.Fork, Reason: e.Reason, Hint: e.Hint})
 		}
 	}
 	return told

@@ -6,7 +6,6 @@ import (
 
 	"realm/cmd/realmctl/internal/cli/base"
 	"realm/cmd/realmctl/internal/debian"
-	"realm/internal/hint"
 	"realm/internal/packages"
 )
 
@@ -29,6 +28,7 @@ type toldSession struct {
 	Fork    string `json:"fork,omitempty"`
 	Applied bool   `json:"applied"`
 	Reason  string `json:"reason,omitempty"`
+	Hint    string `json:"hint,omitempty"`
 }
 
 func versionIn(all []packages.Package, name string) string {
@@ -74,14 +74,14 @@ func (r *packageReport) describe() {
 	}
 	describeGaps(added)
 	for _, s := range r.Sessions {
-		session, down := "the live session", "realmctl down"
+		session := "the live session"
 		if s.Fork != "" {
-			session, down = "the session of the fork "+s.Fork, hint.InFork(down, s.Fork)
+			session = "the session of the fork " + s.Fork
 		}
 		if s.Applied {
 			base.Say("%s has the change", session)
 		} else {
-			base.Warn(session+" could not take the change: "+s.Reason, "`"+down+"` ends it and its commands, and the next session starts with the change")
+			base.Warn(session+" could not take the change: "+s.Reason, s.Hint)
 		}
 	}
 }
