@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"fmt"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -26,3 +27,27 @@ const IdmapFailure = "MOUNT_ATTR_IDMAP"
 
 // IdmapFix is the way round it.
 const IdmapFix = "give the workspace to an ordinary user with chown, or keep it on a file system with idmapped mounts (ext4, XFS, Btrfs)"
+
+// maskedProcFailure is how libcontainer's error is known where the kernel refuses a user
+// namespace a new /proc, as it does while mounts hide parts of the one that is there.
+const maskedProcFailure = `error mounting "proc"`
+
+const maskedProcFix = "if Realm runs in a container, leave that one's /proc unmasked: in a pod, set procMount: Unmasked and hostUsers: false"
+
+// namespaceFailure is how its error is known where no user namespace may be made.
+const namespaceFailure = "failed to unshare user namespace"
+
+const namespaceFix = "allow user namespaces: on a host, as `realmctl doctor` says; in a container, by its seccomp profile, which in a pod cannot be RuntimeDefault"
+
+// FixFor returns the way round a failed start whose cause lies with the host, or "".
+func FixFor(err error) string {
+	switch text := err.Error(); {
+	case strings.Contains(text, IdmapFailure):
+		return IdmapFix
+	case strings.Contains(text, maskedProcFailure):
+		return maskedProcFix
+	case strings.Contains(text, namespaceFailure):
+		return namespaceFix
+	}
+	return ""
+}

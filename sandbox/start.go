@@ -30,8 +30,8 @@ func Start(ctx context.Context, config Config) (*Sandbox, error) {
 	switch {
 	case err == nil:
 		return s, nil
-	case strings.Contains(err.Error(), IdmapFailure):
-		return nil, spec.Classify(err, spec.SandboxStartFailed).WithHint(IdmapFix)
+	case FixFor(err) != "":
+		return nil, spec.Classify(err, spec.SandboxStartFailed).WithHint("%s", FixFor(err))
 	}
 	return nil, spec.Classify(err, spec.SandboxStartFailed)
 }

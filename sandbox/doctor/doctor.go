@@ -2,6 +2,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -80,7 +81,7 @@ func checkContainer() []spec.Check {
 		idmap.Detail = "work, so root may use a workspace of its own"
 	}
 	if err != nil {
-		failed := finding("sandbox", err, "", "fix any failure above first; if there is none, report this message")
+		failed := finding("sandbox", err, "", cmp.Or(sandbox.FixFor(err), "fix any failure above first; if there is none, report this message"))
 		if strings.Contains(err.Error(), sandbox.IdmapFailure) {
 			return []spec.Check{finding(idmap.Name, err, "", sandbox.IdmapFix)}
 		}
@@ -94,7 +95,7 @@ func checkContainer() []spec.Check {
 	for name, limit := range box.Limits().All() {
 		if !limit.Enforced && cgroup.Status == spec.CheckOK {
 			cgroup.Status, cgroup.Detail = spec.CheckWarn, "limits."+name+" is not enforced: "+limit.Detail
-			cgroup.Fix = "use cgroup v2 with a systemd user session (`loginctl enable-linger`, package dbus-user-session), and `Delegate=cpu memory pids` in a drop-in for user@.service"
+			cgroup.Fix = "use cgroup v2 with a systemd user session (`loginctl enable-linger`, package dbus-user-session), and `Delegate=cpu memory pids` in a drop-in for user@.service; in a container or pod, give that the limits"
 		}
 	}
 	return []spec.Check{

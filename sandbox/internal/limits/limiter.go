@@ -57,7 +57,11 @@ func Measure(pid int, paths map[string]string, want spec.Limits, why string) *Li
 		l.Report.Pids = spec.LimitStatus{Value: float64(want.Pids), Enforced: true, By: "rlimit"}
 	}
 	if !l.Report.MemoryBytes.Enforced {
-		l.Report.MemoryBytes.Detail += "; an rlimit caps each process's private memory, but nothing caps the total"
+		around := readOuter(cgroupRoot, cgroups.IsCgroup2UnifiedMode())
+		l.Report.MemoryBytes.Detail += around.memoryDetail()
+		if !l.Report.CPUs.Enforced {
+			l.Report.CPUs.Detail += around.cpuDetail()
+		}
 	}
 	return l
 }
