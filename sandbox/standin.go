@@ -2,13 +2,13 @@ package sandbox
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
+	"realm/internal/inotify"
 	"realm/spec"
 )
 
@@ -17,9 +17,9 @@ type standIns struct {
 	mu sync.Mutex
 	// shown is each cover's text, by the path that it covers.
 	shown map[string]string
-	// watch is an inotify descriptor, which hears of each read of watched.
-	watch   int
-	watched map[int]string
+	// watch hears of each read of watched. It is nil if the user has no inotify instance left.
+	watch   *inotify.Instance
+	watched map[int32]string
 }
 
 func coverOf(path string) string {
@@ -49,12 +49,15 @@ func (si *standIns) applied(pid int, fresh []string, files map[string]string) {
 	defer si.mu.Unlock()
 	for _, path := range fresh {
 		if si.shown == nil {
-			si.shown, si.watched = map[string]string{}, map[int]string{}
+			si.shown, si.watched = map[string]string{}, map[int32]string{}
 			// Past the user's limit of watches, only a notice is lost.
-			si.watch, _ = unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+			si.watch, _ = inotify.New()
 		}
 		si.shown[path] = files[coverOf(path)]
-		if id, err := unix.InotifyAddWatch(si.watch, fmt.Sprintf("/proc/%d/root%s", pid, coverOf(path)), unix.IN_ACCESS); err == nil {
+		if si.watch == nil {
+			continue
+		}
+		if id, err := si.watch.Add(fmt.Sprintf("/proc/%d/root%s", pid, coverOf(path)), unix.IN_ACCESS); err == nil {
 			si.watched[id] = path
 		}
 	}
@@ -64,18 +67,12 @@ func (si *standIns) applied(pid int, fresh []string, files map[string]string) {
 func (si *standIns) read() (paths []string) {
 	si.mu.Lock()
 	defer si.mu.Unlock()
-	for len(si.watched) > 0 {
-		var events [4096]byte
-		n, _ := unix.Read(si.watch, events[:])
-		if n <= 0 {
-			break
-		}
-		// The events of a watch on a file have no name, and so are of one size.
-		for event := range slices.Chunk(events[:n], unix.SizeofInotifyEvent) {
-			if path := si.watched[int(int32(binary.NativeEndian.Uint32(event)))]; path != "" && !slices.Contains(paths, path) {
+	if si.watch != nil {
+		si.watch.Drain(func(e inotify.Event) {
+			if path := si.watched[e.Watch]; path != "" && !slices.Contains(paths, path) {
 				paths = append(paths, path)
 			}
-		}
+		})
 	}
 	return paths
 }
@@ -83,8 +80,8 @@ func (si *standIns) read() (paths []string) {
 func (si *standIns) close() {
 	si.mu.Lock()
 	defer si.mu.Unlock()
-	if si.watch > 0 {
-		unix.Close(si.watch)
+	if si.watch != nil {
+		si.watch.Close()
 	}
-	si.watch, si.watched = -1, nil
+	si.watch, si.watched = nil, nil
 }

@@ -55,7 +55,7 @@ func (s *scan) folder(dir *os.File, path string, e Entry, old *node, look suspec
 	names := slices.Collect(maps.Keys(look.below))
 	if look.whole {
 		var err error
-		if names, err = dir.Readdirnames(-1); err != nil {
+		if names, err = watch.Names(int(dir.Fd())); err != nil {
 			return s.failed(e.Name, err)
 		}
 	}

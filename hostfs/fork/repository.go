@@ -52,7 +52,7 @@ func (g gitFolder) List(name string) []string {
 		return nil
 	}
 	defer unix.Close(fd)
-	names, _ := readNames(fd)
+	names, _ := watch.Names(fd)
 	return names
 }
 

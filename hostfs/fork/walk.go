@@ -105,27 +105,11 @@ func (w walker) walk(ctx context.Context, root int, top *entry) error {
 	return errors.Join(p.wait(), top.err)
 }
 
-var listBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
-
-func readNames(fd int) (names []string, err error) {
-	buffer := listBuffers.Get().(*[32 << 10]byte)
-	defer listBuffers.Put(buffer)
-	for {
-		n, err := unix.Getdents(fd, buffer[:])
-		if errors.Is(err, unix.EINTR) {
-			continue
-		} else if n <= 0 {
-			return names, err
-		}
-		_, _, names = unix.ParseDirent(buffer[:n], -1, names)
-	}
-}
-
 // list closes fd.
 func (w walker) list(p *pool, fd int, dir *entry) {
 	defer unix.Close(fd)
 	var names []string
-	if names, dir.err = readNames(fd); dir.err != nil || p.ctx.Err() != nil {
+	if names, dir.err = watch.Names(fd); dir.err != nil || p.ctx.Err() != nil {
 		return
 	}
 	slices.Sort(names)

@@ -117,7 +117,7 @@ func TestUnwatchedFoldersAreListedOnce(t *testing.T) {
 
 // watchesOf asks the kernel.
 func watchesOf(t testing.TB, w *Watcher) int {
-	info, err := os.ReadFile(fmt.Sprint("/proc/self/fdinfo/", w.kernel.fd))
+	info, err := os.ReadFile(fmt.Sprint("/proc/self/fdinfo/", w.kernel.FD()))
 	if err != nil {
 		t.Fatal(err)
 	}

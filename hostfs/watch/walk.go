@@ -57,7 +57,7 @@ func (w Walker) Walk(root int, paths ...string) {
 		work    func()
 	)
 	work = func() {
-		l := lister{buffer: make([]byte, 32<<10)}
+		var l lister
 		var found []string
 		for {
 			mu.Lock()
@@ -112,9 +112,20 @@ func (w Walker) folder(l *lister, root int, path string, found []string) []strin
 
 // lister reads folders with getdents, which gives each entry's type and inode
 // at no further cost; package os keeps the inode to itself.
-type lister struct {
-	buffer  []byte
-	entries []Entry
+type lister struct{ entries []Entry }
+
+var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
+// Names lists the open folder fd, for a walk that must go from descriptor to descriptor.
+func Names(fd int) ([]string, error) {
+	var l lister
+	err := l.list(fd)
+	names := make([]string, len(l.entries))
+	for i, e := range l.entries {
+		// A copy, or one name would keep the whole listing in memory.
+		names[i] = strings.Clone(e.Name)
+	}
+	return names, err
 }
 
 // The offsets in a struct linux_dirent64.
@@ -122,17 +133,19 @@ const direntLength, direntType, direntName = 16, 18, 19
 
 func (l *lister) list(fd int) error {
 	l.entries = l.entries[:0]
+	buffer := buffers.Get().(*[32 << 10]byte)
+	defer buffers.Put(buffer)
 	for {
-		n, err := unix.Getdents(fd, l.buffer)
+		n, err := unix.Getdents(fd, buffer[:])
 		if errors.Is(err, unix.EINTR) {
 			continue
 		} else if err != nil || n == 0 {
 			return err
 		}
 		// One string holds all the names.
-		text := string(l.buffer[:n])
+		text := string(buffer[:n])
 		for at := 0; at < n; {
-			record := l.buffer[at:n]
+			record := buffer[at:n]
 			start := at + direntName
 			name := text[start : start+bytes.IndexByte(record[direntName:], 0)]
 			at += int(binary.NativeEndian.Uint16(record[direntLength:]))

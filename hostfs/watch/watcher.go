@@ -8,13 +8,11 @@
 package watch
 
 import (
-	"bytes"
-	"encoding/binary"
-	"errors"
 	"slices"
 	"sync"
 	"time"
-	"unsafe"
+
+	"realm/internal/inotify"
 
 	"golang.org/x/sys/unix"
 )
@@ -25,9 +23,6 @@ const (
 	// for pace between reads.
 	promptReads = 16
 	pace        = 10 * time.Millisecond
-	// maxReads of the buffer hold more than the kernel's default queue. A
-	// writer that keeps ahead of them must not hold up the reader for ever.
-	maxReads = 128
 )
 
 // Watcher watches any number of trees through one inotify descriptor. It is
@@ -36,8 +31,7 @@ type Watcher struct {
 	// mu guards the watcher with its trees and cursors, and is held during scans.
 	mu sync.Mutex
 	// kernel is nil once closed, or if the user has no inotify instance left.
-	kernel *inotify
-	buffer []byte
+	kernel *kernel
 	trees  []*Tree
 }
 
@@ -50,9 +44,8 @@ func newWatcher(limit, share int) *Watcher {
 	if limit == 0 {
 		return w
 	}
-	if kernel, err := newInotify(limit, share); err == nil {
-		w.kernel, w.buffer = kernel, make([]byte, 64<<10)
-		kernel.arm()
+	if kernel, err := newKernel(limit, share); err == nil {
+		w.kernel = kernel
 		go w.follow(kernel)
 	}
 	return w
@@ -60,14 +53,13 @@ func newWatcher(limit, share int) *Watcher {
 
 // follow wakes the readers, and keeps the kernel's queue short, since an
 // overflow costs a scan of everything.
-func (w *Watcher) follow(kernel *inotify) {
+func (w *Watcher) follow(kernel *kernel) {
 	var p pacer
-	for kernel.await() {
+	for kernel.Await() {
 		time.Sleep(p.wait(time.Now()))
 		w.mu.Lock()
 		if w.kernel != nil {
 			w.catchUp(false)
-			kernel.arm()
 		}
 		w.mu.Unlock()
 	}
@@ -97,7 +89,9 @@ func (w *Watcher) Poll() {
 // scans the folders that have no watch.
 func (w *Watcher) catchUp(polled bool) {
 	if w.kernel != nil {
-		w.read()
+		if !w.kernel.Drain(w.handle) {
+			w.lostTrack()
+		}
 		// Another watcher may have given some of the budget back.
 		w.kernel.full = false
 	}
@@ -117,24 +111,6 @@ func (w *Watcher) Complete() bool {
 	return !slices.ContainsFunc(w.trees, func(t *Tree) bool { return len(t.polled) > 0 })
 }
 
-func (w *Watcher) read() {
-	for range maxReads {
-		n, err := unix.Read(w.kernel.fd, w.buffer)
-		if errors.Is(err, unix.EAGAIN) {
-			return
-		} else if err != nil {
-			break
-		}
-		for rest := w.buffer[:n]; len(rest) > 0; {
-			end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(rest[12:])
-			name := bytes.TrimRight(rest[unix.SizeofInotifyEvent:end], "\x00")
-			w.handle(int32(binary.NativeEndian.Uint32(rest)), binary.NativeEndian.Uint32(rest[4:]), unsafe.String(unsafe.SliceData(name), len(name)))
-			rest = rest[end:]
-		}
-	}
-	w.lostTrack()
-}
-
 func (w *Watcher) lostTrack() {
 	for _, t := range w.trees {
 		t.stale["."] = true
@@ -144,9 +120,8 @@ func (w *Watcher) lostTrack() {
 	}
 }
 
-// handle takes a name that lies in the buffer, and must be copied to be kept.
-func (w *Watcher) handle(wd int32, mask uint32, name string) {
-	switch {
+func (w *Watcher) handle(e inotify.Event) {
+	switch wd, mask, name := e.Watch, e.Mask, e.Name; {
 	case mask&(unix.IN_Q_OVERFLOW|unix.IN_UNMOUNT) != 0:
 		w.lostTrack()
 	case mask&unix.IN_IGNORED != 0:

@@ -1,9 +1,9 @@
 package journal
 
 import (
-	"encoding/binary"
-	"os"
 	"time"
+
+	"realm/internal/inotify"
 
 	"golang.org/x/sys/unix"
 )
@@ -13,12 +13,10 @@ import (
 // else has written since. Its methods need the journal's lock, and allow nil:
 // without inotify, ticks find the closed files a little later.
 type closeWatcher struct {
-	file    *os.File
-	fd      int
+	kernel  *inotify.Instance
 	watches map[int32]*watch
 	// ready has the watches whose writers have all closed.
-	ready  []*watch
-	buffer [4096]byte
+	ready []*watch
 }
 
 type watch struct {
@@ -34,11 +32,11 @@ func (j *Journal) watchClose(e *entry) {
 		return
 	}
 	if j.closes == nil {
-		fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+		kernel, err := inotify.New()
 		if err != nil {
 			return
 		}
-		j.closes = &closeWatcher{file: os.NewFile(uintptr(fd), "inotify"), fd: fd, watches: map[int32]*watch{}}
+		j.closes = &closeWatcher{kernel: kernel, watches: map[int32]*watch{}}
 		j.workers.Go(j.sealClosed)
 	}
 	path := j.Roots.HostPath(e.Path)
@@ -47,56 +45,43 @@ func (j *Journal) watchClose(e *entry) {
 		e.inode = st.Ino
 	}
 	// An inode has one watch, so a second name of it goes without.
-	if id, err := unix.InotifyAddWatch(j.closes.fd, path, unix.IN_MODIFY|unix.IN_CLOSE_WRITE|unix.IN_DONT_FOLLOW|unix.IN_MASK_CREATE); err == nil {
-		e.watch = &watch{id: int32(id), entry: e, writers: 1}
+	if id, err := j.closes.kernel.Add(path, unix.IN_MODIFY|unix.IN_CLOSE_WRITE|unix.IN_DONT_FOLLOW|unix.IN_MASK_CREATE); err == nil {
+		e.watch = &watch{id: id, entry: e, writers: 1}
 		j.closes.watches[e.watch.id] = e.watch
 	}
 }
 
 // sealClosed runs until the watcher is stopped.
 func (j *Journal) sealClosed() {
-	w, fruitless := j.closes, 0
-	conn, err := w.file.SyscallConn()
-	if err != nil {
-		return
-	}
-	_ = conn.Read(func(uintptr) (finished bool) {
-		// A command that writes in small pieces would wake us for each.
+	for w, fruitless := j.closes, 0; w.kernel.Await(); {
+		// A command that writes in small pieces would wake this goroutine for each.
+		// After some wake-ups that closed no file, let the events gather.
 		if fruitless++; fruitless > 8 {
 			time.Sleep(time.Millisecond)
 		}
 		j.mu.Lock()
-		defer j.mu.Unlock()
 		for w.drain(); len(w.ready) > 0; {
 			closed := w.ready[0]
 			if w.ready, fruitless = w.ready[1:], 0; closed.entry.watch == closed && closed.writers <= 0 {
 				j.seal(closed.entry, false)
 			}
 		}
-		return j.closing()
-	})
+		j.mu.Unlock()
+	}
 }
 
 func (w *closeWatcher) drain() {
-	for {
-		n, _ := unix.Read(w.fd, w.buffer[:])
-		if n <= 0 {
-			return
-		}
-		// The events of a file have no name.
-		for events := w.buffer[:n]; len(events) >= unix.SizeofInotifyEvent; events = events[unix.SizeofInotifyEvent:] {
-			mask, on := binary.NativeEndian.Uint32(events[4:]), w.watches[int32(binary.NativeEndian.Uint32(events))]
-			switch {
-			case on == nil:
-			case mask&unix.IN_MODIFY != 0:
-				on.strayed = on.strayed || on.writers <= 0
-			case mask&unix.IN_CLOSE_WRITE != 0:
-				if on.writers--; on.writers == 0 {
-					w.ready = append(w.ready, on)
-				}
+	w.kernel.Drain(func(e inotify.Event) {
+		switch on := w.watches[e.Watch]; {
+		case on == nil:
+		case e.Mask&unix.IN_MODIFY != 0:
+			on.strayed = on.strayed || on.writers <= 0
+		case e.Mask&unix.IN_CLOSE_WRITE != 0:
+			if on.writers--; on.writers == 0 {
+				w.ready = append(w.ready, on)
 			}
 		}
-	}
+	})
 }
 
 // closed reports whether the step is known to have closed e's file.
@@ -113,22 +98,21 @@ func (w *closeWatcher) strayed(e *entry) bool { return w.closed(e) && e.watch.st
 
 func (w *closeWatcher) remove(e *entry) {
 	if e.watch != nil {
-		_, _ = unix.InotifyRmWatch(w.fd, uint32(e.watch.id))
+		w.kernel.Remove(e.watch.id)
 		delete(w.watches, e.watch.id)
 		e.watch = nil
 	}
 }
 
-// stop wakes sealClosed for the last time. It needs no lock.
+// stop ends sealClosed. It needs no lock.
 func (w *closeWatcher) stop() {
 	if w != nil {
-		_ = w.file.SetReadDeadline(time.Unix(1, 0))
+		w.kernel.Interrupt()
 	}
 }
 
-// close does not wait for the kernel, which takes some milliseconds to free the watches.
 func (w *closeWatcher) close() {
 	if w != nil {
-		go w.file.Close()
+		w.kernel.Close()
 	}
 }
