@@ -28,7 +28,9 @@ func (h *History) BeginUngated(ctx context.Context, o Origin, progress Progress)
 		return nil, nil, err
 	}
 	call := o.Call
-	// Only a file tool is over too soon for the host to have saved meanwhile.
+	// A snapshot cannot tell a command's changes from what the user saved meanwhile, so a
+	// command's record is uncertain. A file tool, whose Number is 0, is over too soon for
+	// that.
 	if call.Session, call.Uncertain = h.Session, o.Number != 0; o.Summarize != nil {
 		call.Summary = o.Summarize()
 	}
@@ -45,7 +47,8 @@ func (h *History) accountForCalls(ctx context.Context, progress Progress) error 
 		return nil
 	}
 	defer h.rest()
-	// Such a call is judged under the rules that it began with.
+	// The call may have edited .gitignore to hide its changes, so use the filter of the
+	// snapshot before it.
 	for i := len(h.records) - 1; i >= 0 && h.filter == nil; i-- {
 		if h.records[i].hasTree() {
 			rules, err := h.filterOf(&h.records[i])
@@ -112,7 +115,8 @@ func (h *History) account(ctx context.Context, r Record, thorough bool, progress
 	}
 	records := []Record{r}
 	if r.Cause == ByCall && r.Session == h.Session && !h.started {
-		// Made only now, so that a session that changes nothing leaves nothing.
+		// The session's start is recorded with its first change, so that a session that changes
+		// nothing leaves no record.
 		records = []Record{{Cause: AtStart, Call: Call{Session: h.Session}, Base: r.Base, Tree: r.Base}, r}
 	}
 	if r, err = h.commitSnapshots(records...); err != nil {
@@ -152,8 +156,9 @@ func (h *History) commitSnapshots(records ...Record) (Record, error) {
 	return records[len(records)-1], nil
 }
 
-// accountForUndo keeps what an undo has changed, which is a step already, from
-// showing in the next snapshot as the host's. If it fails, only that happens.
+// accountForUndo moves the base past an undo. The undo is on record as a step, and the
+// next snapshot would otherwise record its changes again, as the host's. That is all the
+// harm of a failure here.
 func (h *History) accountForUndo(ctx context.Context) {
 	if !h.begun {
 		return
@@ -167,7 +172,9 @@ func (h *History) accountForUndo(ctx context.Context) {
 	}
 }
 
-// becomesHeld is no change, but its content has to be on disk before a call can destroy it.
+// becomesHeld reports whether a path that was left out is now stored. The workspace has
+// not changed, but the snapshot must be committed, or a call could destroy content that
+// is not yet on disk.
 func becomesHeld(d difference) bool { return d.Old.Kind.LeftOut() && d.New.Kind.Held() }
 
 // unsavedNotices tells of what an undo could not bring back.
@@ -225,9 +232,9 @@ func (h *History) readMarker() {
 	}
 }
 
-// mark notes the running call, so that its changes stay its own if the shim
-// is killed. Without the note they would pass for the host's, which undo is
-// only more careful with; so it is not synced, and may fail.
+// mark writes the running call to a file, so that if the shim is killed, the next one
+// records the changes as that call's. Without the file they would pass for the host's,
+// which only makes undo more careful. So the write is not synced, and may fail.
 func (h *History) mark() {
 	text := []byte("{}")
 	if len(h.running) > 0 {

@@ -10,8 +10,9 @@ import (
 	"realm/spec"
 )
 
-// key tells a request when it comes again. Without Step or To it means another
-// step each time that it has been run.
+// key is the same for equal requests, so that an undo that was cut short is recognised
+// when the user repeats it. Once an undo without Step or To has finished, the same key
+// means the step before.
 func (r *Request) key() string {
 	return fmt.Sprintf("%.16s", store.Sum(fmt.Appendf(nil, "%d %q %q", r.Step, r.To, r.Paths)))
 }
@@ -40,7 +41,8 @@ func (p *planner) choose() (chosen []Record, err error) {
 	}
 	p.Reverted = new(p.records[at])
 	chosen = stepsOf(p.records, at)
-	// What an attempt that was cut short has done is taken back too, and then done again.
+	// An earlier run of this undo may have been cut short. Its changes are reverted too, so
+	// that the plan starts from the state before it.
 	chosen = append(chosen, attempts(p.records[at+1:], r.key())...)
 	p.records = p.records[at:]
 	return chosen, nil

@@ -31,8 +31,9 @@ type item struct {
 // contents finds and reads the content of versions, for one diff or one plan.
 type contents struct {
 	*History
-	// records are searched for a version that was not copied when it was written.
-	// Whoever replaced it later has kept it, or it is still on the disk.
+	// records are searched for the content of a version that no copy was made of when it was
+	// written. The step that later replaced it has kept it as its Old; if none has, it is
+	// still in the workspace.
 	records []Record
 	stored  map[journal.Stamp]journal.Version
 	lastAt  map[journal.Stamp]string

@@ -182,7 +182,7 @@ func (d *differ) across(records []Record, toPresent, backwards bool) error {
 		if !d.shows(path) {
 			continue
 		}
-		// What is asked for by name is shown even so.
+		// What git ignores is left out, unless the user has named an ignored path.
 		if !slices.ContainsFunc(d.request.Paths, func(asked string) bool { return asked != "" && isIgnoredAt(ignored, classify, asked) }) {
 			top, why := ignored.topLeftOut(path, a.Kind == Dir || b.Kind == Dir)
 			if why != Absent {

@@ -1,9 +1,16 @@
-// Package checkpoint keeps the history of a workspace outside it, shows what
-// changed, and takes changes back. With the write gate, a call is recorded as
-// a step that holds exactly its own changes. Without it, and for a mark, the
-// whole tree is saved as a snapshot.
+// Package checkpoint keeps the history of a workspace outside it, shows what changed,
+// and takes changes back. A [Record] is of one of two kinds:
 //
-// It trusts its store, and nothing in the workspace: it follows no link there,
+//   - A step holds exactly one call's changes. The write gate tells package journal of
+//     each before it is made, and pack.go later moves the finished step into package
+//     store.
+//   - A snapshot holds the whole tree (scan.go). It is taken for `realmctl
+//     checkpoint`, and around each call of a session without the gate (account.go).
+//
+// An undo first reverts changes in a view of the workspace that is only in memory
+// (plan.go), and then makes the disk match it (restore.go).
+//
+// The package trusts its store, and nothing in the workspace: it follows no link there,
 // runs no git, and restores only through hostfs.
 package checkpoint
 
@@ -61,7 +68,8 @@ type History struct {
 	records []Record
 	// compacted is the store's size when it last held no garbage.
 	compacted int64
-	// indexed is its number of objects then, or when it was opened.
+	// indexed is the store's number of objects when it last held no garbage, or when it was
+	// opened.
 	indexed int
 
 	// The rest is for snapshots. base is the tree up to which changes have been
@@ -186,8 +194,9 @@ func (h *History) Close() error {
 	h.journal.Close()
 	close(h.packer.quit)
 	unlock := h.lock()
-	// What there is no time for stays as it is, and a step that cannot be
-	// committed stays in its log.
+	// The session is ending, so packing gets little time. Nothing is lost: a file that is
+	// not packed stays in the journal's folder, and a step that is not committed stays in
+	// its log.
 	ctx, cancel := context.WithTimeout(context.Background(), closingTime)
 	defer cancel()
 	_ = h.pack(ctx, packWhatFits)

@@ -154,7 +154,9 @@ func (h *History) pack(ctx context.Context, how pace) error {
 	return nil
 }
 
-// withoutPackedFiles returns a copy, since the files are needed until the commit is through.
+// withoutPackedFiles returns the changes without the names of kept files whose content
+// the store now has. It makes a copy, since the step still needs those files if the
+// commit fails.
 func (h *History) withoutPackedFiles(changes []journal.Change) []journal.Change {
 	packed := append([]journal.Change(nil), changes...)
 	for i := range packed {

@@ -98,8 +98,10 @@ func (h *History) plan(ctx context.Context, r Request) (*planner, error) {
 	return p, nil
 }
 
-// toRevert leaves out what an unfinished undo replaced on a full disk. It cannot
-// come back, and the repeat finds that path done or cleared.
+// toRevert returns the records' changes, oldest first. If an undo was cut short on a
+// full disk, it may have replaced files without keeping them. Those changes cannot be
+// reverted and are left out; the repeated undo finds each such path already restored, or
+// in cleared.
 func (p *planner) toRevert(records []Record) (all []journal.Change, err error) {
 	for i := range records {
 		changes, err := p.changesOf(&records[i])
@@ -174,7 +176,8 @@ func (p *planner) findWork() {
 			p.Conflicts = append(p.Conflicts, note)
 		}
 	}
-	// With nothing else to revert, leaving these would pass for an undo that worked.
+	// Refs that cannot be reverted are normally only left alone. If there is nothing else to
+	// do they are conflicts, or the undo would report success and change nothing.
 	if len(p.work) == 0 {
 		p.Conflicts = append(p.Conflicts, p.stuck...)
 	}
@@ -183,14 +186,16 @@ func (p *planner) findWork() {
 	}
 }
 
-// keep leaves a path with what it has, unless that is wanted elsewhere.
+// keep has the plan leave a path as it is on the disk, or empty if its file is to be
+// moved elsewhere.
 func (p *planner) keep(s *slot) {
 	if s.want = s.disk; p.leaving[s.path] {
 		s.want = item{}
 	}
 }
 
-// check sees that what is wanted can be had, and that what goes can be kept.
+// check makes a slot a conflict, or leaves it alone, unless the history has the content
+// that it wants and the undo can save what it replaces.
 func (p *planner) check(s *slot) {
 	goes := s.disk.Kind != Absent && !p.leaving[s.path]
 	switch {
@@ -229,7 +234,8 @@ func (p *planner) check(s *slot) {
 	}
 }
 
-// needFolder sees that dir will be a folder, for the sake of s.
+// needFolder adds dir and the folders above it to the plan, since s is to be made there.
+// It refuses s if a file stands in the way.
 func (p *planner) needFolder(dir string, s *slot) {
 	if dir == "" || dir == self {
 		return
@@ -251,7 +257,8 @@ func (p *planner) needFolder(dir string, s *slot) {
 	}
 }
 
-// checkEmptied keeps a folder in which something stays.
+// checkEmptied is for a folder that the plan would remove or replace. If the folder
+// holds anything that the plan does not remove, it stays.
 func (p *planner) checkEmptied(s *slot) {
 	names, err := p.roots.List(s.path)
 	s.closed = s.closed || errors.Is(err, unix.EACCES)

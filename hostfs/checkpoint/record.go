@@ -95,7 +95,8 @@ func recordsOf(l journal.Listed) (records []Record) {
 	} else if l.Info.Mark == MarkPrompt {
 		r.Cause = AtPrompt
 	}
-	// A job that writes all the time must not always be the last step.
+	// Only a step that has ended takes the time of its last change. A job that keeps writing
+	// would otherwise always be the newest step, and so the one that undo reverts.
 	if !r.Running {
 		r.At = time.Unix(0, max(l.Info.First, l.Info.Last)).UTC()
 	}

@@ -51,7 +51,8 @@ func (r *restoration) change(path string, do func(*hostfs.Place) error) error {
 	return r.on(path, do)
 }
 
-// reopen sets modes. What fails shows in the next plan.
+// reopen gives unreadable folders their modes back, so that the next plan can look into
+// them. It ignores failures, since that plan meets them again.
 func (r *restoration) reopen(modes map[string]journal.Version) {
 	for path, v := range modes {
 		_ = r.on(path, func(p *hostfs.Place) error { return p.RestoreAttributes(v.Attributes) })
@@ -86,7 +87,8 @@ func (r *restoration) run() (err error) {
 	}
 	for _, s := range slices.Concat(ahead, after) {
 		if done.Add(1); s.want.Kind != Absent {
-			// What was made before may change the verdict, as on the last part of a git folder.
+			// Judge each path again as its turn comes. What this undo has made so far can change the
+			// verdict: a folder's config is protected only once it has HEAD, objects and refs.
 			if err := r.judge(s); err != nil {
 				return err
 			}
@@ -197,11 +199,13 @@ func (r *restoration) remove(s *slot) error {
 			return err
 		}
 		err := p.Unlink()
-		// Somebody has just put something there.
+		// The host or a command has put a file in the folder since the plan was made, so the
+		// folder stays.
 		if errors.Is(err, unix.ENOTEMPTY) && s.want.Kind == Absent {
 			return nil
 		} else if err == nil {
-			// A folder that has gone needs no mode back, and a link may come to stand above it.
+			// Forget the mode of a folder that is removed. A link may later stand above its path,
+			// and the chmod would then fail.
 			delete(r.modes, s.path)
 			s.disk = item{}
 		}

@@ -48,7 +48,8 @@ func (h *History) expire(records []Record, n *note) error {
 	}
 	records = note{Drop: n.Drop}.applyTo(records)
 	for i, r := range idle {
-		// Among steps that are joined or dropped, its id would name a state that is gone.
+		// An idle step also goes once the steps around it are joined or dropped, since its id
+		// would name a state that can no longer be restored.
 		if i < len(idle)-keep || len(records) > keep && r.ID < records[len(records)-keep-1].ID {
 			n.Drop = append(n.Drop, r.ID)
 		}
@@ -66,7 +67,8 @@ func (h *History) expire(records []Record, n *note) error {
 		}
 	}
 	for _, run := range runs {
-		// Joining reads them all, so it waits for several.
+		// Joining reads every step of the run, so wait until the run is long enough to be worth
+		// it.
 		if len(run) < 2+keep/8 {
 			continue
 		}
@@ -74,7 +76,8 @@ func (h *History) expire(records []Record, n *note) error {
 		if err != nil {
 			return err
 		}
-		// An earlier record in a note replaces a later one.
+		// The joined record has the id of the run's last step, which this note may also add. It
+		// goes first, since of two with one id the first wins.
 		n.Add = append([]Record{joined}, n.Add...)
 		for _, r := range run[:len(run)-1] {
 			n.Drop = append(n.Drop, r.ID)
@@ -162,7 +165,8 @@ func (h *History) shrink(budget, need int64) {
 		return
 	}
 	err = h.store.Rewrite(slices.Collect(maps.Keys(s.live)), data)
-	// It can also fail after the new store has taken over.
+	// Rewrite can fail after the new store has replaced the old, which its size shows. The
+	// dropped records are gone then too.
 	if err == nil || h.store.Bytes() != size {
 		h.records, h.compacted, h.indexed = records, h.store.Bytes(), h.store.Len()
 		h.removeFolders(before)

@@ -54,7 +54,8 @@ func (p *planner) returnTo(target *Record) error {
 	return nil
 }
 
-// meet has path hold what the snapshot does. now is why it is left out today, if it is.
+// meet has the plan give path what the snapshot holds there. now is the path's kind
+// today, which may be a reason for leaving it out.
 func (r *returning) meet(path string, now Kind) error {
 	e, err := r.lookup(r.tree, path)
 	if err != nil {
@@ -116,7 +117,8 @@ func (r *returning) gitStays(dir string, part journal.GitPart, s *slot, goal ite
 	case part == journal.GitSetup, why == "", r.insists(dir), goal.Kind == Dir:
 		return false
 	case why == sameRefs:
-		// Only the files that hold them differ, as after git gc.
+		// The refs have the same values, and only the files that store them differ, as after git
+		// gc. Leave those files.
 		return part != journal.GitIndex
 	}
 	r.leave(dir, why)

@@ -69,7 +69,8 @@ func (p *planner) isAsLeft(s *slot, c *journal.Change) bool {
 	return (!c.Has(journal.Mixed) || c.New.Kind != File && c.New.Kind != Absent) && p.same(s.want, item{Version: c.New})
 }
 
-// replace keeps a mode that somebody has set since.
+// replace has s want other content. If the user has set the file's mode since c, that
+// mode stays.
 func (p *planner) replace(s *slot, c *journal.Change, with item) {
 	if with.Kind != s.want.Kind {
 		s.want = with
@@ -94,13 +95,14 @@ func (s *slot) revertMode(c *journal.Change) {
 	s.want.Attributes = c.Old.Attributes
 }
 
-// moveBack takes along what has been written to a file since, unless the move
-// replaced another, which would then seem to have lost those edits.
+// moveBack reverts a rename. Edits made to the file since then move back with it. If the
+// rename replaced another file they are a conflict instead: the user made them under the
+// new name, where the old file is about to return without them.
 func (p *planner) moveBack(c *journal.Change, to *slot) {
 	from, moved := p.at(c.From), item{Version: c.New}
 	unchanged := p.same(to.want, moved)
 	if !unchanged && p.same(from.want, moved) && (to.want.Kind == Absent || p.same(to.want, item{Version: c.Old})) {
-		// It is back already.
+		// An earlier undo, or the user, has moved the file back already.
 		to.want = item{Version: c.Old}
 		return
 	}

@@ -156,8 +156,8 @@ func (s *scan) putContent(data []byte) Hash {
 
 func leftOut(name string, why Kind) *node { return &node{Entry: Entry{Name: name, Kind: why}} }
 
-// failed takes a name that has just gone, or become something else, for
-// absent: an event about it is on its way.
+// failed returns the node for a name that cannot be read. One that has just gone, or
+// become another kind of file, counts as absent: its event will cause another scan.
 func (s *scan) failed(name string, err error) *node {
 	switch {
 	case watch.Gone(err), errors.Is(err, unix.EINVAL), errors.Is(err, unix.ENXIO):
@@ -190,7 +190,9 @@ func (s *scan) entry(dir int, rules *folder, path, name string, old *node, look 
 	if why := s.filter.leavesOut(rules, path, kind == unix.S_IFDIR); why != Absent {
 		return leftOut(name, why)
 	}
-	// Content is judged as it is stored, so that a swap cannot come in between.
+	// A rule that needs the content only sets byContent here. The bytes are judged as they
+	// are stored, or a credential could take the file's place between the check and the
+	// copy.
 	byContent := false
 	if s.Rules.Credential(path, kind == unix.S_IFDIR, func() []byte { byContent = true; return nil }).Denied || s.Secret(s.roots.HostPath(path), &st) {
 		return leftOut(name, Credential)

@@ -75,8 +75,8 @@ func (h *History) unwatch() {
 	}
 }
 
-// filterOf returns the rules of a snapshot. What was done to .gitignore after it
-// must not hide from a diff or an undo what else was done.
+// filterOf returns the filter that a snapshot was taken under. A diff or an undo uses it
+// in place of today's, or a command could hide its changes by adding them to .gitignore.
 func (h *History) filterOf(r *Record) (*filter, error) {
 	data, err := h.store.Read(r.Filter)
 	return decodeFilter(h.Policy, data), err
@@ -102,7 +102,8 @@ func (h *History) snapshot(ctx context.Context, thorough bool, progress Progress
 		return h.seen.Hash, nil
 	}
 	newLink, err := h.rescan(ctx, look, progress)
-	// Its other names had no event.
+	// A file has a new hard link. A write through it has also changed the file's other
+	// names, for which inotify sent no event, so scan everything.
 	if err == nil && newLink && !look.whole {
 		_, err = h.rescan(ctx, suspect{whole: true}, progress)
 	}
@@ -112,7 +113,8 @@ func (h *History) snapshot(ctx context.Context, thorough bool, progress Progress
 	return h.seen.Hash, nil
 }
 
-// sameMode asks the workspace's own folder, which has no watched parent to tell of it.
+// sameMode reports whether the workspace's own folder has the mode that the last scan
+// saw. It asks the kernel, since the folder above is not watched.
 func (h *History) sameMode() bool {
 	var st unix.Stat_t
 	return unix.Fstat(int(h.root.Fd()), &st) == nil && st.Mode&0o7777 == h.seen.kid(self).Mode
@@ -146,7 +148,8 @@ func (h *History) present(ctx context.Context, f *forest, r *Record, progress Pr
 	return seen.hash(), err
 }
 
-// rest lets go of the last scan, unless the session's calls depend on it.
+// rest frees the memory of the last scan, unless this session takes a snapshot around
+// each call and will need it again.
 func (h *History) rest() {
 	if !h.begun {
 		_ = h.saveSeen()

@@ -26,7 +26,8 @@ func (g *Guard) Rule(c *change.Change) change.Ruling {
 	case c.Op == change.Link && c.From.Path == "" && g.mayChangeNameless(c.Op, c.From.Stat) != 0:
 		return change.Ruling{Errno: unix.EPERM}
 	case c.Op != change.Remove && (hostfs.IsTemp(name) || hostfs.IsTemp(fromName)):
-		// Realm is preparing a file there, whose content it has judged.
+		// A file tool is writing this temporary file, and has judged its content. A command that
+		// could change it would get unjudged content renamed into place.
 		return change.Ruling{Errno: unix.EACCES}
 	}
 	if r := g.storesStandIn(c); r != nil {
@@ -47,14 +48,16 @@ func (g *Guard) Rule(c *change.Change) change.Ruling {
 		g.refuse(c.Actor.Call, v.Refusal, refused)
 		return change.Ruling{Errno: unix.EACCES}
 	} else if replaced && c.Op == change.Link {
-		// The gate holds the file that was replaced.
+		// The gate's descriptor is still of the file that was replaced, and it would link that
+		// one. An empty First has it resolve the path and ask again.
 		return change.Ruling{First: func() {}}
 	}
 	if ruling, shared := g.unshare(c, asked.Op, v); shared {
 		return ruling
 	}
 	if err := g.tellOwnership(c, v); errors.Is(err, unix.EXDEV) {
-		// Git then copies the object.
+		// The link is refused as one across file systems would be, so git copies the object
+		// instead.
 		return change.Ruling{Errno: unix.EXDEV}
 	} else if err != nil {
 		g.refuse(c.Actor.Call, &rule.Refusal{Path: c.At.Path, Reason: "cannot be changed: " + err.Error(), Rule: ".git/objects"}, refused)
@@ -69,8 +72,9 @@ func (g *Guard) Rule(c *change.Change) change.Ruling {
 // maxSealings bounds the rounds in which vetted files name further ones.
 const maxSealings = 8
 
-// sealed decides again once no command can write to the files that a verdict
-// rests on, and reports whether any had to be replaced by a copy for that.
+// sealed is for a verdict that rests on the content of files. A command that has one
+// open could change it after the check, so each is sealed, and the change is judged
+// again. sealed also reports whether any file had to be replaced by a copy.
 func (g *Guard) sealed(w rule.World, asked rule.Change, v rule.Verdict) (_ rule.Verdict, replaced bool) {
 	done := map[string]bool{}
 	for range maxSealings {
@@ -114,8 +118,9 @@ func (g *Guard) tellOwnership(c *change.Change, v rule.Verdict) error {
 	return nil
 }
 
-// allow prepares for what has to be noted once the change is made. For an
-// ordinary file that is nothing.
+// allow returns the ruling for a change that may go ahead. Its Done updates what the
+// guard knows: which credential-like files a command made, which claims to read again,
+// and which files have hard links. An ordinary file needs none of that.
 func (g *Guard) allow(c *change.Change, asked rule.Change, v rule.Verdict) (ruling change.Ruling) {
 	path, call := c.At.Path, c.Actor.Call
 	made := slices.DeleteFunc(v.Notable, func(path string) bool { return !g.worthNoting(path) })
@@ -154,6 +159,7 @@ func (g *Guard) allow(c *change.Change, asked rule.Change, v rule.Verdict) (ruli
 				linked()
 			}
 		}
+		// A refresh that met these paths meanwhile has put them off, so wake it.
 		if g.credentials.expect(made, -1); len(made) > 0 {
 			select {
 			case g.wake <- struct{}{}:

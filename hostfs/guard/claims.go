@@ -112,7 +112,7 @@ func (cs *claims) set(source string, now []rule.Claim) {
 	}
 }
 
-// wary is a world that notes whether it failed to show something that is there.
+// wary is a world that sets blind when a file is there but cannot be examined.
 type wary struct {
 	world
 	blind *bool
@@ -130,8 +130,9 @@ func (w wary) Read(path string, limit int64) ([]byte, error) {
 	return text, err
 }
 
-// derive reads the sources again. One that cannot be read keeps its claims: a
-// command could close the folder of a config, and open it again afterwards.
+// derive reads the sources again, and replaces their claims. A source that cannot be
+// read keeps its old ones. Otherwise a command could make a config unreadable, write the
+// hook that it names, and make it readable again.
 func (g *Guard) derive(sources []string) {
 	if len(sources) == 0 {
 		return

@@ -59,9 +59,10 @@ func (g *Guard) replaceByCopy(path string, ready *os.File) error {
 	})
 }
 
-// seal replaces a file whose content has been judged, if a command could still
-// change it through a descriptor or another name. linking says that it is about
-// to get another, which unshare will see to.
+// seal replaces a file whose content has been judged by a copy, if a command could still
+// change it through an open descriptor or another name. linking says that the change
+// makes a hard link to it. Its other names are then no reason, since unshare copies a
+// linked file before any write.
 func (g *Guard) seal(path string, linking bool) (copied bool, err error) {
 	f, err := g.stat(path)
 	if err != nil || f.kind() != rule.Regular {
@@ -70,7 +71,8 @@ func (g *Guard) seal(path string, linking bool) (copied bool, err error) {
 	open, err := g.openForWriting(path)
 	switch {
 	case linking && err != nil:
-		// With no way to tell, the copy would be replaced in its turn.
+		// The kernel will not say whether the file is open. After a copy the gate would ask
+		// again, get the same answer, and copy for ever, so give up.
 		return false, err
 	case !open && err == nil && (f.links == 1 || linking):
 		return false, nil

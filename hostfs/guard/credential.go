@@ -81,7 +81,9 @@ func (cs *credentials) masked() map[string]mark {
 	return maps.Clone(cs.hidden)
 }
 
-// oddPaths are those to judge that a scan might not pick by their name.
+// oddPaths lists the known credentials and the targets of their links. A scan picks
+// files by name and may pass over these, so they are judged whenever their folder is
+// scanned.
 func (cs *credentials) oddPaths() []string {
 	cs.mu.RLock()
 	defer cs.mu.RUnlock()
@@ -94,8 +96,9 @@ func (cs *credentials) isOdd(path string) bool {
 	return cs.hidden[path].rule != "" || cs.aliases[path] != "" || cs.moved[path]
 }
 
-// known returns the rule under which a path or its file has been hidden. Without
-// a birth time, only a second link shows that an inode is still the same file.
+// known returns the rule under which a path, or the file now at it, has been hidden.
+// Inode numbers are reused, so a match by inode counts only if the file has a birth time
+// or a second link.
 func (cs *credentials) known(path string, f file) string {
 	cs.mu.RLock()
 	defer cs.mu.RUnlock()
@@ -145,7 +148,8 @@ func (g *Guard) byRule(path string, f file) spec.Verdict {
 	defer g.credentials.mu.RUnlock()
 	switch alias := g.credentials.aliases[path]; {
 	case v.Rule == "" && unreadable:
-		// Its owner could make it readable from inside.
+		// The guard cannot read the file to look for a secret, but a command runs as its owner,
+		// and could chmod and read it.
 		return spec.Verdict{Denied: true, Rule: ruleUnreadable}
 	case v.Rule == "" && alias != "":
 		return spec.Verdict{Denied: true, Rule: alias}

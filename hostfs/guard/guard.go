@@ -1,10 +1,18 @@
-// Package guard applies the path rules to a live workspace. Package rule makes
-// each decision; this one gives it the files, and acts on the answer. It
-// rules on changes for the write gate and the file tools, and it watches the
-// workspace and the mounts for the credentials that need masks.
+// Package guard applies the path rules to a live workspace. Package rule makes each
+// decision; this one gives it the files, and acts on the answer. It has two jobs:
 //
-// It trusts nothing in those trees. Paths are absolute, as on the host, and
-// free of links unless they are named unsafePath.
+//   - It rules on each change before it is made, for the write gate (arbiter.go) and
+//     for the file tools (tools.go).
+//   - Reads do not pass the gate, so it watches the workspace and the mounts
+//     (refresh.go), and has each credential masked: covered by a mount inside
+//     (hide.go).
+//
+// A claim is a rule that comes from a file's content, as when git's config names a hooks
+// folder; that file is the claim's source (claims.go). A session without the gate has
+// only masks and the quarantine (ungated.go).
+//
+// The guard trusts nothing in the trees that it watches. Paths are absolute, as on the
+// host, and free of links unless they are named unsafePath.
 package guard
 
 import (
@@ -79,7 +87,7 @@ type Guard struct {
 	starting, closed bool
 	// adding is the source of the mount that AddMount is judging.
 	adding string
-	// postponed holds the paths to judge again at the next refresh.
+	// postponed holds the paths to judge at the next refresh even if no event names them.
 	postponed map[string]bool
 	ungated   ungated
 	queue     batch
@@ -158,8 +166,9 @@ func (g *Guard) Refresh() error {
 	return g.refresh(afterGit)
 }
 
-// Begin comes before a call that may change files. Unless it fails, End must
-// follow. Without the gate, what appears meanwhile is the call's if it is blamed.
+// Begin comes before a call that may change files. Unless it fails, End must follow.
+// Without the gate, the guard cannot see who makes a file. It then takes whatever
+// appears while a blamed call is running for that call's work.
 func (g *Guard) Begin(call uint64, blamed bool) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -184,7 +193,8 @@ func (g *Guard) End(call uint64, failed bool) (_ []spec.Notice, err error) {
 		g.explainIndex(call)
 	}
 	notices := g.calls.end(call)
-	// Close tries both again, and reports a failure.
+	// Save what this call has taught the guard, in case the shim is killed. A failure is
+	// ignored here, since Close tries again and reports it.
 	_, _ = g.rememberMade(), g.ownership.Rest()
 	return notices, err
 }

@@ -29,8 +29,9 @@ const (
 
 type hardLinks struct {
 	mu sync.Mutex
-	// sole holds the files whose every name a command gave them, each of them
-	// ordinary, with the count of those names.
+	// sole counts the names of each file whose hard links were all made by commands, at
+	// ordinary paths. While a file has no more names than that, none is outside or
+	// protected.
 	sole map[inode]uint64
 	// names holds the inode numbers that the last scan met more than once. It is
 	// nil until one is needed, and again after a command has made a link.
@@ -66,8 +67,9 @@ func (h *hardLinks) before(c *change.Change, vetted bool) func() {
 	}
 }
 
-// mayChangeNameless judges a file that has lost the name that it was opened by.
-// If it has another, nothing says what that is.
+// mayChangeNameless judges a change through a descriptor whose name has been removed.
+// The file may have another name, which could be protected or outside, and the kernel
+// does not say which. So only files in sole may be changed.
 func (g *Guard) mayChangeNameless(op change.Op, st *unix.Stat_t) unix.Errno {
 	if op == change.Touch && (!g.options.Fork || st.Nlink == 0) || kindOf(st.Mode) != rule.Regular || g.links.isSole(st) {
 		return 0
@@ -79,7 +81,8 @@ func (g *Guard) mayChangeNameless(op change.Op, st *unix.Stat_t) unix.Errno {
 // could as well be made through each of its names.
 func (g *Guard) unshare(c *change.Change, op change.Op, v rule.Verdict) (_ change.Ruling, shared bool) {
 	st, path := c.At.Stat, c.At.Path
-	// Not even a time may get from a fork to its workspace.
+	// A fork shares files with its workspace by hard links, so there even a change of times
+	// needs a copy first.
 	reaches := op == change.Write || op == change.Chmod || op == change.Annotate || op == change.Touch && g.options.Fork
 	if !reaches || !c.At.Is(unix.S_IFREG) || st.Nlink <= 1 || !g.writable(path) {
 		return change.Ruling{}, false
@@ -88,7 +91,8 @@ func (g *Guard) unshare(c *change.Change, op change.Op, v rule.Verdict) (_ chang
 		return change.Ruling{}, false
 	}
 	if op == change.Touch && st.Size > largeFile && strings.Contains(path, "/objects/pack/") {
-		// Git touches a pack to keep an object in it alive. If it cannot, it stores that object again.
+		// Git touches a pack so that gc keeps an object in it. To copy a large pack for that
+		// would be slow, so refuse: git then stores that object again.
 		return change.Ruling{Errno: unix.EPERM}, true
 	}
 	id := inode{st.Dev, st.Ino}

@@ -19,7 +19,8 @@ func (g *Guard) judgeCredential(path string, f file, when urgency) (linked []uin
 	case !f.isSocket() && !g.mayHide(path, f.kind()) && !cs.mayBeSecret(f.id.ino) && g.treeOf(path) != nil && path != g.treeOf(path).source:
 		return nil
 	case cs.isExpected(path):
-		// The gate wakes the guard when it has made the change.
+		// A command is making this file, and the gate has yet to say so. Judged now, it would
+		// pass for the user's and be hidden. The gate wakes the guard when it is done.
 		g.postponed[path] = true
 		return nil
 	case f.isSocket():
@@ -36,7 +37,8 @@ func (g *Guard) judgeCredential(path string, f file, when urgency) (linked []uin
 		g.postponed[path] = true
 		return nil
 	case g.maskOver(dir) == "":
-		// A later session would not find it here by its name.
+		// A known credential has been moved to where no rule hides it. The next session would go
+		// by its name and show it, so the path is stored.
 		if v := g.byRule(path, f); known && v.Rule != "" && g.isCredential(path, f) == "" {
 			g.rememberMoved(path)
 		}
@@ -66,8 +68,9 @@ func (g *Guard) judgeAlias(link, found string, when urgency) []uint64 {
 	return nil
 }
 
-// hide asks for the mask even if it has before: the host may have dropped it
-// by replacing the file, and a second one changes nothing.
+// hide asks for a mask even if the path has had one. When the host replaces a file, the
+// kernel drops the mount on it; and where the mask still stands, a second one changes
+// nothing.
 func (g *Guard) hide(path string, f file, found string) {
 	_, name := rule.Split(path)
 	head := func() []byte { text, _ := g.head(path); return text }
@@ -80,8 +83,9 @@ func (g *Guard) hide(path string, f file, found string) {
 	g.credentials.hidden[path] = m
 	delete(g.credentials.made, f.id)
 	g.credentials.mu.Unlock()
-	// A mask goes along when a parent is renamed, but the next session would
-	// not find .aws/credentials under another name.
+	// If a command renamed .aws, the mask on .aws/credentials would go along, but the next
+	// session would not know the file under its new path. So the folders above such a file
+	// are pinned.
 	if g.excludesStale = g.excludesStale || !known; m.odd {
 		g.pinParents(path)
 	}
@@ -121,7 +125,9 @@ func (g *Guard) judgeSocket(path string, f file) {
 		return
 	}
 	if !g.gated() && !g.credentials.mayBeSecret(f.id.ino) && !g.firstSight(path) && g.container != nil && g.writable(path) {
-		// The host's list decides first, since a command can put any name in its own.
+		// Without the gate, the lists of bound sockets tell whose this one is. A command can
+		// make its own list show any name, so the socket is a command's only if the host's list
+		// lacks it.
 		host, err := os.ReadFile("/proc/net/unix")
 		if err == nil && !listsSocket(host, path) && (g.calls.blamed() || listsSocket(g.container.Sockets(), path)) {
 			g.credentials.allow(f, madeFile{path: path})

@@ -64,8 +64,9 @@ func (g *Guard) staged(path string) gitdir.ID {
 	return known.blobs[rule.Relative(top, path)]
 }
 
-// isStaged reports whether a file is exactly its blob in git's index. A command
-// writes the index, but cannot put there the hash of what it has not read.
+// isStaged reports whether a file is exactly its blob in git's index. A command can
+// write the index, but cannot expose a credential that way: it would need the hash of
+// content that it has not read.
 func (g *Guard) isStaged(path string) bool {
 	id := g.staged(path)
 	if id == "" {
@@ -102,8 +103,9 @@ func (g *Guard) gitIsBusy(path string) bool {
 	return top != "" && err == nil && time.Since(time.Unix(0, f.changed)) < lockPatience && !g.calls.lockedIndex(r.Own+"/index.lock", lockPatience)
 }
 
-// explainIndex names the rule behind git's own message, which can only say that
-// permission was denied. Reads do not pass the gate, so it goes by the index.
+// explainIndex adds a notice for each hidden file that git tracks, after a command that
+// used git has failed. Git says only that permission was denied, and the guard does not
+// see the read that failed, so it names every such file once.
 func (g *Guard) explainIndex(call uint64) {
 	if g.gated() && !g.calls.usedIndex(call) {
 		return

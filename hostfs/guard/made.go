@@ -49,12 +49,13 @@ func (g *Guard) isMade(path string, f file) bool {
 	case !m.writing:
 		return m.stamp == f.stamp
 	}
-	// The stamp is taken second: once nobody has the file open, it is final.
+	// Ask whether the file is open before taking its stamp. The other way round, a command's
+	// last write could come in between, and later pass for the host's.
 	open, err := g.openForWriting(path)
 	now, _ := g.stat(path)
 	g.credentials.mu.Lock()
 	defer g.credentials.mu.Unlock()
-	// Unless the gate has meanwhile told of another change.
+	// If the gate has told of another change meanwhile, its record is newer than this one.
 	if g.credentials.made[f.id] == m && now.id == f.id && g.credentials.expected[path] == 0 {
 		m.path, m.stamp, m.writing = path, now.stamp, open || err != nil && g.calls.running(m.call)
 		g.credentials.made[f.id], g.credentials.madeChanged = m, true
@@ -62,7 +63,9 @@ func (g *Guard) isMade(path string, f file) bool {
 	return true
 }
 
-// expect keeps the watcher from hiding paths before the gate has told of them.
+// expect adds n to the count of changes under way at each path. The watcher can see a
+// command's new file before the gate has told the guard whose it is, and would hide it
+// as the user's. A refresh therefore puts off the paths that have a count.
 func (cs *credentials) expect(paths []string, n int) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
@@ -79,8 +82,7 @@ func (cs *credentials) isExpected(path string) bool {
 	return cs.expected[path] > 0
 }
 
-// worthNoting reports whether a rule could hide what a command puts at path, or
-// whether it starts the workspace's own repository.
+// worthNoting reports whether a credential rule could hide what a command puts at path.
 func (g *Guard) worthNoting(path string) bool {
 	t := g.treeOf(path)
 	if t == nil {
@@ -109,15 +111,17 @@ func (g *Guard) noteMade(path string, call uint64, opened bool) {
 		m.writing, m.call = true, call
 	}
 	g.credentials.allow(f, m)
-	// The host has removed what was hidden here, or the command could not have made this.
+	// A command cannot make a file where a mask stands. So if this path was hidden, the host
+	// has since removed that credential, and the path can be forgotten.
 	g.credentials.mu.Lock()
 	defer g.credentials.mu.Unlock()
 	delete(g.credentials.hidden, path)
 	delete(g.credentials.moved, path)
 }
 
-// lastingMade takes the last stamps of the files that commands have closed, and
-// returns those that are still as commands left them, if anything has changed.
+// lastingMade returns the records worth storing for the next session: those of files
+// that are still as commands left them. changed is false if the stored ones are up to
+// date.
 func (g *Guard) lastingMade() (lasting map[identity]madeFile, changed bool) {
 	cs := &g.credentials
 	cs.mu.Lock()
@@ -136,7 +140,8 @@ func (g *Guard) lastingMade() (lasting map[identity]madeFile, changed bool) {
 			continue
 		}
 		delete(lasting, id)
-		// One that has gone along with its folder has been noted under its new path.
+		// Forget a file that is gone. One that moved with its folder is not: noteMade has given
+		// its record the new path, so the record no longer equals m.
 		if now, _ := cs.madeAs(file{id: id}); now == m && f.id != id && g.world.Kind(m.path) != rule.Unknown && f.links <= 1 {
 			cs.mu.Lock()
 			if len(cs.expected) == 0 && cs.made[id] == m {

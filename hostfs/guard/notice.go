@@ -40,8 +40,9 @@ const whyHint = "`realmctl why PATH` shows the policy line that would change thi
 type calls struct {
 	mu   sync.Mutex
 	open map[uint64]*inbox
-	// anyone holds what concerns no call in particular, for the next that ends.
-	// nobody takes what the processes of ended calls do, which is only reported.
+	// anyone holds the notices that concern no call in particular, and the next call to ask
+	// gets them. nobody takes the refusals of processes whose call has ended: those reach
+	// only the audit log.
 	anyone, nobody inbox
 	// indexLocks holds when a command last took each of git's locks.
 	indexLocks map[string]time.Time
@@ -78,7 +79,8 @@ func (g *Guard) Notices(call uint64) []spec.Notice {
 	return g.calls.take(call)
 }
 
-// Retell has the next call hear what this one could not be told.
+// Retell keeps notices for the next call. It is for a call whose result has no place for
+// them.
 func (g *Guard) Retell(notices []spec.Notice) {
 	g.calls.mu.Lock()
 	defer g.calls.mu.Unlock()
@@ -105,7 +107,7 @@ func (cs *calls) running(call uint64) bool {
 	return cs.open[call] != nil
 }
 
-// blamed reports whether a call is running that, without the gate, answers for what appears.
+// blamed reports whether any running call began as blamed. See Guard.Begin.
 func (cs *calls) blamed() bool {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
@@ -146,7 +148,8 @@ func (cs *calls) usedIndex(call uint64) bool {
 	return cs.open[call] != nil && cs.open[call].usedGit
 }
 
-// file keeps a notice for whoever is to hear it, and reports whether it is news.
+// file puts a notice in the inbox of whoever is to hear it. It reports whether the event
+// should be audited too, which a repeat should not.
 func (cs *calls) file(e Event, byCommand bool) bool {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()

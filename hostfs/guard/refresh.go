@@ -16,18 +16,22 @@ import (
 type urgency int
 
 const (
-	// now is for the moment before a command starts.
+	// now is for the moment before a command starts, when every credential must have its
+	// mask.
 	now urgency = iota
-	// afterGit leaves the files of a checkout that is half done. Until git has
-	// written its index, a committed test key looks like a new secret.
+	// afterGit puts off the files of a checkout that is half done. Until git has written its
+	// index, a committed test key looks like a new secret, and would be hidden for the rest
+	// of the session.
 	afterGit
 )
 
-// recheck is how often the background looks at what no event would tell it of.
+// recheck is how often Follow refreshes unasked while events are not enough: a folder
+// has no watch, a path was put off, or the last refresh failed.
 const recheck = time.Second
 
-// Follow masks new paths as they appear, until Close. A shell or an agent
-// inside makes no further call, and would otherwise see them for good.
+// Follow masks new credentials as they appear, until Close. Each call begins with a
+// refresh, but a shell or an agent inside is one long call, and could otherwise read
+// what the user saves meanwhile. failed hears when refreshes begin to fail.
 func (g *Guard) Follow(failed func(error)) {
 	for failing := false; ; {
 		began := time.Now()
@@ -161,22 +165,24 @@ func (g *Guard) judge(c changes, when urgency) {
 	g.starting = false
 }
 
-// failed reports whether err is one, and unless it only says that path has
-// gone, sees to it that path is judged again.
+// failed reports whether err is not nil. Unless err only says that path has gone, it
+// also has the next refresh judge path again.
 func (g *Guard) failed(path string, err error) bool {
 	if err == nil || watch.Gone(err) {
 		return err != nil
 	}
-	// A folder that denies access is judged as closed.
+	// A denied permission is no failure: the watcher reports that folder as closed, and
+	// judgeClosed hides it.
 	if g.postponed[path] = true; !errors.Is(err, fs.ErrPermission) {
 		g.failure = fmt.Errorf("cannot examine %q: %w", g.shown(path), err)
 	}
 	return true
 }
 
-// judgeClosed deals with a folder that cannot be searched for credentials. Its
-// owner could open it from inside, so it is hidden whole, unless a command has
-// just closed it: then what it holds has been judged.
+// judgeClosed deals with a folder whose mode keeps the guard from searching it for
+// credentials. A command runs as its owner, and could chmod it and read them, so the
+// folder is hidden whole. One that a command has itself closed is not, since the guard
+// saw its files before.
 func (g *Guard) judgeClosed(path string, cause error, when urgency) {
 	f, err := g.stat(path)
 	made, _ := g.credentials.madeAs(f)

@@ -15,8 +15,9 @@ import (
 // maxStagedBytes bounds a file whose content is judged.
 const maxStagedBytes = max(rule.MaxInstructionBytes, rule.MaxProtectedBytes)
 
-// staging judges what a command writes to one staged file. The gate calls it
-// while no other change is under way.
+// staging judges what a command writes to a file whose content decides, such as a git
+// config. The gate holds that content back and calls commit with it, while no other
+// change is under way.
 type staging struct {
 	change.Stage
 	g    *Guard
@@ -49,7 +50,8 @@ func (s *staging) opened() {
 	s.id = f.id
 }
 
-// leased is the world with a file that cannot be opened just now.
+// leased is the world during a commit. The gate holds a lease on the staged file, so an
+// open of it would block; its content comes from memory instead.
 type leased struct {
 	world
 	s *staging
@@ -79,7 +81,8 @@ func (s *staging) commit(content []byte, final bool, write func([]byte) error) {
 	if refusal != nil && !final {
 		return
 	} else if refusal != nil {
-		// An earlier part of what the command wrote may have been let through.
+		// The final content is refused, but an earlier part may already be in the file. Put back
+		// what it held before the command, unless that is itself refused by now.
 		if content, v = s.previous, s.judge(s.previous); v.Refusal != nil {
 			content = s.current
 		}
@@ -102,7 +105,9 @@ func (s *staging) commit(content []byte, final bool, write func([]byte) error) {
 	}
 }
 
-// loan is a protected file that a command has removed in order to write it again.
+// loan is a copy of a protected file that a command was allowed to remove, as git does
+// before it checks out another version. If no new file follows, repay puts this one
+// back: removing it could switch off a check that the user relies on.
 type loan struct {
 	call    uint64
 	content []byte
@@ -136,8 +141,9 @@ func (g *Guard) lend(call uint64, path string) {
 	g.loans.byPath[path] = l
 }
 
-// repay puts back what a call removed and did not write again, unless a commit of
-// the user's lacks it too. Call 0 stands for all.
+// repay puts back the protected files that a call removed and did not write again. A
+// file that one of the user's commits lacks stays removed, since a checkout of that
+// commit would remove it. Call 0 stands for all calls.
 func (g *Guard) repay(call uint64) {
 	due := map[string]loan{}
 	g.loans.mu.Lock()

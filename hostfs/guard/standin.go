@@ -29,7 +29,9 @@ func (g *Guard) standIn(path string, f file, found string) *dotenv.File {
 	if v := g.byRule(path, f); v.Key != "" || !isEnv(v.Rule) {
 		return nil
 	}
-	// Only the gate keeps git from staging it over the real one, and only by an id that it can foresee.
+	// If git tracks the file, `git add` inside would stage the stand-in, and a checkout
+	// would then overwrite the user's real file. The gate refuses that blob by its id.
+	// Without the gate, or under a filter that changes the id, there is no stand-in.
 	if g.staged(path) != "" && (!g.gated() || g.mayBeFiltered(path)) {
 		return nil
 	}

@@ -33,7 +33,8 @@ func Survey(policy *spec.Policy, mounts []spec.Mount, binaries []string, gated b
 	}
 	defer g.Close()
 	scanned := *policy
-	// Only a session can follow the edits that a stand-in must.
+	// A stand-in must be made again whenever the user edits the file, and after a survey
+	// nothing watches. So .env files are hidden.
 	scanned.Mounts, scanned.EnvFiles = mounts[1:], spec.EnvDeny
 	if err := g.Configure(&scanned, gated, false); err != nil {
 		return nil, err

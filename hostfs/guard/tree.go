@@ -42,7 +42,8 @@ func (g *Guard) AddMount(m spec.Mount) error {
 	if err := g.addMount(m); err != nil {
 		return err
 	}
-	// It may have been mounted before, and its masks went with it.
+	// If this folder was mounted earlier in the session, its masks went with that mount.
+	// Judge its known credentials again, so that they get new ones.
 	for _, path := range g.credentials.oddPaths() {
 		if rule.Within(path, m.Source) {
 			g.postponed[path] = true
@@ -79,7 +80,9 @@ func (g *Guard) RemoveMount(m spec.Mount) {
 func (g *Guard) addMount(m spec.Mount) (err error) {
 	t := &tree{Tree: rule.Tree{Base: m.Source, Writable: m.Writable}, source: m.Source, target: cmp.Or(m.Target, m.Source)}
 	t.skip = func(rel string) bool {
-		// Nothing is masked among dependencies, and only a command could plant a repository there.
+		// Skip the neighbours of a mounted file, the workspace where a mount holds it, and the
+		// dependencies in a read-only mount: no credential is masked among those, and no command
+		// can plant a repository there.
 		return t.Base != m.Source || t.path(rel) == g.origin() || !m.Writable && spec.Dependency(rel) != ""
 	}
 	var st unix.Stat_t
@@ -106,8 +109,9 @@ func (g *Guard) addTree(t *tree) {
 		named = g.origin()
 	}
 	t.Rules = spec.NewRulesAt(v.policy, named, g.world.host.Home)
-	// A rule may need part of a mount's own path, as for ~/.aws or ~/.config.
-	// Asking that of every file in a toolchain would be slow.
+	// A rule such as .aws/ may match only with part of the mount's own path in front. Trying
+	// that for every file of a toolchain would be slow, so it is tried at the mount's top,
+	// and throughout a mount that is itself such a folder.
 	outer := "." + t.Base
 	deep := !t.Workspace && (filepath.Base(outer) == ".config" || t.Rules.Credential(filepath.Clean(outer), true, nil).Denied)
 	notable := func(dir, name string, isDir bool) bool {

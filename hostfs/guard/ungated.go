@@ -43,8 +43,9 @@ func newUngated() ungated {
 	return ungated{masked: map[string]mark{}, installed: map[string]int64{}, pardoned: map[string]bool{}, closed: map[string]file{}, began: time.Now()}
 }
 
-// judgeUngated looks at every repository, and not only at the changed paths: a
-// config can be written through a hard link.
+// judgeUngated judges the changed paths, and the files of every repository as well. A
+// command can write a git config through a hard link, and the event then names only the
+// link.
 func (g *Guard) judgeUngated(changed []string) {
 	paths := map[string]bool{}
 	for _, path := range changed {
@@ -61,7 +62,8 @@ func (g *Guard) judgeUngated(changed []string) {
 	for _, path := range slices.Sorted(maps.Keys(paths)) {
 		g.judgeFound(path, paths[path])
 	}
-	// Only now: a config that has just gone to quarantine no longer claims anything.
+	// The paths that configs protect come last, since a config that has just gone to
+	// quarantine protects nothing.
 	for _, source := range g.claims.sources() {
 		for _, c := range g.claims.of(source) {
 			if c.Kind == rule.Protects && g.ungated.masked[c.Path].rule == "" {
@@ -82,7 +84,8 @@ func (g *Guard) judgeFound(path string, changed bool) {
 	}
 	for above := range g.ancestors(path) {
 		if m, ok := u.masked[above]; ok {
-			// The host drops a mask by replacing the file, as its `git config` does.
+			// When the host replaces a file, as `git config` does, the kernel drops the mask on it.
+			// Ask for it again.
 			if above == path && (changed || m.id != f.id) {
 				g.maskReadOnly(path, f, m.rule)
 			}
@@ -130,8 +133,10 @@ func (g *Guard) maskReadOnly(path string, f file, found string) {
 // maxReopenings bounds the rounds of opening closed folders within closed folders.
 const maxReopenings = 16
 
-// refreshReopened is the refresh that ends a call. A command could close a
-// folder to the guard while the host's git still finds its way in.
+// refreshReopened is the refresh that ends a call. A command could plant a hook, then
+// take the read permission from a folder above it: the guard could not list that folder,
+// but the host's git would still find the hook by name. So such folders are made
+// readable again and checked.
 func (g *Guard) refreshReopened() error {
 	err := g.refresh(now)
 	for round := 0; len(g.ungated.closed) > 0; round++ {
@@ -175,7 +180,8 @@ func (g *Guard) confiscate(r *rule.Refusal) {
 	record := quarantine.Record{Path: []byte(r.Path), Reason: reason, Replaced: cleaned != nil}
 	id, aside, err := g.take(record, cleaned)
 	if errors.Is(err, fs.ErrPermission) && aside == "" {
-		// Moving a folder rewrites its "..".
+		// To move a folder takes write permission on its parent, and on itself, since its ".."
+		// changes. A command may have taken either away.
 		g.unlock(filepath.Dir(r.Path), 0o700)
 		g.unlock(r.Path, 0o700)
 		id, aside, err = g.take(record, cleaned)
@@ -215,7 +221,7 @@ func (g *Guard) take(r quarantine.Record, cleaned []byte) (id, aside string, err
 		return err
 	})
 	if cleaned != nil && id+aside != "" {
-		// Without the copy the repository loses its settings, but runs nothing.
+		// If this fails the repository has no config, which loses its settings but runs nothing.
 		_ = g.putBack(string(r.Path), cleaned, &before)
 	}
 	return id, aside, err

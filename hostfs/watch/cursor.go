@@ -129,7 +129,8 @@ func (c *Cursor) notify() {
 	}
 }
 
-// sift notes what the cursor wants of a folder. mu guards it among the threads of a scan.
+// sift adds to found the entries of a folder that the cursor's filter chooses. mu guards
+// the cursor among the threads of a scan.
 func (c *Cursor) sift(f *Folder, mu *sync.Mutex, wake bool) {
 	if f.Err != nil {
 		mu.Lock()

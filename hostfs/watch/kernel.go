@@ -22,8 +22,9 @@ type kernel struct {
 	limit  int
 	// full says that the budget refused to grow during this scan.
 	full bool
-	// watches holds the low bits of each watched folder's inode number, and
-	// inodes counts them. They tell a folder that needs no new watch.
+	// watches holds the low bits of each watched folder's inode number, and inodes counts
+	// them. When the budget is used up, they tell add whether a folder may have a watch
+	// already, and so be worth asking the kernel about.
 	watches map[int32]uint32
 	inodes  map[uint32]int32
 }
@@ -36,8 +37,8 @@ func newKernel(limit, share int) (*kernel, error) {
 	return &kernel{Instance: instance, budget: newBudget(share), limit: limit, watches: map[int32]uint32{}, inodes: map[uint32]int32{}}, nil
 }
 
-// add watches a folder, if the budget allows. For one that was moved the kernel
-// returns the old watch, which so learns its new path.
+// add watches a folder, if the budget allows. For a folder that was renamed the kernel
+// returns the watch that it had, and the caller notes the new path under it.
 func (k *kernel) add(folder int) (wd int32, ok bool) {
 	var st unix.Stat_t
 	if unix.Fstat(folder, &st) != nil {

@@ -21,7 +21,8 @@ type Tree struct {
 	folders map[int32]string
 	// stale holds the folders to scan next, and polled those to scan at every Poll.
 	stale, polled map[string]bool
-	// unwatched may be nil. What it names is listed only while first is set.
+	// unwatched may be nil. The folders that it names are listed only while first is set,
+	// which is until a new cursor has had its first scan.
 	unwatched func(path string) bool
 	first     bool
 }
@@ -117,7 +118,8 @@ func (t *Tree) event(dir, name string, mask uint32) {
 		return
 	}
 	if mask&unix.IN_ATTRIB != 0 {
-		// A folder that was closed to us must be reported as such.
+		// A folder's mode or owner has changed. If it can still be opened there is nothing to
+		// do. If not, scan it, so that readers are told that it is closed.
 		fd, err := Open(t.root, path+"/.", unix.O_RDONLY|unix.O_DIRECTORY)
 		if err == nil {
 			unix.Close(fd)
@@ -129,8 +131,9 @@ func (t *Tree) event(dir, name string, mask uint32) {
 
 // scan lists the stale folders and, for a poll, those without a watch.
 func (t *Tree) scan(poll bool) {
-	// What a poll finds where there is no watch must not wake the reader, who
-	// would poll again, and find it again.
+	// A folder without a watch is listed at every poll, and its entries are found every
+	// time. Waking the reader for those would make it poll again, for ever. So wake it only
+	// if an event made something stale.
 	wake := len(t.stale) > 0
 	if poll {
 		maps.Copy(t.stale, t.polled)
@@ -191,7 +194,8 @@ func (t *Tree) walk(tops []string, first, wake bool) {
 			}
 			if kernel := t.watcher.kernel; kernel != nil && !t.remote {
 				if wd, ok := kernel.add(fd); ok {
-					// A copy: at the top, path is part of a whole listing.
+					// In the top folder, path is a slice of the string that holds the whole listing. Copy
+					// it, or that string would stay in memory.
 					mu.Lock()
 					t.folders[wd] = strings.Clone(path)
 					mu.Unlock()

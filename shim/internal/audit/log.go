@@ -101,7 +101,8 @@ func (l *Log) append(line tool.AuditLine) error {
 		return errors.Join(err, l.close())
 	}
 	l.last = link{line.Seq, hash}
-	// A head that lags behind is harmless.
+	// The head file only shows whether lines were cut off the log's end. If this write
+	// fails, it shows that for fewer lines, so the error is ignored.
 	_, _ = l.head.WriteAt(l.last.text(), 0)
 	return nil
 }

@@ -42,7 +42,8 @@ func (c *Checkpoints) Begin(ctx context.Context, o checkpoint.Origin, progress c
 	if err != nil {
 		return nil, nil, err
 	}
-	// With no container, only Realm itself can change anything.
+	// Without the gate, snapshots record the call. With no container at all only the file
+	// tools can write, and they report each change themselves.
 	if box := GuardOf[*Paths](c.session).box.Load(); box != nil && !box.Gate().Active {
 		return history.BeginUngated(ctx, o, progress)
 	}

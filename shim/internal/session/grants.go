@@ -104,7 +104,9 @@ func (s *Session) Granted() tool.Granted {
 func (s *Session) change(ctx context.Context, keys keyChange, edit func(grant.Set) (grant.Set, error)) ([]spec.Notice, error) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	// A container that is being made has the old policy. If it fails, the next one gets the new.
+	// Wait for a start that is under way: that container is being made with the old policy,
+	// and must get this change afterwards. If the start fails, the next container is made
+	// with the new policy.
 	if _ = s.Start(ctx); ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
@@ -129,7 +131,8 @@ func (s *Session) change(ctx context.Context, keys keyChange, edit func(grant.Se
 	if err != nil {
 		return nil, err
 	}
-	// Half a change is worse than a whole one, so only the session's end stops it now.
+	// From here the caller cannot cancel, since that would leave half of the change in
+	// force. Only the session's end stops it.
 	more, err := s.enforce(box, policy, lent)
 	if err != nil {
 		if _, undoErr := s.enforce(box, old, had); undoErr != nil && box != nil {

@@ -188,7 +188,8 @@ func (p *Paths) Configure(config *sandbox.Config) error {
 // Install applies the masks.
 func (p *Paths) Install(_ context.Context, box *sandbox.Sandbox) error {
 	if p.gated && !box.Gate().Active {
-		// The host refused the gate only when it was asked for.
+		// The guard was configured for a gate, but the kernel refused one when the supervisor
+		// asked. Configure it again for a session without.
 		p.gated = false
 		policy := p.policy
 		if err := errors.Join(p.Guard.Configure(&policy, false, true), box.Update(nil, map[string]string{ungatedFile: gitUngated})); err != nil {
@@ -199,7 +200,8 @@ func (p *Paths) Install(_ context.Context, box *sandbox.Sandbox) error {
 	if err := p.Attach(&masked{Sandbox: box, paths: p, files: map[string]string{excludesFile: p.ignored}}); err != nil {
 		return err
 	}
-	// Not on the guard's own goroutine: a probe waits for the guard.
+	// A probe takes the guard's lock, so it runs on a goroutine of its own and not on
+	// Follow's.
 	p.follow.Do(func() { go p.Follow(func(error) { go p.session.Probe(p.session.ctx) }) })
 	return nil
 }

@@ -82,7 +82,8 @@ func (g *agents) prepare(ctx context.Context, a *admitted, p *launch.Params) (an
 	if g.listener == nil {
 		g.byClient, g.byCall = map[*dispatch.Client]*hostedAgent{}, map[uint64]*hostedAgent{}
 	} else {
-		// A hook of another agent may have just connected to it.
+		// Another agent's hook may have just connected to the old socket, so that is closed a
+		// little later.
 		old := g.listener
 		time.AfterFunc(time.Second, func() { old.Close() })
 	}

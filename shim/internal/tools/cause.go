@@ -96,7 +96,8 @@ func isOutside(s *session.Session, path string) bool {
 
 // standInNotices name the stand-ins that were read before a failure, which a program seldom blames itself.
 func (w *work) standInNotices(exit sandbox.Exit) (notices []spec.Notice) {
-	// A search reads every file, and fails when it finds nothing.
+	// A search reads every file, stand-ins included, and exits with 1 when it finds nothing.
+	// That is no failure to explain.
 	searches := func(word string) bool { return slices.Contains([]string{"grep", "egrep", "rg", "ag", "diff"}, word) }
 	if exit.Code == 0 || len(exit.StandIns) == 0 || exit.Code == 1 && slices.ContainsFunc(strings.Fields(strings.Join(w.command, " ")), searches) {
 		return nil

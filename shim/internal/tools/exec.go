@@ -174,7 +174,8 @@ func (w *work) execute(ctx context.Context, command sandbox.Command, p *tool.Exe
 	result := &tool.ExecResult{}
 	streams := process.Streams
 	if w.Stream == nil {
-		// After the capture has finished, since the supervisor then drains the pipes.
+		// Deferred first, so that it runs after the capture has finished. Once released, the
+		// supervisor reads and discards what is left in the pipes.
 		defer process.Release()
 	}
 	if w.Stream == nil || w.Stream.Capture {
@@ -230,8 +231,8 @@ func relay(s *dispatch.Stream, process *sandbox.Process) {
 				process.CloseOutput(in.CloseOutput)
 			}
 		case <-s.Finished:
-			// A client that vanished has its command killed first; one that
-			// exited is past killing.
+			// If the client vanished, its command may still run, so kill it. To kill one that has
+			// exited does nothing.
 			process.Kill()
 			process.Release()
 			return

@@ -38,7 +38,8 @@ func viewing(r *request, unsafePath string, look func(context.Context, *admitted
 	place, err := r.Find(unsafePath)
 	if err == nil {
 		noteResolved(r, place)
-		// Also if absent, or a credential folder would give away what it holds.
+		// An absent path is judged too. Otherwise the choice between a refusal and absent would
+		// show which files a credential folder holds.
 		err = r.Judge().MayRead(place.Object())
 	} else if spec.CodeOf(err) == spec.NotFound {
 		err = nil

@@ -47,8 +47,9 @@ func jobStart(_ context.Context, r *request, p *tool.JobStartParams) (action, er
 		defer stop()
 		w, command := newCommand(a, byJob, p.Argv, p.Script, p.Cwd)
 		command.MergeStderr, command.EndsTree = true, true
-		// Only this call is observed: a job can run for hours, and what the user
-		// does on the host meanwhile must not be laid at its door.
+		// Without the gate, the observers take whatever changes while they are entered for the
+		// call's work. A job can run for hours while the user edits on the host, so they are
+		// left when this call returns.
 		err := w.observed(ctx, func() error {
 			denials := a.Session.Network().Watch()
 			process, err := a.Box.Run(ctx, command)

@@ -7,9 +7,10 @@ import (
 	"realm/spec"
 )
 
-// watchEgress tells a command's caller what the proxy refused while it ran.
-// That includes a server which it called on. An agent runs for hours beside
-// others, and hears only of its own.
+// watchEgress tells a command's caller of every connection that the proxy refused while
+// it ran, whichever process made it: the cause of a failure may lie in a server that the
+// command called. An agent runs for hours beside other commands, so it hears only of its
+// own.
 func (w *work) watchEgress(_ context.Context) (func(), error) {
 	// A job has a watcher of its own, which outlives the call.
 	if w.how == byFileTool || w.how == byJob {

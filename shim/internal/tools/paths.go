@@ -29,7 +29,8 @@ func (w *work) guardPaths(ctx context.Context) (func(), error) {
 		switch {
 		case w.outlived:
 		case w.how == byFileTool:
-			// A file tool's value has no place for them, so they wait for a command.
+			// A file tool's result has no place for the guard's notices, so they are kept for the
+			// next command's.
 			w.Session.Paths().Retell(w.endGuarded(false))
 		default:
 			w.Notices = append(w.Notices, w.endGuarded(w.failed)...)

@@ -32,7 +32,8 @@ func checkSearch(r *request, p *tool.SearchParams) error {
 	case p.Glob != "":
 		r.Detail["glob"] = p.Glob
 	}
-	// A pattern is a piece of the content that it looks for.
+	// A pattern may be a secret that the caller looks for, so the audit log gets only its
+	// length.
 	if p.Pattern != "" {
 		r.Detail["patternBytes"] = len(p.Pattern)
 	}

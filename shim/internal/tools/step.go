@@ -13,8 +13,9 @@ import (
 
 const maxSummaryBytes = 200
 
-// recordStep is the outermost observer, so that what a guard takes away after
-// a call is never stored as the call's work.
+// recordStep records the call's changes in the history. It is the outermost observer, so
+// that a file which the guard moves to quarantine after the call is gone before the
+// snapshot is taken.
 func (w *work) recordStep(ctx context.Context) (leave func(), err error) {
 	span, notices, err := w.Session.Checkpoints().Begin(ctx, w.origin(), w.Progress)
 	if err != nil || span == nil {
@@ -22,8 +23,8 @@ func (w *work) recordStep(ctx context.Context) (leave func(), err error) {
 	}
 	w.span, w.Notices = span, append(w.Notices, notices...)
 	return func() {
-		// A job's step ends with the job. Snapshots cannot tell its writes from
-		// the host's, and so record only its start.
+		// With the gate, a job's step goes on until the job ends. Without it, snapshots cannot
+		// tell the job's writes from the host's, so the record ends with this call.
 		if w.outlived && span.Exact() {
 			return
 		}
@@ -55,7 +56,8 @@ func (w *work) origin() checkpoint.Origin {
 	if w.how == byFileTool {
 		return o
 	}
-	// The history outlives the call, and must not hold on to all of its arguments.
+	// The history outlives the call, so it gets only the start of the command: the arguments
+	// can take 2 MiB.
 	name, words := w.Tool, audit.Opening(w.command)
 	// Redacting takes time, so it waits for the first change.
 	o.Number, o.Summarize = w.Number, func() string { return clip(name + " " + audit.Command(words)) }

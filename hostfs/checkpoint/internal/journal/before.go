@@ -132,8 +132,9 @@ func (a *attempt) record(r request) {
 	}
 }
 
-// continued returns the entry that the step's next change to a path can go
-// into: its own, if nobody else has changed the path since. Any other is sealed.
+// continued returns the step's own entry for a path, so that another change can be added
+// to it. If anyone else has changed the path since, or the entry is another step's, it
+// seals that entry and returns nil.
 func (a *attempt) continued(path string, st *unix.Stat_t) *entry {
 	e := a.j.latest[path]
 	if e == nil {
@@ -188,7 +189,8 @@ func (a *attempt) start(c Change, st *unix.Stat_t, going bool) *entry {
 	return e
 }
 
-// push adds an entry whose New is open, so that a kill leaves it to be looked at.
+// push adds an entry. Unless c has its New already, the entry is open, so that if the
+// shim is killed the next one looks at the path.
 func (a *attempt) push(c Change) *entry {
 	e := a.add(c)
 	if c.New.Kind == Absent {
@@ -266,7 +268,8 @@ func (a *attempt) share(v Version) Version {
 	return v
 }
 
-// link is for whatever arrives whole.
+// link records something that arrives with all its content at once: a hard link, a
+// symbolic link or a special file.
 func (a *attempt) link(r request) {
 	if r.from != "" {
 		// A new link changes the ctime, which must not pass for the host's edit.

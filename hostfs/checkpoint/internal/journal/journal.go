@@ -1,9 +1,15 @@
-// Package journal records each change to a workspace as it is made, with what
-// the path held before, and groups the changes into steps. Its cost follows the
-// change and not the tree: what is removed is kept by a link, a rename is noted
-// as one, and only an overwrite needs a copy.
+// Package journal records each change to a workspace as it is made, with what the path
+// held before, and groups the changes into steps. Its cost follows the change and not
+// the tree: what is removed is kept by a link, a rename is noted as one, and only an
+// overwrite needs a copy.
 //
-// It trusts its own folder, and nothing in the workspace or in /proc.
+// The gate calls [Journal.Before] ahead of each change. That finds the command's step
+// (source.go), saves what the path holds as an entry's Old (keep.go), and logs the entry
+// (log.go). The gate does not see writes to an open file, so the entry stays open until
+// the command has closed it (closes.go). It is then sealed: what the path holds is noted
+// as its New (seal.go).
+//
+// The journal trusts its own folder, and nothing in the workspace or in /proc.
 package journal
 
 import (

@@ -58,7 +58,8 @@ func (s *Step) newName(cache bool) (string, error) {
 	if err := errors.Join(s.j.Step(), s.makeFolder()); err != nil {
 		return "", err
 	}
-	// The time keeps it apart from those that a killed shim made.
+	// The count starts afresh in each shim, so the time is added to keep the name apart from
+	// those that a killed shim made.
 	s.files++
 	name := strconv.FormatInt(s.j.order%1e12, 36) + "-" + strconv.Itoa(s.files)
 	if !cache {
@@ -93,7 +94,8 @@ func (s *Step) keep(c *Change, p *hostfs.Place, going bool) (first func()) {
 	if ready, ok := s.prepared[c.Path]; ok {
 		delete(s.prepared, c.Path)
 		if ready.Inode == p.Stat.Ino {
-			// Asking again could go on for ever, with a file that is being written.
+			// Use the copy even if the file has been written since, and mark the change as mixed. To
+			// copy again could go on for ever with a file that is being written.
 			if c.Old = ready.Version; ready.ctime != p.Stat.Ctim.Nano() && !going {
 				c.Flags |= Mixed
 			}
@@ -112,8 +114,9 @@ func (s *Step) keep(c *Change, p *hostfs.Place, going bool) (first func()) {
 		return func() { s.makeRoom(size, cache) }
 	}
 	name, err := s.newName(cache)
-	// Through another name, a linked file could still be written. For a cache
-	// that risk is worth the copy saved, and OpenKept notices.
+	// A file that is about to be removed is kept by a hard link, unless it has another name,
+	// through which the kept content could still be changed. For a cache that risk is worth
+	// the copy saved, and OpenKept notices such a change.
 	if err == nil && going && (p.Stat.Nlink == 1 || cache) && p.LinkAt(j.path(name)) == nil {
 		c.Old.Kept = name
 		j.charge(s.Key, size, cache)
@@ -131,7 +134,8 @@ func (s *Step) keep(c *Change, p *hostfs.Place, going bool) (first func()) {
 	return nil
 }
 
-// makeRoom lets a cache push out only older caches.
+// makeRoom drops old history until size more bytes fit. For a cache's file it drops only
+// older caches, so that a build never pushes out an edit.
 func (s *Step) makeRoom(size int64, cache bool) {
 	j := s.j
 	j.mu.Lock()
@@ -234,7 +238,7 @@ func (v *Version) isIn(st *unix.Stat_t) bool {
 func (j *Journal) OpenKept(v Version) (*os.File, error) {
 	name := j.path(v.Kept)
 	f, err := os.Open(name)
-	// A link has the mode that the file had.
+	// A file that was kept by a hard link has its own mode still, which may deny reading.
 	if errors.Is(err, fs.ErrPermission) && os.Chmod(name, 0o600) == nil {
 		f, err = os.Open(name)
 	}

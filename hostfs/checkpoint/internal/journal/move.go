@@ -114,7 +114,8 @@ func (a *attempt) move(m moved, from, to string, replaced *unix.Stat_t) {
 	source := a.continued(from, m.stat)
 	switch {
 	case source != nil && source.Old.Kind == Absent && !m.closed:
-		// The step made it, as a temporary file is made: it has only one name to tell of.
+		// The step itself made this file, as editors make a temporary one. Record it as a write
+		// to its new name, and forget the old.
 		if e := a.claim(to, replaced, true); e != nil {
 			a.made = append(a.made, func() { a.handOver(source, e) })
 		}
@@ -169,8 +170,9 @@ func (a *attempt) followMove(e *entry) {
 	a.logEntry(e)
 }
 
-// removedBackup is for a file that the step moved away and has now removed, as
-// an editor does with its backup. Only then can an undo merge with later edits.
+// removedBackup is for a file that the step renamed and has now removed, as an editor
+// does with its backup. It rewrites the two entries as one change to the first name,
+// since an undo can merge that with later edits, and cannot merge a rename.
 func (a *attempt) removedBackup(move, removal *entry) {
 	if removal.step == nil || move.step == nil {
 		return

@@ -17,7 +17,8 @@ const (
 	tickInterval = 100 * time.Millisecond
 	// sealBatch entries are looked at in one hold of the lock.
 	sealBatch = 64
-	// pause ends a step that no process's end would.
+	// pause is the quiet time that ends a step which no exit would end, such as that of a
+	// shell's own writes.
 	pause = time.Second
 	// maxIndexBytes holds a git index of about a million files.
 	maxIndexBytes = 128 << 20
@@ -43,7 +44,9 @@ func (j *Journal) seal(e *entry, force bool) {
 		e.wasHeld = true
 		return
 	}
-	// The step's own changes all pass through the journal, so these are another's.
+	// Every change of the step's own passes through the journal. So a file that changed
+	// after the step ended, or is not the kind or inode that the step made, was changed by
+	// the host or another step.
 	late := v.Kind == File && !s.running() && !e.wasHeld && s.source != nil && p.Stat.Ctim.Nano() > s.info.Ended
 	if late || e.New.Kind != Absent && e.New.Kind != v.Kind || e.inode != 0 && v.Kind == File && e.inode != v.Inode {
 		e.Flags |= Mixed
@@ -58,7 +61,7 @@ func (j *Journal) seal(e *entry, force bool) {
 	if v.Kind == File && e.followed {
 		s.copyNew(e, &v, p)
 	}
-	// Only now, so that a write during the copy counts.
+	// Asked after the copy, so that another process's write during the copy is noticed too.
 	if j.closes.strayed(e) {
 		e.Flags |= Mixed
 	}

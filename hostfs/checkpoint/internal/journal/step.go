@@ -173,8 +173,8 @@ func (s *Step) mayFollow(path string) bool {
 	return true
 }
 
-// end leaves what is still open for writing, or too much to look at while the
-// caller waits, to later ticks.
+// end ends the step while its caller waits, so it seals only a few entries. Later ticks
+// seal the rest, and the files that are still open for writing.
 func (s *Step) end() {
 	if !s.running() {
 		return
@@ -217,7 +217,8 @@ func (s *Step) advance() {
 		// A map never shrinks.
 		s.j.latest = map[string]*entry{}
 	}
-	// A session's start must not go with a step that took its changes back.
+	// A step that ends with no change is removed, unless it bears a mark or the number of
+	// its session's start, which must stay on record.
 	if s.count > 0 || s.info.Start != 0 || s.info.Mark != "" {
 		s.j.Completed()
 		return

@@ -131,13 +131,15 @@ func (d *decision) isHidden(path string, kind Kind) bool {
 // of all that it brings. inFolder is set for what only goes along with its folder.
 func (d *decision) moves(from, to string, kind Kind, inFolder bool) {
 	if rule := d.before.Hidden(from, kind); rule != "" {
-		// Its mask goes along, but a later session has only the name to go by.
+		// A credential's mask would move with it, but the next session knows it only by its
+		// path. So it may move only with its folder, and only to a path that a rule still hides.
 		if !inFolder || kind != Other && !d.isCredential(to, from, kind) {
 			d.isHidden(from, kind)
 		}
 		return
 	}
-	// A package manager moves what the host installed, hooks and all.
+	// A package manager renames whole folders of dependencies, and one may hold a repository
+	// with hooks. Those are not judged if they stay among dependencies and keep their role.
 	old := roleOf(d.before, from, kind)
 	if !inFolder || old.gitDir == "" || !d.installed(from) || !d.installed(to) || roleOf(d.after, to, kind).class != old.class {
 		d.leavesAs(from, kind, old)
@@ -202,7 +204,8 @@ func (d *decision) marks() {
 			d.refuse(path, r, reasonProtected)
 		}
 	case config:
-		// Realm could no longer read which programs it names.
+		// If a command made this config unreadable, the guard could not learn which programs it
+		// names, and would not protect them.
 		if d.c.Op != change.Touch && len(d.hazards(d.before, path, r)) > 0 {
 			d.refuse(path, r, reasonProtected)
 		}
@@ -234,7 +237,8 @@ func (d *decision) arrives(path string, kind Kind) {
 	case kind == Folder && name == ".git":
 		d.startsRepository(path)
 	case isMarker(name) && d.before.Tree(dir) != nil && !slices.Contains(d.Repositories, dir):
-		// Two changes at once could each bring half of a git folder.
+		// HEAD, objects and refs together make a git folder. Two changes at once could each
+		// bring a part while neither saw the whole, so this one runs alone.
 		was := Within(d.c.Path, dir) && d.c.Path != dir && IsGitDir(d.before, dir)
 		if d.Alone = d.Alone || !was; !was && IsGitDir(d.after, dir) {
 			d.startsRepository(dir)
@@ -324,7 +328,8 @@ func (d *decision) leavesAs(path string, kind Kind, r role) {
 	case r.class == config && len(d.hazards(d.before, path, r)) > 0:
 		d.refuse(path, r, "has settings that only the user may change")
 	}
-	// Without this name it is no git folder, and nothing would guard its hooks.
+	// Taking this name away makes dir an ordinary folder, whose hooks and config a command
+	// could rewrite before it put the name back. So judge it as their removal.
 	if isMarker(name) && d.after.Kind(dir) == Folder && IsGitDir(d.before, dir) && !IsGitDir(d.after, dir) {
 		hooks, _ := d.before.List(dir + "/hooks")
 		for _, e := range hooks {

@@ -12,9 +12,10 @@ import (
 // MaxProtectedBytes bounds a protected file that a checkout may write.
 const MaxProtectedBytes = 16 << 20
 
-// versions returns what path has been, and whether git is checking out files.
-// Any command can take git's lock. It only tells git from a program that should
-// hear of the refusal at once, when it opens the file.
+// versions returns what path holds in the user's commits, if git's index is locked, as
+// it is during a checkout. Any command can take that lock, so it grants nothing: the
+// content is judged either way. It only lets other programs be refused at once, when
+// they open the file.
 func versions(w World, path string) (v Versions, checkingOut bool) {
 	top, repository := Checkout(w, path)
 	if top == "" || w.Kind(repository.Own+"/index.lock") == Absent {
