@@ -2,26 +2,43 @@ package agent
 
 import (
 	"os"
-	"runtime"
+	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
 )
 
-// bind mounts in a namespace of the test's thread, which ends with the test.
-func bind(w world, source, target string) {
-	runtime.LockOSThread()
-	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
-		w.t.Skip("cannot mount:", err)
+// inNamespaces reports whether this process has user and mount namespaces of its
+// own, in which anyone may mount. If not, it runs the test again in such a process.
+func inNamespaces(t *testing.T) bool {
+	if os.Getenv("REALM_TEST_UNSHARED") != "" {
+		return true
 	}
-	w.must(unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""))
+	again := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+	again.Env = append(os.Environ(), "REALM_TEST_UNSHARED=1")
+	again.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS,
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
+	}
+	if out, err := again.CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, out)
+	}
+	return false
+}
+
+func bind(w world, source, target string) {
 	w.must(os.WriteFile(target, nil, 0o600))
 	w.must(unix.Mount(source, target, "", unix.MS_BIND, ""))
 	w.t.Cleanup(func() { w.must(unix.Unmount(target, unix.MNT_DETACH)) })
 }
 
 func TestNewTokensReachEveryNameOfTheLoginFile(t *testing.T) {
+	if !inNamespaces(t) {
+		return
+	}
 	for name, join := range map[string]func(w world, source, target string){
 		"hard link":  func(w world, source, target string) { w.must(os.Link(source, target)) },
 		"bind mount": bind,

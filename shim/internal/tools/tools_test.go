@@ -15,57 +15,57 @@ import (
 	"realm/spec"
 )
 
-// bench has the real tools on a session with no container. Its mode is
+// fixture has the real tools on a session with no container. Its mode is
 // advisory, so the file tools work.
-type bench struct {
+type fixture struct {
 	*sessiontest.Session
 	t          *testing.T
 	dispatcher *dispatch.Dispatcher
 	user       bool
 }
 
-func newBench(t *testing.T, policy ...string) *bench {
+func newFixture(t *testing.T, policy ...string) *fixture {
 	s := sessiontest.New(t, policy...)
-	return &bench{Session: s, t: t, dispatcher: dispatch.New(s.Session, Table()), user: true}
+	return &fixture{Session: s, t: t, dispatcher: dispatch.New(s.Session, Table()), user: true}
 }
 
-func (b *bench) call(name, params string) (any, error) {
-	return b.dispatcher.Dispatch(b.t.Context(), &dispatch.Call{Tool: name, Params: []byte(params), User: b.user, Client: &dispatch.Client{}, Progress: func(string) {}})
+func (f *fixture) call(name, params string) (any, error) {
+	return f.dispatcher.Dispatch(f.t.Context(), &dispatch.Call{Tool: name, Params: []byte(params), User: f.user, Client: &dispatch.Client{}, Progress: func(string) {}})
 }
 
-func (b *bench) ok(name, params string) any {
-	b.t.Helper()
-	value, err := b.call(name, params)
+func (f *fixture) ok(name, params string) any {
+	f.t.Helper()
+	value, err := f.call(name, params)
 	if err != nil {
-		b.t.Fatalf("%s %s: %v", name, params, err)
+		f.t.Fatalf("%s %s: %v", name, params, err)
 	}
 	return value
 }
 
 // refused also requires that the call was not admitted.
-func (b *bench) refused(name, params string, code spec.Code) any {
-	b.t.Helper()
-	value, err := b.call(name, params)
-	if spec.CodeOf(err) != code || !strings.HasSuffix(b.Outcomes(), fmt.Sprintf("admission refused %s, result refused %[1]s", code)) {
-		b.t.Errorf("%s %.100s: got %v, want the refusal %s", name, params, err, code)
+func (f *fixture) refused(name, params string, code spec.Code) any {
+	f.t.Helper()
+	value, err := f.call(name, params)
+	if spec.CodeOf(err) != code || !strings.HasSuffix(f.Outcomes(), fmt.Sprintf("admission refused %s, result refused %[1]s", code)) {
+		f.t.Errorf("%s %.100s: got %v, want the refusal %s", name, params, err, code)
 	}
 	return value
 }
 
-func (b *bench) holds(name, want string) {
-	b.t.Helper()
-	if got := b.Read(name); got != want {
-		b.t.Errorf("%s holds %q, want %q", name, got, want)
+func (f *fixture) holds(name, want string) {
+	f.t.Helper()
+	if got := f.Read(name); got != want {
+		f.t.Errorf("%s holds %q, want %q", name, got, want)
 	}
 }
 
 // A new tool is an agent's unless it says otherwise, so this list is a second look.
 func TestAgentsHaveOnlyTheseTools(t *testing.T) {
-	b := newBench(t)
-	b.user = false
+	f := newFixture(t)
+	f.user = false
 	var got []string
 	for _, name := range slices.Sorted(maps.Keys(Table())) {
-		if _, err := b.call(name, `{"unknown": 1}`); !strings.Contains(err.Error(), "there is no tool") && name != cause.Tool {
+		if _, err := f.call(name, `{"unknown": 1}`); !strings.Contains(err.Error(), "there is no tool") && name != cause.Tool {
 			got = append(got, name)
 		}
 	}
@@ -75,10 +75,10 @@ func TestAgentsHaveOnlyTheseTools(t *testing.T) {
 }
 
 func TestRefusalsComeBeforeAdmission(t *testing.T) {
-	b := newBench(t)
-	b.Write("a", "one")
-	b.Write("dir/b", "two")
-	b.Write(".env", "KEY=secret")
+	f := newFixture(t)
+	f.Write("a", "one")
+	f.Write("dir/b", "two")
+	f.Write(".env", "KEY=secret")
 	for _, c := range []struct {
 		tool, params string
 		want         spec.Code
@@ -113,10 +113,10 @@ func TestRefusalsComeBeforeAdmission(t *testing.T) {
 		{"approve_answer", `{"id": 1, "answer": "once"}`, spec.NotFound},
 		{"quarantine_restore", `{"id": "x"}`, spec.NotFound},
 	} {
-		b.refused(c.tool, c.params, c.want)
+		f.refused(c.tool, c.params, c.want)
 	}
-	b.holds("a", "one")
-	b.holds(".envrc", "")
+	f.holds("a", "one")
+	f.holds(".envrc", "")
 }
 
 func TestNoToolChangesAnythingWithoutItsAdmissionLine(t *testing.T) {
@@ -130,18 +130,18 @@ func TestNoToolChangesAnythingWithoutItsAdmissionLine(t *testing.T) {
 	}
 	for _, c := range changes {
 		for _, broken := range []bool{true, false} {
-			b := newBench(t)
-			b.ok("write", `{"path": "a", "content": "two"}`)
-			tree := b.ok("fork_new", `{"name": "first"}`).(tool.Fork).Path
+			f := newFixture(t)
+			f.ok("write", `{"path": "a", "content": "two"}`)
+			tree := f.ok("fork_new", `{"name": "first"}`).(tool.Fork).Path
 			if err := os.WriteFile(tree+"/new", []byte("the fork's"), 0o644); err != nil {
 				t.Fatal(err)
 			}
-			state := func() string { return fmt.Sprint(b.Read("a"), b.Read("new"), len(b.Dir.Forks(""))) }
+			state := func() string { return fmt.Sprint(f.Read("a"), f.Read("new"), len(f.Dir.Forks(""))) }
 			before := state()
 			if broken {
-				b.BreakLog()
+				f.BreakLog()
 			}
-			_, err := b.call(c[0], c[1])
+			_, err := f.call(c[0], c[1])
 			if (state() == before) != broken || (err != nil) != broken || broken && spec.CodeOf(err) != spec.AuditWriteFailed {
 				t.Errorf("%s, with the log broken %v: got %v, and went from %q to %q", c[0], broken, err, before, state())
 			}
@@ -150,44 +150,44 @@ func TestNoToolChangesAnythingWithoutItsAdmissionLine(t *testing.T) {
 }
 
 func TestFileToolsMakeStepsThatUndoReverts(t *testing.T) {
-	b := newBench(t)
-	b.ok("write", `{"path": "dir/a", "content": "one one"}`)
-	if got := b.ok("edit", `{"path": "dir/a", "edits": [{"old": "one", "new": "two", "all": true}]}`).(*tool.WriteResult); got.Replacements != 2 || got.Warning == "" {
+	f := newFixture(t)
+	f.ok("write", `{"path": "dir/a", "content": "one one"}`)
+	if got := f.ok("edit", `{"path": "dir/a", "edits": [{"old": "one", "new": "two", "all": true}]}`).(*tool.WriteResult); got.Replacements != 2 || got.Warning == "" {
 		t.Errorf("got %+v", got)
 	}
-	b.ok("remove", `{"path": "dir", "recursive": true}`)
+	f.ok("remove", `{"path": "dir", "recursive": true}`)
 	var steps []string
-	for _, step := range b.ok("history", "").(*tool.HistoryResult).Checkpoints {
+	for _, step := range f.ok("history", "").(*tool.HistoryResult).Checkpoints {
 		steps = append(steps, step.Summary)
 	}
 	if got := strings.Trim(strings.Join(steps, ", "), ", "); got != "write dir/a, edit dir/a, remove dir" {
 		t.Errorf("the steps are %q", got)
 	}
-	b.ok("undo", `{"dryRun": true}`)
-	b.holds("dir/a", "")
-	b.ok("undo", "")
-	b.holds("dir/a", "two two")
+	f.ok("undo", `{"dryRun": true}`)
+	f.holds("dir/a", "")
+	f.ok("undo", "")
+	f.holds("dir/a", "two two")
 }
 
 func TestARefusedUndoSaysWhatIsInTheWay(t *testing.T) {
-	b := newBench(t)
-	b.ok("write", `{"path": "a", "content": "the tool's"}`)
-	b.Write("a", "the user's")
-	if got := b.refused("undo", "", spec.UndoConflict).(*tool.UndoResult); len(got.Conflicts) != 1 {
+	f := newFixture(t)
+	f.ok("write", `{"path": "a", "content": "the tool's"}`)
+	f.Write("a", "the user's")
+	if got := f.refused("undo", "", spec.UndoConflict).(*tool.UndoResult); len(got.Conflicts) != 1 {
 		t.Errorf("got %+v", got)
 	}
-	b.user = false
-	b.refused("undo", `{"force": true}`, spec.SchemaInvalid)
-	b.holds("a", "the user's")
+	f.user = false
+	f.refused("undo", `{"force": true}`, spec.SchemaInvalid)
+	f.holds("a", "the user's")
 }
 
 func TestLookingAtAnAbsentPathIsNoError(t *testing.T) {
-	b := newBench(t)
+	f := newFixture(t)
 	got := []tool.Presence{
-		b.ok("read", `{"path": "no/such"}`).(*tool.ReadResult).Status,
-		b.ok("list", `{"path": "no"}`).(*tool.ListResult).Status,
-		b.ok("search", `{"path": "no", "glob": "*"}`).(*tool.SearchResult).Status,
-		b.ok("remove", `{"path": "no"}`).(*tool.RemoveResult).Status,
+		f.ok("read", `{"path": "no/such"}`).(*tool.ReadResult).Status,
+		f.ok("list", `{"path": "no"}`).(*tool.ListResult).Status,
+		f.ok("search", `{"path": "no", "glob": "*"}`).(*tool.SearchResult).Status,
+		f.ok("remove", `{"path": "no"}`).(*tool.RemoveResult).Status,
 	}
 	if got = slices.Compact(got); len(got) != 1 || got[0] != tool.Absent {
 		t.Errorf("got %v", got)
@@ -195,27 +195,27 @@ func TestLookingAtAnAbsentPathIsNoError(t *testing.T) {
 }
 
 func TestReadCutsBetweenCharacters(t *testing.T) {
-	b := newBench(t)
-	b.Write("a", "aéé")
-	if got := b.ok("read", `{"path": "a", "maxBytes": 4}`).(*tool.ReadResult); got.Content != "aé" || !got.Truncated {
+	f := newFixture(t)
+	f.Write("a", "aéé")
+	if got := f.ok("read", `{"path": "a", "maxBytes": 4}`).(*tool.ReadResult); got.Content != "aé" || !got.Truncated {
 		t.Errorf("got %+v", got)
 	}
 }
 
 func TestAHintQuotesTheHiddenFilesName(t *testing.T) {
-	b := newBench(t)
-	b.Write("a $(b)/.env", "KEY=secret")
-	b.Judge()
-	notices := causes(b.Session.Session, cause.Clues{Denied: []string{"a $(b)/.env"}})
+	f := newFixture(t)
+	f.Write("a $(b)/.env", "KEY=secret")
+	f.Judge()
+	notices := causes(f.Session.Session, cause.Clues{Denied: []string{"a $(b)/.env"}})
 	if len(notices) != 1 || !strings.Contains(notices[0].Hint, "`realmctl why 'a $(b)/.env'`") {
 		t.Errorf("got %+v", notices)
 	}
 }
 
 func TestANoticeOfAPathDoesNotShowWhetherItExists(t *testing.T) {
-	b := newBench(t)
+	f := newFixture(t)
 	path := os.Getenv("HOME") + "/notes"
-	ask := func() string { return fmt.Sprint(causes(b.Session.Session, cause.Clues{Missing: []string{path}})) }
+	ask := func() string { return fmt.Sprint(causes(f.Session.Session, cause.Clues{Missing: []string{path}})) }
 	absent := ask()
 	if err := os.WriteFile(path, nil, 0o600); err != nil || ask() != absent || !strings.Contains(absent, "outside the workspace") {
 		t.Errorf("got %s, then %s, %v", absent, ask(), err)
