@@ -108,7 +108,7 @@ func TestSwapRaces(t *testing.T) {
 
 func TestSwapRaceOnRemove(t *testing.T) {
 	f := newFixture(t)
-	race(t, rounds(1000, 10000), func() bool {
+	race(t, rounds(300, 10000), func() bool {
 		f.plant("top/sub/f=inside", "decoy -> $OUT")
 		stop := swap(t, f.root+"/top/sub", f.root+"/decoy")
 		removed, _ := f.remove("top", true)

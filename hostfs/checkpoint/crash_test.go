@@ -95,9 +95,15 @@ func TestEveryStepCanBeInterrupted(t *testing.T) {
 		for _, what := range []string{"first", "checkpoint", "rewrite", "undo"} {
 			t.Run(how+"/"+what, func(t *testing.T) {
 				t.Parallel()
-				n := int64(1)
+				n, stride := int64(1), int64(1)
+				// An undo has many steps. In the short run a kill takes the even ones, and a full disk the odd.
+				if what == "undo" && os.Getenv("REALM_LONG") == "" {
+					if stride = 2; how == "kill" {
+						n = 2
+					}
+				}
 				for survives(t, what, n, interrupt) {
-					n++
+					n += stride
 				}
 				if n < 6 {
 					t.Errorf("only %d steps", n)

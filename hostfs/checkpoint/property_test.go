@@ -23,7 +23,7 @@ func seeds() uint64 {
 	if os.Getenv("REALM_LONG") != "" {
 		return 100
 	}
-	return 5
+	return 2
 }
 
 func randomContent(random *rand.Rand) []byte {

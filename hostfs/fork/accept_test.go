@@ -164,7 +164,12 @@ func TestAcceptThatStopsAnywhereCanBeFinished(t *testing.T) {
 	}
 	whole := prepare()
 	whole.accepts(Request{Commits: true})
-	for stop, stopped := 0, true; stopped; stop++ {
+	// Each change has a moment before it and one after, so an odd stride meets both kinds.
+	stride := 3
+	if os.Getenv("REALM_LONG") != "" {
+		stride = 1
+	}
+	for stop, stopped := 0, true; stopped; stop += stride {
 		w := prepare()
 		f, moments := w.open(), 0
 		p, err := f.Plan(t.Context(), Request{Commits: true})

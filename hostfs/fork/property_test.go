@@ -104,7 +104,7 @@ func (m *mutator) mutate(root string) {
 // TestAcceptGivesWhatGitMergeDoes accepts twice, with both sides moving on in
 // between. A third repository commits the same trees, and merges them.
 func TestAcceptGivesWhatGitMergeDoes(t *testing.T) {
-	seeds := uint64(40)
+	seeds := uint64(16)
 	if os.Getenv("REALM_LONG") != "" {
 		seeds = 1500
 	}

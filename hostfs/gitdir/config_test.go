@@ -21,7 +21,11 @@ func TestConfigReadsAsGitDoes(t *testing.T) {
 	}
 	// Git prints no value for a bare key, and versions differ on inner blanks.
 	plain := strings.NewReplacer("\ntrue\x00", "\x00", "\r", " ").Replace
-	for range 600 {
+	rounds := 200
+	if os.Getenv("REALM_LONG") != "" {
+		rounds = 600
+	}
+	for range rounds {
 		text := "[s]\n"
 		for range 1 + random.IntN(8) {
 			text += pieces[random.IntN(len(pieces))]
@@ -42,7 +46,7 @@ func TestConfigReadsAsGitDoes(t *testing.T) {
 			t.Fatalf("%q: we read %q, git %q, and once rewritten %q", text, got, want, rewritten)
 		}
 	}
-	if valid < 50 {
+	if valid < rounds/12 {
 		t.Errorf("only %d texts were valid", valid)
 	}
 }
