@@ -10,6 +10,10 @@ import (
 // maxImageBytes bounds the name of an image, which may be a path.
 const maxImageBytes = 4096
 
+// HostDir is where a session on an image has those of an agent's files that
+// cannot be at their host paths.
+const HostDir = "/.host"
+
 // ImageStatus names the image that a session runs on.
 type ImageStatus struct {
 	// Name is as the policy spells it.

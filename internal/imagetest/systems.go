@@ -10,7 +10,8 @@ import (
 	"testing"
 )
 
-func read(t testing.TB, path string) string {
+// Read returns a file of the host.
+func Read(t testing.TB, path string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
 	must(t, err)
@@ -29,7 +30,7 @@ func output(t testing.TB, argv ...string) string {
 // BusyBox returns a system with no C library, from Debian's busybox-static.
 func BusyBox(t testing.TB) []Entry {
 	t.Helper()
-	entries := []Entry{Dir("bin"), Program("bin/busybox", read(t, "/bin/busybox")), File("etc/os-release", "ID=busybox\n")}
+	entries := []Entry{Dir("bin"), Program("bin/busybox", Read(t, "/bin/busybox")), File("etc/os-release", "ID=busybox\n")}
 	for _, name := range strings.Fields(output(t, "/bin/busybox", "--list")) {
 		if name != "busybox" {
 			entries = append(entries, HardLink("bin/"+name, "bin/busybox"))
@@ -46,7 +47,7 @@ func Musl(t testing.TB) []Entry {
 	output(t, "musl-gcc", "-o", hello, hello+".c")
 	loaders, _ := filepath.Glob("/lib/ld-musl-*.so.1")
 	return append(BusyBox(t),
-		Program(loaders[0], read(t, loaders[0])), Program("usr/bin/hello", read(t, hello)), Symlink("usr/bin/env", "/bin/busybox"),
+		Program(loaders[0], Read(t, loaders[0])), Program("usr/bin/hello", Read(t, hello)), Symlink("usr/bin/env", "/bin/busybox"),
 		File("etc/os-release", "ID=musl\n"), Dir("opt"), Dir("root"), Dir("home"), Dir("tmp"))
 }
 
@@ -62,7 +63,7 @@ func Glibc(t testing.TB, programs ...string) []Entry {
 	var libraries []string
 	for _, name := range programs {
 		path := "/usr/bin/" + name
-		entries = append(entries, Program(path, read(t, path)))
+		entries = append(entries, Program(path, Read(t, path)))
 		libraries = append(libraries, regexp.MustCompile(`/\S+`).FindAllString(output(t, "ldd", path), -1)...)
 	}
 	// Every glibc has these, though few programs still name them.
@@ -72,7 +73,7 @@ func Glibc(t testing.TB, programs ...string) []Entry {
 	}
 	slices.Sort(libraries)
 	for _, path := range slices.Compact(libraries) {
-		entries = append(entries, Program(path, read(t, path)))
+		entries = append(entries, Program(path, Read(t, path)))
 	}
 	return entries
 }

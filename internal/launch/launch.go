@@ -23,6 +23,9 @@ type Params struct {
 	// Mounts show the agent's install, read-only, and Path is put before the PATH inside.
 	Mounts []string `json:"mounts,omitempty"`
 	Path   string   `json:"path,omitempty"`
+	// Program is the file to run, and Interpreter the one that runs it, if it is a script.
+	Program     string `json:"program,omitempty"`
+	Interpreter string `json:"interpreter,omitempty"`
 	// StopMark follows the agent's output on a terminal when it has been suspended.
 	StopMark string `json:"stopMark"`
 }
@@ -30,6 +33,8 @@ type Params struct {
 // Prepared is Prepare's value.
 type Prepared struct {
 	Notices []spec.Notice `json:"notices"`
+	// Argv, if set, takes the place of the program's path.
+	Argv []string `json:"argv,omitempty"`
 }
 
 // Summary is Summarize's value: what the connection's last command changed.

@@ -18,18 +18,25 @@ import (
 // ImageDir is where a container has the whole of its image.
 const ImageDir = spec.OwnDir + "/image"
 
-// notFromImage are the sandbox's own. An image keeps its /root and /home, where
-// its tools are often installed.
-var notFromImage = []string{"/dev", "/proc", "/sys", "/run", "/tmp", spec.OwnDir}
-
-// linkedFolders hold many small entries, each of which would cost a mount.
-var linkedFolders = []string{"/etc", "/var"}
+// linkedFolders hold many small entries. Where one is not shown whole, each
+// would cost a mount.
+var linkedFolders = []string{"/etc", "/var", "/lib", "/usr/lib"}
 
 // adoptImage fills in the system from an image. Unlike a rootfs it needs no
-// search for sockets, since the store holds none.
+// search for sockets, since the store holds none, and it keeps its /root and
+// /home, where tools are often installed.
 func (s *system) adoptImage(own []profile.Bind) error {
 	s.binds = append(s.binds, profile.Bind{Source: s.rootfs, Target: ImageDir})
-	if err := s.fillAround(own, notFromImage, s.showFromImage); err != nil {
+	taken := s.taken(own, spec.OwnDir, spec.HostDir)
+	if !s.holdsAny("/lib64/ld-linux-x86-64.so.2", "/lib/ld-linux-aarch64.so.1") {
+		// An agent may bring the host's glibc, and only a folder that is not shown whole can gain mounts.
+		for _, dir := range []string{"/lib", "/lib64"} {
+			for dir = s.resolve(dir); dir != "/" && !taken[dir]; dir = filepath.Dir(dir) {
+				taken[dir] = false
+			}
+		}
+	}
+	if err := s.fillAround(taken, s.showFromImage); err != nil {
 		return spec.Errorf(spec.SandboxStartFailed, "cannot use the image: %w", err).WithHint("name an image of a whole system in the policy")
 	}
 	return nil
@@ -39,7 +46,7 @@ func (s *system) adoptImage(own []profile.Bind) error {
 // paths. What is small gets a link into ImageDir, for a fraction of the time.
 func (s *system) showFromImage(path string, isDir bool) error {
 	switch source := filepath.Join(s.rootfs, path); {
-	case !isDir, slices.ContainsFunc(linkedFolders, func(dir string) bool { return spec.Within(path, dir) }):
+	case !isDir, slices.ContainsFunc(linkedFolders, func(dir string) bool { return spec.Within(filepath.Dir(path), dir) }):
 		s.link(path, ImageDir+path)
 	case isEmpty(source):
 		// A folder of the root's own can gain mounts later.

@@ -1,13 +1,13 @@
 package layout
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
@@ -27,7 +27,7 @@ var notFromRootfs = []string{"/dev", "/proc", "/sys", "/run", "/tmp", "/home", "
 
 // borrow fills in the system from the policy's rootfs.
 func (s *system) borrow(own []profile.Bind) error {
-	err := s.fillAround(own, notFromRootfs, func(path string, _ bool) error {
+	err := s.fillAround(s.taken(own, notFromRootfs...), func(path string, _ bool) error {
 		source := filepath.Join(s.rootfs, path)
 		s.binds = append(s.binds, profile.Bind{Source: source, Target: path})
 		return s.hideEndpoints(source)
@@ -43,11 +43,8 @@ func (s *system) borrow(own []profile.Bind) error {
 // one around the paths that are taken, so none of its links can stand in the way
 // of a mount or of one of Realm's files. Links are copied, never followed, and
 // the shim reads none of its files. show is called for each folder and regular file.
-func (s *system) fillAround(own []profile.Bind, leftOut []string, show func(path string, isDir bool) error) error {
-	b := borrower{system: s, taken: s.taken(own), show: show}
-	for _, path := range leftOut {
-		b.taken[path] = true
-	}
+func (s *system) fillAround(taken map[string]bool, show func(path string, isDir bool) error) error {
+	b := borrower{system: s, taken: taken, show: show}
 	if !s.holdsAny("/bin", "/usr") {
 		return errors.New("it has neither /bin nor /usr")
 	}
@@ -122,10 +119,16 @@ func (s *system) hideEndpoints(source string) error {
 // default or a message, and grants nothing.
 func (s *system) holdsAny(paths ...string) bool {
 	return slices.ContainsFunc(paths, func(path string) bool {
-		dir, err := securejoin.SecureJoin(cmp.Or(s.rootfs, "/"), filepath.Dir(path))
-		if err == nil {
-			_, err = os.Lstat(filepath.Join(dir, filepath.Base(path)))
-		}
+		_, err := os.Lstat(filepath.Join(s.rootfs, s.resolve(filepath.Dir(path)), filepath.Base(path)))
 		return err == nil
 	})
+}
+
+// resolve follows links as they lead in a rootfs or an image. It returns the root for a loop.
+func (s *system) resolve(path string) string {
+	if s.rootfs == "" {
+		return path
+	}
+	resolved, _ := securejoin.SecureJoin(s.rootfs, path)
+	return filepath.Join("/", strings.TrimPrefix(resolved, s.rootfs))
 }

@@ -134,7 +134,7 @@ func (s *system) adoptLinks(links map[string]string, own []profile.Bind) {
 }
 
 // taken has true for each path of the root, and false for the folders above those.
-func (s *system) taken(own []profile.Bind) map[string]bool {
+func (s *system) taken(own []profile.Bind, more ...string) map[string]bool {
 	taken := map[string]bool{}
 	take := func(path string) {
 		for dir := filepath.Dir(path); dir != "/" && !taken[dir]; dir = filepath.Dir(dir) {
@@ -148,7 +148,7 @@ func (s *system) taken(own []profile.Bind) map[string]bool {
 	for _, b := range own {
 		take(b.Target)
 	}
-	for _, path := range []string{"/proc", "/sys", "/dev", "/tmp", "/run"} {
+	for _, path := range append([]string{"/proc", "/sys", "/dev", "/tmp", "/run"}, more...) {
 		take(path)
 	}
 	return taken

@@ -50,6 +50,8 @@ type Setup struct {
 	Env     map[string]string
 	Grants  egress.Grants
 	Notices []spec.Notice
+	// Argv starts it on an image.
+	Argv []string
 
 	name string
 	user user

@@ -34,6 +34,11 @@ func (s *Session) PrepareAgent(ctx context.Context, id string, p *launch.Params)
 			missing.Mounts = append(missing.Mounts, spec.Mount{Source: path})
 		}
 	}
+	if image := GuardOf[*System](s).Image(); image != nil {
+		if missing.Mounts, err = s.transplantAgent(ctx, image, p, setup); err != nil {
+			return nil, err
+		}
+	}
 	// The files and the mounts each take some milliseconds, and neither needs the other.
 	furnished := make(chan error, 1)
 	go func() { furnished <- setup.Furnish() }()

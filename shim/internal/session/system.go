@@ -2,10 +2,14 @@ package session
 
 import (
 	"context"
+	"maps"
 	"sync/atomic"
 
 	"realm/internal/imagestore"
+	"realm/internal/launch"
 	"realm/sandbox"
+	"realm/shim/internal/agent"
+	"realm/shim/internal/transplant"
 	"realm/spec"
 )
 
@@ -68,4 +72,28 @@ func (s *Session) imageStatus() *spec.ImageStatus {
 		status.Digest = image.Digest
 	}
 	return status
+}
+
+// transplantAgent fits an agent's install to the session's image. It returns the
+// mounts that are missing.
+func (s *Session) transplantAgent(ctx context.Context, image *imagestore.Image, p *launch.Params, setup *agent.Setup) ([]spec.Mount, error) {
+	s.mu.Lock()
+	box, policy, inactive := s.box, s.policy, s.inactive()
+	s.mu.Unlock()
+	if box == nil {
+		return nil, inactive
+	}
+	site := transplant.Site{
+		Root: image.Root, Env: maps.Clone(image.Env), Vacant: box.Vacant, Outside: setup.Outside,
+		Mounts: append([]spec.Mount{{Source: s.Origin}}, policy.Mounts...),
+	}
+	maps.Copy(site.Env, policy.Env)
+	plan, err := transplant.Make(ctx, site, transplant.Install{Program: p.Program, Interpreter: p.Interpreter, Folders: p.Mounts})
+	// The project's commands must find the image's node, and not the agent's.
+	if !plan.OwnPath && p.Path != "" {
+		delete(setup.Env, "PATH")
+	}
+	maps.Copy(setup.Env, plan.Env)
+	setup.Argv = plan.Argv
+	return plan.Mounts, err
 }

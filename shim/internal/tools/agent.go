@@ -88,7 +88,7 @@ func (g *agents) prepare(ctx context.Context, a *admitted, p *launch.Params) (an
 		time.AfterFunc(time.Second, func() { old.Close() })
 	}
 	g.listener, g.byClient[client] = listener, &hostedAgent{all: g, name: p.Name, stopMark: p.StopMark, env: setup.Env}
-	return launch.Prepared{Notices: setup.Notices}, nil
+	return launch.Prepared{Notices: setup.Notices, Argv: setup.Argv}, nil
 }
 
 // hearMarks is the observer that lets an agent's processes label its steps.

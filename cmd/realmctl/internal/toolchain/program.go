@@ -33,6 +33,8 @@ type Program struct {
 	Mounts []string
 	// Bin is its interpreter's folder, if that must be put on PATH.
 	Bin string
+	// Interpreter is the file that runs it, if it is a script.
+	Interpreter string
 }
 
 // search is one program's.
@@ -125,6 +127,7 @@ func (s *search) at(path string) (Program, error) {
 	if err != nil {
 		return p, err
 	}
+	p.Interpreter = runner.Path
 	if p.Mounts = append(p.Mounts, runner.Mounts...); len(interpreter) == 1 {
 		// The kernel looks for it as the script spells it.
 		p.Mounts = slices.Concat(p.Mounts, packageOf(interpreter[0]), s.linked(interpreter[0]))

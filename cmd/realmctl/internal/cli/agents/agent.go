@@ -97,7 +97,7 @@ func AgentCommand(a *base.App) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		params.Mounts, params.Path = program.Mounts, program.Bin
+		params.Program, params.Interpreter, params.Mounts, params.Path = program.Path, program.Interpreter, program.Mounts, program.Bin
 		return runAgent(cmd.Context(), a, target, params, slices.Concat([]string{program.Path}, params.Agent.Args, args[1:]))
 	}
 	return command
@@ -142,6 +142,9 @@ func runAgent(ctx context.Context, a *base.App, target client.Target, params lau
 			return nil, err
 		}
 		base.ShowNotices(prepared.Notices)
+		if prepared.Argv != nil {
+			argv = append(prepared.Argv, argv[1:]...)
+		}
 		result, err := runner.Attach(ctx, c, tool.ExecParams{Argv: argv, Cwd: base.Subfolder(target.Workspace)}, signals)
 		if run.Ran(result) {
 			report := agentReport{ExecResult: result}
