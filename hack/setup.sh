@@ -111,6 +111,8 @@ for_test() {
 	debian git git-lfs curl procps python3 less iproute2 strace python3-pip python3-venv netbase tzdata
 	# The corpus of everyday commands, and a root with no C library.
 	debian g++ gdb rustc cargo postgresql patch xz-utils busybox-static
+	# An image with another C library.
+	debian musl-tools bash-static
 	# File systems that tests make: one to fill, and one with reflinks.
 	debian e2fsprogs xfsprogs
 	command -v javac >/dev/null || debian default-jdk-headless

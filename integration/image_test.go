@@ -37,10 +37,11 @@ func TestImageOfGlibcHasEveryGuard(t *testing.T) {
 		layerOf(t, it.Program("opt/tool/bin/tool", "#!/bin/bash\necho tool\n"), it.File("root/.tool/data", "data").WithMode(0o600), it.File("var/lib/db", "db")))
 	name := it.NewRegistry(t).Push("team/glibc:1", image)
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		r.SetPolicy(map[string]any{"image": name, "env": map[string]string{"BOTH": "policy"}})
+		r.SetPolicy(map[string]any{"image": name, "env": map[string]string{"BOTH": "policy", "PATH": "/first:/usr/bin"}})
 		r.Write(".env", "TOKEN=s3cret")
 		r.Inside(`cat /etc/os-release /var/lib/db /root/.tool/data; tool; id -u`).Prints("ID=glibc\ndbdatatool\n"+r.Host("id -u").Text()).Says("downloading 2 layers", "100%")
 		r.Inside(`echo "$FROM_IMAGE,$BOTH,$HOME,$REALM,$GOPATH"; grep -c :/bin/bash /etc/passwd`).Prints("a b,policy,/home/sandbox,1,/home/sandbox/go:/go\n1").Omits("pulling")
+		r.Inside("echo $PATH").Prints("/first:/opt/tool/bin:/usr/bin:/.realm/bin")
 		r.Denied("test -e /usr/bin/git")
 		r.Denied("cat .env")
 		r.Denied("echo x >.envrc")
@@ -135,8 +136,12 @@ func TestMissingImageIsNeverTheHostsSystem(t *testing.T) {
 		r.SetPolicy(map[string]any{"image": r.Path("dev.tar")})
 		r.Ctl("exec", "--", "touch", "ran").Refused(spec.ImageMissing).Says("realmctl image pull")
 		r.Host("test -e ran").Fails()
+		held := startMCPWire(r, r.Command("realmctl", "mcp"))
+		held.call("status", nil).has(mcpArgs{"state": "error"}).says("has not been pulled")
+		r.Ctl("status").OK().Says("dev.tar", "has not been pulled")
 		r.Ctl("image", "pull", "dev.tar").OK()
-		r.Inside("cat /etc/version").Prints("one")
+		r.Ctl("retry").OK()
+		held.call("exec", mcpArgs{"argv": []string{"cat", "/etc/version"}}).says("one")
 	})
 }
 

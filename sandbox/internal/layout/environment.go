@@ -45,7 +45,10 @@ func (c *Config) environment(id profile.Identity, userName string) map[string]st
 		env["TAR_OPTIONS"] = "--no-same-owner"
 	}
 	maps.Copy(env, c.Env)
-	maps.Copy(env, c.Policy.Env)
+	own := env["PATH"]
+	if maps.Copy(env, c.Policy.Env); c.Image != nil {
+		env["PATH"] = withImagePath(env["PATH"], own)
+	}
 	env["PATH"] += ":" + filepath.Dir(profile.Control)
 	return env
 }

@@ -82,3 +82,16 @@ func (c *Config) imageEnvironment() map[string]string {
 	}
 	return env
 }
+
+// withImagePath adds to the policy's PATH the image's folders that it lacks,
+// ahead of the system's. `realmctl init --toolchains` sets one PATH for all
+// workspaces, which would otherwise hide an image's tools.
+func withImagePath(policy, image string) string {
+	dirs := filepath.SplitList(policy)
+	lacking := slices.DeleteFunc(filepath.SplitList(image), func(dir string) bool { return slices.Contains(dirs, dir) })
+	at := slices.IndexFunc(dirs, func(dir string) bool { return slices.Contains(spec.StandardPath(), dir) })
+	if at < 0 {
+		at = len(dirs)
+	}
+	return strings.Join(slices.Insert(dirs, at, lacking...), ":")
+}

@@ -196,7 +196,7 @@ func TestLayerMustBeTheOneThatTheConfigLists(t *testing.T) {
 	u := newUser(t)
 	config, err := versioned(t, "one").RawConfigFile()
 	u.must(err)
-	u.must(tarball.WriteToFile(u.home+"/a.tar", nil, forged{versioned(t, "two"), config}))
+	u.must(tarball.WriteToFile(u.home+"/a.tar", nil, &forged{versioned(t, "two"), config}))
 	u.refuses(u.home+"/a.tar", spec.ImageInvalid, "does not match its digest")
 }
 

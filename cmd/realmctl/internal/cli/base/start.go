@@ -6,6 +6,7 @@ import (
 	"realm/cmd/realmctl/internal/realmimage"
 	"realm/internal/outside"
 	"realm/shim/client"
+	"realm/shim/tool"
 	"realm/spec"
 )
 
@@ -16,7 +17,7 @@ type Opener func() (*client.Client, error)
 // pulled, it does that, and opens the session again.
 func Start(ctx context.Context, target client.Target, open Opener) (*client.Client, error) {
 	c, err := open()
-	if err != nil || spec.CodeOf(c.StartError()) != spec.ImageMissing {
+	if err != nil || !lacksImage(c) {
 		return c, err
 	}
 	c.Close()
@@ -36,10 +37,16 @@ func Start(ctx context.Context, target client.Target, open Opener) (*client.Clie
 			return nil, err
 		}
 	}
-	if c, err = open(); err != nil || spec.CodeOf(c.StartError()) != spec.ImageMissing {
+	if c, err = open(); err != nil || !lacksImage(c) {
 		return c, err
 	}
 	return Retried(ctx, c, open)
+}
+
+// lacksImage goes by the status, since only the client that started a session gets its error.
+func lacksImage(c *client.Client) bool {
+	status := c.Opened()
+	return status.State == tool.Error && status.Image != nil && status.Image.Digest == ""
 }
 
 // Retried is for a session that another client has kept in the error state, once

@@ -94,6 +94,9 @@ func (v *PolicyVerdict) describe() {
 		[]string{"shellEnabled", fmt.Sprint(p.ShellEnabled)},
 		[]string{"limits", fmt.Sprintf("%d pids, %s, %v CPUs", p.Limits.Pids, text.Bytes(p.Limits.MemoryBytes), p.Limits.CPUs)},
 	)
+	if p.Image != "" {
+		rows = append(rows, []string{"image", p.Image})
+	}
 	for _, m := range p.Mounts {
 		rows = append(rows, []string{"mount", m.Source + map[bool]string{true: " (writable)", false: " (read-only)"}[m.Writable]})
 	}

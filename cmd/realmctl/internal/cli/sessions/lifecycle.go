@@ -31,7 +31,7 @@ func UpCommand(a *base.App) *cobra.Command {
 			ctx := cmd.Context()
 			open := func() (*client.Client, error) { return target.Open(ctx, client.Persistent) }
 			c, err := base.Start(ctx, target, open)
-			if err == nil && native && spec.CodeOf(c.StartError()) == spec.EngineStopped {
+			if err == nil && native && c.Opened().State == tool.Error {
 				c, err = base.Retried(ctx, c, open)
 			}
 			if err != nil {

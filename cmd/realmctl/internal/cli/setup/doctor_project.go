@@ -53,6 +53,10 @@ func (m *misses) grants(reserved spec.Reserved) {
 			m.add("run `realmctl init`", "it would miss %s", need.For)
 		}
 	}
+	// An image has toolchains of its own.
+	if m.policy.Image != "" {
+		return
+	}
 	found := UserHost(reserved, m.workspace).Find()
 	for _, t := range found.Toolchains {
 		if m.lacks(t.Mounts) {
