@@ -32,14 +32,17 @@ func listImages(r *rig.Rig) (images []imagestore.Listed) {
 }
 
 func TestImageOfGlibcHasEveryGuard(t *testing.T) {
+	const bundle = "/etc/ssl/certs/ca-certificates.crt"
 	image := it.Image(t, []string{"PATH=/opt/tool/bin:/usr/bin", "FROM_IMAGE=a b", "BOTH=image", "HOME=/root", "REALM=0", "GOPATH=/go"},
 		layerOf(t, it.Glibc(t, "sh", "bash", "cat", "grep", "id", "tr")...),
-		layerOf(t, it.Program("opt/tool/bin/tool", "#!/bin/bash\necho tool\n"), it.File("root/.tool/data", "data").WithMode(0o600), it.File("var/lib/db", "db")))
+		layerOf(t, it.Program("opt/tool/bin/tool", "#!/bin/bash\necho tool\n"), it.File("root/.tool/data", "data").WithMode(0o600), it.File("var/lib/db", "db")),
+		layerOf(t, it.File(bundle, it.Read(t, bundle))))
 	name := it.NewRegistry(t).Push("team/glibc:1", image)
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		r.SetPolicy(map[string]any{"image": name, "env": map[string]string{"BOTH": "policy", "PATH": "/first:/usr/bin"}})
+		r.SetPolicy(map[string]any{"image": name, "env": map[string]string{"BOTH": "policy", "PATH": "/first:/usr/bin"},
+			"egressAllow": []any{map[string]any{"host": "api.example.com", "port": 443, "methods": []string{"GET"}}}})
 		r.Write(".env", "TOKEN=s3cret")
-		r.Inside(`cat /etc/os-release /var/lib/db /root/.tool/data; tool; id -u`).Prints("ID=glibc\ndbdatatool\n"+r.Host("id -u").Text()).Says("downloading 2 layers", "100%")
+		r.Inside(`cat /etc/os-release /var/lib/db /root/.tool/data; tool; id -u`).Prints("ID=glibc\ndbdatatool\n"+r.Host("id -u").Text()).Says("downloading 3 layers", "100%")
 		r.Inside(`echo "$FROM_IMAGE,$BOTH,$HOME,$REALM,$GOPATH"; grep -c :/bin/bash /etc/passwd`).Prints("a b,policy,/home/sandbox,1,/home/sandbox/go:/go\n1").Omits("pulling")
 		r.Inside("echo $PATH").Prints("/first:/opt/tool/bin:/usr/bin:/.realm/bin")
 		r.Denied("test -e /usr/bin/git")
@@ -49,6 +52,9 @@ func TestImageOfGlibcHasEveryGuard(t *testing.T) {
 		for _, path := range []string{"/bin/new", "/opt/new", "/etc/os-release", "/var/lib/db", "/root/new", "/new", "/.realm/image/new"} {
 			r.Inside(`echo >>"$1"`, path).Exits(2).Says("cannot create")
 		}
+
+		// The image's roots gain the session's, with which the proxy reads requests.
+		r.Inside(`grep -c BEGIN "$1"`, bundle).Prints(r.Host(`echo $(($(grep -c BEGIN "$1") + 1))`, bundle).Text())
 
 		status := r.Status()
 		if want := (spec.ImageStatus{Name: name, Digest: it.Digest(t, image)}); !status.WriteGate.Active || status.Image == nil || *status.Image != want {

@@ -258,6 +258,24 @@ func TestLoginsOfDockerAndPodman(t *testing.T) {
 	}
 }
 
+func TestLoginIsTradedForAToken(t *testing.T) {
+	u, registry := newUser(t), it.NewRegistry(t)
+	name := registry.Push("a:1", versioned(t, "one"))
+	u.write("/config.json", registry.RequireLogin("me", "hunter2"))
+	registry.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		switch _, password, _ := r.BasicAuth(); {
+		case r.URL.Path == "/token" && password == "hunter2":
+			_, _ = w.Write([]byte(`{"token": "granted"}`))
+		case r.Header.Get("Authorization") == "Bearer granted":
+			next.ServeHTTP(w, r)
+		default:
+			w.Header().Set("WWW-Authenticate", `Bearer realm="http://`+registry.Host+`/token",service="test"`)
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	})
+	u.pulls(name, "one")
+}
+
 type unreached struct{}
 
 var errReached = errors.New("reached")
