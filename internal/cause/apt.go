@@ -11,7 +11,7 @@ import (
 // aptWords are how apt and dpkg fail to install, and sudoWords how sudo fails to start anything.
 var (
 	aptWords = []string{
-		"/var/lib/dpkg/lock", "/var/lib/apt/lists/", "E: Unable to locate package", "realm: apt cannot install",
+		"/var/lib/dpkg/lock", "/var/lib/apt/lists/partial", "/var/lib/apt/lists/lock", "E: Unable to locate package", "realm: apt cannot install",
 		"dpkg: error: requested operation requires superuser", "apt-get: not found", "apt-get: command not found", `"apt-get": command not found`,
 	}
 	sudoWords = []string{

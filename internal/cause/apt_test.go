@@ -17,6 +17,7 @@ func TestAnInstallIsKnownByItsOutputAndNamedByItsCommand(t *testing.T) {
 		{"sudo apt install jq=1.6-2", "sh: 1: sudo: not found", Clues{Apt: true, Sudo: true, Packages: []string{"jq=1.6-2"}, Programs: []string{"sudo"}}},
 		{"sudo make install", `sudo: The "no new privileges" flag is set`, Clues{Sudo: true}},
 		{"grep 'apt-get install jq' Dockerfile", "", Clues{}},
+		{"cat Dockerfile; false", "RUN apt-get install jq && rm -rf /var/lib/apt/lists/*", Clues{}},
 	} {
 		if got := Read(c.output).In([]string{c.command}); !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%q: got %+v", c.command, got)
