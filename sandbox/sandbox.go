@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"realm/sandbox/internal/gate"
+	"realm/sandbox/internal/inspect"
 	"realm/sandbox/internal/layout"
 	"realm/sandbox/internal/limits"
 	"realm/sandbox/internal/mounter"
@@ -46,6 +47,11 @@ type Sandbox struct {
 	link, binds *supervisor.Link
 	stderr      *os.File
 	mounter     *mounter.Client
+
+	// remove is nil unless the container is Realm's own, and was made.
+	remove func() error
+	// emptied says that Stop has seen the end of every process but the supervisor.
+	emptied atomic.Bool
 
 	// lost is set before done is closed.
 	done chan struct{}
@@ -92,31 +98,44 @@ func (s *Sandbox) Probe(ctx context.Context) error {
 }
 
 // Stop asks every process to end, and kills those left after grace. It can be
-// repeated.
+// repeated. The supervisor has been killed when it returns, but may not be gone:
+// the kernel takes milliseconds over its namespaces.
 func (s *Sandbox) Stop(grace time.Duration) {
-	if s.link == nil {
+	if s.link == nil || s.emptied.Load() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
-	// It signals every process, and an engine's are for Hosted.End to end.
+	// It signals every process, and an engine's are for Hosted.End to end. Only
+	// with the gate is a command that starts at this very moment unable to write.
+	empty := false
 	if s.config.Hosted == nil {
-		_, _ = s.link.Call(ctx, supervisor.Request{Op: supervisor.Shutdown})
+		_, err := s.link.Call(ctx, supervisor.Request{Op: supervisor.Shutdown})
+		empty = err == nil && s.gate != nil && inspect.Alone(s.pid)
 	}
-	s.link.Close()
-	// A process stuck in the kernel can outlast SIGKILL; Reap then reports it.
-	select {
-	case <-s.done:
-	case <-time.After(time.Second):
+	if s.link.Close(); !empty {
+		s.awaitEnd()
 	}
 	if s.gate != nil {
 		s.gate.Close()
+	}
+	s.emptied.Store(empty)
+}
+
+// awaitEnd gives up on a process that is stuck in the kernel and outlasts
+// SIGKILL. Removing the cgroup then reports it.
+func (s *Sandbox) awaitEnd() {
+	select {
+	case <-s.done:
+	case <-time.After(time.Second):
 	}
 }
 
 // Destroy kills the container and removes what it left. It can be repeated.
 func (s *Sandbox) Destroy() error {
-	s.Stop(0)
+	if s.Stop(0); s.emptied.Load() {
+		s.awaitEnd()
+	}
 	if s.mounter != nil {
 		s.mounter.Close()
 	}
@@ -127,6 +146,9 @@ func (s *Sandbox) Destroy() error {
 	}
 	if s.stderr != nil {
 		s.stderr.Close()
+	}
+	if s.remove != nil {
+		return s.remove()
 	}
 	return Reap(s.config.Dir)
 }

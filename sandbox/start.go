@@ -61,6 +61,7 @@ func create(ctx context.Context, config Config) (_ *Sandbox, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot create the container: %w", s.explain(err))
 	}
+	s.remove = c.Remove
 	if err := s.watch(c.Pid, c.Link, c.Wait); err != nil {
 		return nil, err
 	}

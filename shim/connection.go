@@ -152,8 +152,20 @@ func (c *connection) Attach(context.Context, *api.SessionRequest) (*api.SessionR
 	return c.after(c.attach())
 }
 
-func (c *connection) Detach(context.Context, *api.SessionRequest) (*api.SessionResponse, error) {
-	c.leave()
+func (c *connection) Detach(_ context.Context, r *api.SessionRequest) (*api.SessionResponse, error) {
+	left := make(chan struct{})
+	go func() {
+		defer close(left)
+		c.leave()
+	}()
+	var early <-chan struct{}
+	if r.Early {
+		early = c.closed
+	}
+	select {
+	case <-left:
+	case <-early:
+	}
 	return c.after(nil)
 }
 

@@ -41,6 +41,8 @@ type server struct {
 	connections int
 	// vacant has a token whenever the last connection has just closed.
 	vacant chan struct{}
+	// closed is closed once the listener is.
+	closed chan struct{}
 }
 
 // Serve runs the session of a workspace, or of its fork, until it ends: in an
@@ -58,16 +60,21 @@ func Serve(stateDir, workspace, fork string, container *sandbox.Hosted) error {
 	socket.Close()
 
 	dir := statedir.Dir(stateDir)
-	s := &server{session: session.New(dir, workspace, fork, uint32(umask)), vacant: make(chan struct{}, 1)}
+	s := &server{session: session.New(dir, workspace, fork, uint32(umask)), vacant: make(chan struct{}, 1), closed: make(chan struct{})}
 	if container != nil {
 		s.session.Host(container)
 	}
 	s.dispatcher = dispatch.New(s.session, tools.Table())
 	go s.accept(listener.(*net.UnixListener))
+	go func() {
+		defer close(s.closed)
+		// Without a listener, a client that comes now waits for the lock instead.
+		<-s.session.Finished()
+		_ = listener.Close()
+	}()
 	s.run()
-
-	// Without a listener, a client that comes now waits for the lock instead.
-	err = errors.Join(listener.Close(), dir.Unlock(s.session.Key, lock))
+	<-s.closed
+	err = dir.Unlock(s.session.Key, lock)
 	for deadline := time.After(lastWords); s.connected(); {
 		select {
 		case <-s.vacant:

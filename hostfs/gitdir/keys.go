@@ -1,22 +1,28 @@
 package gitdir
 
-import "strings"
+import (
+	"strings"
+	"sync"
+)
 
 // keySet holds names by their section. "section.*" stands for any subsection,
-// and the name "*" for any name.
-type keySet map[string]bool
+// and the name "*" for any name. It is built on first use, not at every start.
+type keySet func() map[string]bool
 
 func newKeySet(names map[string]string) keySet {
-	set := keySet{}
-	for section, list := range names {
-		for name := range strings.FieldsSeq(strings.ToLower(list)) {
-			set[strings.ToLower(section)+" "+name] = true
+	return sync.OnceValue(func() map[string]bool {
+		set := map[string]bool{}
+		for section, list := range names {
+			for name := range strings.FieldsSeq(strings.ToLower(list)) {
+				set[strings.ToLower(section)+" "+name] = true
+			}
 		}
-	}
-	return set
+		return set
+	})
 }
 
-func (set keySet) has(s Setting) bool {
+func (keys keySet) has(s Setting) bool {
+	set := keys()
 	section := s.Section
 	if s.hasSubsection() {
 		section += ".*"

@@ -57,7 +57,7 @@ func (c *Client) Ended() bool { return c.conn.HungUp() }
 // Close leaves the session. If that ends it, Close returns when it is gone.
 func (c *Client) Close() error {
 	defer c.hangUp()
-	if c.opened.ShimPid == 0 || c.opened.Persistent || c.silent.Load() {
+	if !c.mayEndSession() {
 		return nil
 	}
 	shim := c.target.openShim()
@@ -69,6 +69,21 @@ func (c *Client) Close() error {
 		shim.await(ctx)
 	}
 	return nil
+}
+
+// Leave is Close that returns a few milliseconds sooner from a session that it
+// ends: once no command lives and all is recorded. The shim exits just after.
+func (c *Client) Leave() {
+	defer c.hangUp()
+	if c.mayEndSession() {
+		ctx, cancel := context.WithTimeout(context.Background(), teardownWait)
+		defer cancel()
+		_, _ = c.api.Detach(ctx, &api.SessionRequest{Early: true})
+	}
+}
+
+func (c *Client) mayEndSession() bool {
+	return c.opened.ShimPid != 0 && !c.opened.Persistent && !c.silent.Load()
 }
 
 // unreachable classes a failure of the RPC itself.

@@ -5,9 +5,10 @@ import (
 	"errors"
 	"net"
 	"os"
-	"os/exec"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	api "realm/shim/api/v1"
 	"realm/shim/internal/statedir"
@@ -104,7 +105,10 @@ func (t Target) Connect() (*Client, error) {
 		if conn, _ = t.dir().Dial(t.Key()); conn != nil {
 			return newClient(t, conn), nil
 		}
-		if pid, _ = t.holder(t.Key()); pid != 0 {
+		// Or it is in the last moments of its teardown.
+		select {
+		case <-t.dir().Released(t.Key()):
+		case <-time.After(time.Second):
 			return nil, errNoSocket(pid)
 		}
 	}
@@ -189,6 +193,11 @@ func (t Target) spawn(lock *os.File) (conn *net.UnixConn, err error) {
 		return nil, err
 	}
 	defer log.Close()
+	nothing, err := os.Open(os.DevNull)
+	if err != nil {
+		return nil, err
+	}
+	defer nothing.Close()
 	listener, err := dir.Listen(key)
 	if err != nil {
 		return nil, err
@@ -201,19 +210,21 @@ func (t Target) spawn(lock *os.File) (conn *net.UnixConn, err error) {
 	if t.Fork != "" {
 		args = append(args, t.Fork)
 	}
-	shim := &exec.Cmd{
-		Path: binary, Args: args, Dir: "/",
-		// Named, so that PWD stays as the user spelled it.
-		Env:    os.Environ(),
-		Stdout: log, Stderr: log, ExtraFiles: []*os.File{lock, listener},
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
-	}
-	if err := shim.Start(); err != nil {
+	// Not os/exec, which first starts another process to see whether pidfds work.
+	pid, err := syscall.ForkExec(binary, args, &syscall.ProcAttr{
+		Dir: "/", Env: os.Environ(), Sys: &syscall.SysProcAttr{Setsid: true},
+		Files: []uintptr{nothing.Fd(), log.Fd(), log.Fd(), lock.Fd(), listener.Fd()},
+	})
+	if err != nil {
 		conn.Close()
 		return nil, spec.Errorf(spec.SandboxStartFailed, "cannot run realm-shim: %w", err)
 	}
-	go func() { _ = shim.Wait() }()
-	if err := statedir.SetHolder(lock, shim.Process.Pid); err != nil {
+	go func() {
+		for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {
+			_, err = unix.Wait4(pid, nil, 0, nil)
+		}
+	}()
+	if err := statedir.SetHolder(lock, pid); err != nil {
 		conn.Close()
 		return nil, err
 	}

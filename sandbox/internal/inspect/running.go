@@ -51,3 +51,13 @@ func Children(supervisor int) (all []Running) {
 	slices.SortFunc(all, func(a, b Running) int { return a.Pid - b.Pid })
 	return all
 }
+
+// Alone reports whether the supervisor is the only process of its container.
+func Alone(supervisor int) bool {
+	// No command can mount, so this is the container's own /proc.
+	entries, err := os.ReadDir(fmt.Sprintf("/proc/%d/root/proc", supervisor))
+	return err == nil && !slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		pid, _ := strconv.Atoi(entry.Name())
+		return pid > 1
+	})
+}

@@ -23,16 +23,18 @@ type cgroupRecord struct {
 const cgroupRecordName = "cgroup.json"
 
 // Record notes in a container's folder the cgroup that is about to be made.
-func Record(dir string, config *cgroups.Cgroup) error {
+// remove is Reap for the same shim, which works even if the folder is deleted.
+func Record(dir string, config *cgroups.Cgroup) (remove func() error, err error) {
 	m, err := manager.New(config)
 	if err != nil {
-		return fmt.Errorf("plan the cgroup: %w", err)
+		return nil, fmt.Errorf("plan the cgroup: %w", err)
 	}
-	data, err := json.Marshal(cgroupRecord{Config: config, Paths: m.GetPaths()})
+	record := cgroupRecord{Config: config, Paths: m.GetPaths()}
+	data, err := json.Marshal(record)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return os.WriteFile(filepath.Join(dir, cgroupRecordName), data, 0o600)
+	return func() error { return record.remove(dir) }, os.WriteFile(filepath.Join(dir, cgroupRecordName), data, 0o600)
 }
 
 // Reap removes what a container left in and through its folder dir. Its
@@ -45,10 +47,15 @@ func Reap(dir string) error {
 	}
 	// A torn record was being written, so its cgroup was not yet made.
 	var record cgroupRecord
-	if json.Unmarshal(data, &record) == nil {
-		if err := record.destroy(); err != nil {
-			return fmt.Errorf("remove the cgroup: %w", err)
-		}
+	if json.Unmarshal(data, &record) != nil {
+		return os.RemoveAll(dir)
+	}
+	return record.remove(dir)
+}
+
+func (r cgroupRecord) remove(dir string) error {
+	if err := r.destroy(); err != nil {
+		return fmt.Errorf("remove the cgroup: %w", err)
 	}
 	return os.RemoveAll(dir)
 }

@@ -28,6 +28,8 @@ type Container struct {
 	CgroupPaths map[string]string
 	// Link leads to the supervisor, and is the caller's to close.
 	Link *supervisor.Link
+	// Remove clears away the cgroup and the folder of a container that has ended. It can be repeated.
+	Remove func() error
 
 	maker child
 	// adopted is closed when the maker has exited, and the supervisor is this process's child.
@@ -71,6 +73,10 @@ var errNoReceipt = errors.New("no receipt")
 func (c *Container) order(config *layout.Config, l *layout.Layout, plan limits.Plan, stderr *os.File) error {
 	order, err := newOrder(config, l.Input, plan)
 	if err != nil {
+		return err
+	}
+	// Even with no plan, libcontainer makes a cgroup wherever it may.
+	if c.Remove, err = limits.Record(config.Dir, order.Config.Cgroups); err != nil {
 		return err
 	}
 	root, err := supervisor.MemoryFile("root")
@@ -152,9 +158,8 @@ func newOrder(c *layout.Config, input profile.Input, plan limits.Plan) (*maker.O
 	if err := os.MkdirAll(c.Dir, 0o700); err != nil {
 		return nil, err
 	}
-	// Even with no plan, libcontainer makes a cgroup wherever it may.
 	return &maker.Order{
 		Version: spec.Version(), Dir: c.Dir, ID: c.ID, Config: config,
 		Args: oci.Process.Args, Env: oci.Process.Env, Annotations: oci.Annotations, HostEnv: os.Environ(),
-	}, limits.Record(c.Dir, config.Cgroups)
+	}, nil
 }

@@ -40,19 +40,24 @@ func Build(nodes []Node) error {
 	// The user's umask must not narrow the system's modes; libcontainer sets
 	// the container's later.
 	unix.Umask(0)
+	made := map[string]bool{}
 	for _, n := range nodes {
-		if err := n.create(); err != nil {
+		path := filepath.Join(Staging, n.Path)
+		var err error
+		if dir := filepath.Dir(path); !made[dir] {
+			made[dir], err = true, os.MkdirAll(dir, 0o755)
+		}
+		if err == nil {
+			err = n.create(path)
+		}
+		if err != nil {
 			return fmt.Errorf("build the root: %w", err)
 		}
 	}
 	return nil
 }
 
-func (n Node) create() error {
-	path := filepath.Join(Staging, n.Path)
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
+func (n Node) create(path string) error {
 	content := []byte(n.Content)
 	switch {
 	case n.BindOf != "":

@@ -84,20 +84,22 @@ static int child(void *arg)
 			for (int sig = 1; sig <= 64; sig++)
 				set_action(sig, SIG_DFL);
 			sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
-			// It searches the supervisor's PATH, which is the command's.
-			execvpe(job->argv[0], job->argv, job->env);
+			execvp(job->argv[0], job->argv);
 		}
 	}
 	job->error = errno;
 	_exit(127);
 }
 
-// All children borrow one stack. It is large because execvpe copies argv there
+// All children borrow one stack. It is large because execvp copies argv there
 // to run a script with no #! line; pages that are never touched cost nothing.
 pid_t realm_spawn(struct realm_job *job)
 {
 	static char stack[4 << 20] __attribute__((aligned(16)));
+	// The child searches this PATH. No other thread reads the variables.
+	environ = job->env;
 	pid_t pid = clone(child, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, job);
+	environ = NULL;
 	if (pid < 0)
 		job->error = errno;
 	return pid;

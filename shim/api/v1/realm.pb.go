@@ -26,7 +26,10 @@ const (
 )
 
 type SessionRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For a Detach that ends the session: answer once no command lives and all is
+	// recorded, while the empty container is still being removed.
+	Early         bool `protobuf:"varint,1,opt,name=early,proto3" json:"early,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -59,6 +62,13 @@ func (x *SessionRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use SessionRequest.ProtoReflect.Descriptor instead.
 func (*SessionRequest) Descriptor() ([]byte, []int) {
 	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *SessionRequest) GetEarly() bool {
+	if x != nil {
+		return x.Early
+	}
+	return false
 }
 
 type CreateRequest struct {
@@ -1443,8 +1453,9 @@ var File_shim_api_v1_realm_proto protoreflect.FileDescriptor
 
 const file_shim_api_v1_realm_proto_rawDesc = "" +
 	"\n" +
-	"\x17shim/api/v1/realm.proto\x12\brealm.v1\"\x10\n" +
-	"\x0eSessionRequest\"\xeb\x01\n" +
+	"\x17shim/api/v1/realm.proto\x12\brealm.v1\"&\n" +
+	"\x0eSessionRequest\x12\x14\n" +
+	"\x05early\x18\x01 \x01(\bR\x05early\"\xeb\x01\n" +
 	"\rCreateRequest\x12\x1f\n" +
 	"\vpolicy_path\x18\x01 \x01(\tR\n" +
 	"policyPath\x12*\n" +

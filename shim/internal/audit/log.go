@@ -39,6 +39,15 @@ func New(place Place, sessionID string) *Log {
 	return &Log{place: place, sessionID: sessionID, rotateBytes: RotateBytes}
 }
 
+// Open does ahead of time what the first Append would. That one reports any failure.
+func (l *Log) Open() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.file == nil && l.open() != nil {
+		_ = l.close()
+	}
+}
+
 // Append adds a line, filling in its number, time, session and hashes. With
 // durable set, the line is on disk when it returns.
 func (l *Log) Append(line tool.AuditLine, durable bool) error {

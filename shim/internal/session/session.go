@@ -43,10 +43,10 @@ type Session struct {
 	// ctx ends when the session begins to stop.
 	ctx    context.Context
 	cancel context.CancelFunc
-	// ended is closed when nothing is left to serve.
-	ended chan struct{}
-	end   func()
-	calls sync.WaitGroup
+	// finish closes finished, and end closes both.
+	finished, ended chan struct{}
+	finish, end     func()
+	calls           sync.WaitGroup
 
 	// changing is held while the policy in force is replaced. It is taken before building.
 	changing sync.Mutex
@@ -86,7 +86,12 @@ func New(dir statedir.Dir, workspace, fork string, umask uint32) *Session {
 	s.Log = audit.New(audit.Place{Dir: dir.Audit(), Key: s.Key}, s.ID)
 	s.machine = machine.New(s.ID, func(err error) { logrus.WithError(err).Warn("an event was not delivered") })
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.end = sync.OnceFunc(func() { close(s.ended) })
+	s.finished = make(chan struct{})
+	s.finish = sync.OnceFunc(func() { close(s.finished) })
+	s.end = sync.OnceFunc(func() {
+		s.finish()
+		close(s.ended)
+	})
 	return s
 }
 
@@ -95,6 +100,10 @@ func randomSuffix() string {
 	_, _ = rand.Read(b[:])
 	return hex.EncodeToString(b[:])
 }
+
+// Finished is closed when no command lives, and the audit log, the history and the
+// record are as they will stay. All that may be left is to remove the empty container.
+func (s *Session) Finished() <-chan struct{} { return s.finished }
 
 // Ended is closed when the shim should exit.
 func (s *Session) Ended() <-chan struct{} { return s.ended }
@@ -184,11 +193,13 @@ func (s *Session) state() tool.State { return s.machine.Position().State }
 
 // move commits a transition and updates the record. The caller holds mu.
 func (s *Session) move(to tool.State, reason string) error {
+	from := s.state()
 	if err := s.machine.Transition(to, reason); err != nil {
 		return err
 	}
 	logrus.WithFields(logrus.Fields{"session": s.ID, "reason": reason}).Info(to)
-	if to != tool.Unbound {
+	// claim has just written the first record.
+	if to != tool.Unbound && from != tool.Unbound {
 		if err := s.record(to); err != nil {
 			logrus.WithError(err).Warn("the record is out of date")
 		}

@@ -94,14 +94,18 @@ func (s *Session) connect(policy *spec.Policy, left <-chan struct{}) {
 
 	s.building.Lock()
 	defer s.building.Unlock()
-	var reaping sync.WaitGroup
-	reaping.Go(func() { Reap(s.Dir) })
+	// The shim mostly waits while the container is made.
+	var meanwhile sync.WaitGroup
+	meanwhile.Go(func() {
+		Reap(s.Dir)
+		s.Log.Open()
+	})
 	id := s.Key + "-" + randomSuffix()
 	if s.hosted != nil {
 		id = s.hosted.ID
 	}
 	box, err := s.build(ctx, id, policy)
-	reaping.Wait()
+	meanwhile.Wait()
 	if err != nil {
 		s.discard(box)
 		conclude(nil, "", err)
@@ -158,12 +162,24 @@ func (s *Session) build(ctx context.Context, id string, policy *spec.Policy) (*s
 
 // discard removes a container, if there is one. The caller holds building.
 func (s *Session) discard(box *sandbox.Sandbox) {
+	s.uninstall(box)
+	remove(box)
+}
+
+// uninstall ends a container's commands, and takes the guards off it.
+func (s *Session) uninstall(box *sandbox.Sandbox) {
 	if box == nil {
 		return
 	}
 	box.Stop(0)
 	for _, g := range s.guards {
 		g.Uninstall()
+	}
+}
+
+func remove(box *sandbox.Sandbox) {
+	if box == nil {
+		return
 	}
 	if err := box.Destroy(); err != nil {
 		logrus.WithError(err).Warn("the container left something for the next start to remove")

@@ -72,7 +72,7 @@ func (s *Session) Destroy(reason string) {
 	if s.state() == tool.Unbound {
 		return
 	}
-	s.discard(s.box)
+	s.uninstall(s.box)
 	errs := []error{s.Dir.RemoveRecords(s.ID)}
 	for _, g := range s.guards {
 		errs = append(errs, g.Close())
@@ -80,6 +80,8 @@ func (s *Session) Destroy(reason string) {
 	if err := errors.Join(append(errs, s.Log.Close(), s.Workspace().Close())...); err != nil {
 		logrus.WithError(err).Warn("the teardown was not complete")
 	}
+	s.finish()
+	remove(s.box)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.box, s.containerID = nil, ""

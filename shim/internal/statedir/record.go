@@ -7,6 +7,8 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"realm/shim/tool"
 )
 
@@ -38,12 +40,21 @@ func (d Dir) WriteRecord(r Record) error {
 	}
 	_, err = f.Write(append(data, '\n'))
 	if err = errors.Join(err, f.Close()); err == nil {
-		err = os.Rename(f.Name(), path)
+		err = replace(path, f.Name())
 	}
 	if err != nil {
 		return unusable(errors.Join(err, removeIfThere(f.Name())))
 	}
 	return nil
+}
+
+// replace exchanges the files where it can. On a rename over a file, ext4 starts
+// writing the new one to disk, which takes half a millisecond.
+func replace(path, with string) error {
+	if unix.Renameat2(unix.AT_FDCWD, with, unix.AT_FDCWD, path, unix.RENAME_EXCHANGE) == nil {
+		return os.Remove(with)
+	}
+	return os.Rename(with, path)
 }
 
 // LiveRecords returns the records of the sessions that have a shim. The caller

@@ -22,9 +22,26 @@ import (
 )
 
 // Root returns the whole command tree.
-func Root() *cobra.Command { return tree(new(base.App)) }
+func Root() *cobra.Command { return tree(new(base.App), nil) }
 
-func tree(a *base.App) *cobra.Command {
+// tree returns as much of the command tree as args need. Building all of it
+// takes a twentieth of an exec's time.
+func tree(a *base.App, args []string) *cobra.Command {
+	root := bareRoot(a)
+	switch {
+	case len(args) > 0 && args[0] == "exec":
+		root.AddCommand(run.ExecCommand(a))
+	case len(args) > 0 && args[0] == "run":
+		root.AddCommand(run.Command(a))
+	default:
+		addCommands(root, a)
+		return root
+	}
+	root.CompletionOptions.DisableDefaultCmd = true
+	return root
+}
+
+func bareRoot(a *base.App) *cobra.Command {
 	a.Options.Surface = "cli"
 	root := &cobra.Command{
 		Use:     "realmctl",
@@ -44,6 +61,10 @@ func tree(a *base.App) *cobra.Command {
 	flags.StringVar(&a.Options.Policy, "policy", "", "the policy `file` (default: ~/.config/realm/policy.json)")
 	flags.StringVar(&a.Options.StateDir, "state-dir", "", "the state `folder` (default: ~/.local/state/realm)")
 	flags.BoolVar(&a.JSON, "json", false, "report in JSON")
+	return root
+}
+
+func addCommands(root *cobra.Command, a *base.App) {
 	_ = root.MarkPersistentFlagDirname("workspace")
 	_ = root.MarkPersistentFlagDirname("state-dir")
 	_ = root.RegisterFlagCompletionFunc("fork", forks.Complete(a))
@@ -110,13 +131,12 @@ func tree(a *base.App) *cobra.Command {
 		setup.HostCommand(a),
 		agents.MarkCommand(),
 	)
-	return root
 }
 
 // Main runs one command line, and returns the exit status.
 func Main(args []string) int {
 	a := new(base.App)
-	root := tree(a)
+	root := tree(a, args)
 	root.SetArgs(args)
 	// Cobra has checked flags and arguments by then, so a later error is not one of usage.
 	started := false

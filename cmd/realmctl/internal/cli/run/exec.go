@@ -121,7 +121,7 @@ func InSession(ctx context.Context, target client.Target, life client.Lifetime, 
 	if err != nil {
 		return err
 	}
-	defer c.Close()
+	defer c.Leave()
 	if err := c.StartError(); err != nil {
 		return err
 	}
