@@ -148,6 +148,6 @@ func (h *Container) Furnish(files map[string]string) error {
 // Supervisor returns the supervisor as a process of the container's user.
 func (h *Container) Supervisor() *libcontainer.Process {
 	process := ProcessOf(h.Record.Process)
-	process.Args, process.Env, process.Cwd = []string{profile.Supervisor, "supervise"}, []string{h.searchPath(), "HOME=/", "GOMAXPROCS=1"}, "/"
+	process.Args, process.Env, process.Cwd = []string{profile.Supervisor, "supervise"}, []string{"HOME=/"}, "/"
 	return process
 }

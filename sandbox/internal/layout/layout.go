@@ -62,8 +62,8 @@ func New(c *Config) (*Layout, error) {
 		Root:         skeleton.Staging,
 		Binds:        append(root.binds, own...),
 		ScratchBytes: c.Policy.Limits.MemoryBytes,
-		// The supervisor needs only this; LD_PRELOAD or GOGC are not meant for it.
-		Env:   []string{"PATH=" + env["PATH"], "HOME=" + profile.Home, "GOMAXPROCS=1"},
+		// The commands' variables are not meant for the supervisor. Without this one, libcontainer would look it up.
+		Env:   []string{"HOME=" + profile.Home},
 		Umask: c.Umask,
 		// A shared checkout's folders are setgid, and chmod repeats the bit.
 		AllowSetgid: c.Pin.Mode&unix.S_ISGID != 0 && !standsInForRoot(id),

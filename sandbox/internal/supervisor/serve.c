@@ -133,14 +133,17 @@ void realm_serve(void)
 	sigaddset(&children, SIGCHLD);
 	sigprocmask(SIG_SETMASK, &children, NULL);
 	realm_must(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, binds) == 0, "make a socket for binds");
+	int scores = realm_open_score_requests();
 	pthread_t worker;
 	realm_must((errno = pthread_create(&worker, NULL, work, &children)) == 0, "start a thread");
 	for (;;) {
-		struct pollfd sockets[] = {{.fd = SHIM, .events = POLLRDHUP}, {.fd = binds[0], .events = POLLIN}};
-		poll(sockets, 2, -1);
-		if (sockets[0].revents)
+		struct pollfd ready[] = {{.fd = SHIM, .events = POLLRDHUP}, {.fd = binds[0], .events = POLLIN}, {.fd = scores, .events = POLLIN}};
+		poll(ready, 3, -1);
+		if (ready[0].revents)
 			_exit(0);
-		if (sockets[1].revents)
+		if (ready[1].revents)
 			realm_bind(binds[0]);
+		if (ready[2].revents)
+			realm_give_score();
 	}
 }

@@ -14,11 +14,12 @@
 static struct rlimit nofile;
 static mode_t user_umask;
 
-// These go to the kernel directly: libc hides the signals that it uses itself.
+// This goes to the kernel directly: libc hides the signals that it uses itself.
 static void set_action(int sig, void (*handler)(int))
 {
 	struct { void (*handler)(int); unsigned long rest[3]; } action = {handler};
-	syscall(SYS_rt_sigaction, sig, &action, NULL, sizeof(uint64_t));
+	if (sig != SIGKILL && sig != SIGSTOP)
+		syscall(SYS_rt_sigaction, sig, &action, NULL, sizeof(uint64_t));
 }
 
 void realm_prepare_spawning(void)
@@ -50,19 +51,12 @@ static int lower(int resource, rlim_t soft, rlim_t max)
 static int prepare(struct realm_job *job)
 {
 	const struct realm_request *r = job->request;
-	if (setsid() < 0)
+	if (!realm_ask_for_score() || setsid() < 0)
 		return -1;
 	for (int i = 0; i < 3; i++)
 		if (dup2(job->stdio[i], i) < 0)
 			return -1;
 	if (r->terminal && ioctl(0, TIOCSCTTY, 0) < 0)
-		return -1;
-	// When memory runs out, any command goes before the supervisor. The kernel
-	// keeps a vfork child's score apart from its parent's.
-	int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-	// A non-dumpable process's files are root's, so an engine's container with
-	// another user leaves the choice to the kernel, which takes the largest.
-	if (fd < 0 ? errno != EACCES : write(fd, "1000", 4) != 4)
 		return -1;
 	if (setrlimit(RLIMIT_NOFILE, &nofile) < 0 || lower(RLIMIT_NPROC, r->max_procs, r->max_procs) < 0)
 		return -1;
@@ -76,14 +70,15 @@ static int prepare(struct realm_job *job)
 static int child(void *arg)
 {
 	struct realm_job *job = arg;
-	if (prepare(job) == 0) {
+	bool ready = prepare(job) == 0;
+	// Ignored and blocked signals are inherited.
+	for (int sig = 1; sig <= 64; sig++)
+		set_action(sig, SIG_DFL);
+	sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
+	if (ready && realm_await_score()) {
 		job->step = REALM_CHDIR;
 		if (chdir(job->dir) == 0) {
 			job->step = REALM_EXEC;
-			// Ignored and blocked signals are inherited.
-			for (int sig = 1; sig <= 64; sig++)
-				set_action(sig, SIG_DFL);
-			sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
 			execvp(job->argv[0], job->argv);
 		}
 	}

@@ -1,5 +1,5 @@
-// What the supervisor's files share. Its main thread only watches the shim and
-// binds sockets. All else is done by the worker thread, so nothing is locked.
+// What the supervisor's files share. Its main thread only watches the shim, binds
+// sockets and sets OOM scores. All else is done by the worker thread, so nothing is locked.
 #define _GNU_SOURCE
 #include <errno.h>
 #include <sys/resource.h>
@@ -62,6 +62,15 @@ struct realm_job {
 void realm_prepare_spawning(void);
 // A child that fails to start still exists until it is waited for.
 pid_t realm_spawn(struct realm_job *job);
+
+// score.c
+
+// The main thread calls realm_give_score whenever this descriptor can be read.
+int realm_open_score_requests(void);
+void realm_give_score(void);
+// A new child calls these two.
+bool realm_ask_for_score(void);
+bool realm_await_score(void);
 
 // tree.c
 

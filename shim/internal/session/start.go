@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"os"
+	"runtime/debug"
 	"sync"
+	"time"
 
 	"github.com/sirupsen/logrus"
 
@@ -87,6 +89,8 @@ func (s *Session) connect(policy *spec.Policy, left <-chan struct{}) {
 		}
 		s.box, s.containerID = box, id
 		go s.watch(box)
+		// A start leaves megabytes of garbage, and an idle shim would keep them for minutes.
+		time.AfterFunc(time.Second, debug.FreeOSMemory)
 		return s.move(tool.Active, "profile verified") == nil
 	}
 	// libcontainer cannot be interrupted, but its caller need not wait for it.

@@ -182,10 +182,13 @@ func (w *work) execute(ctx context.Context, command sandbox.Command, p *tool.Exe
 		defer capture.Outputs(streams[1], streams[2])(result)
 		streams = streams[:1]
 	}
-	if w.Stream == nil {
+	switch {
+	case w.Stream == nil && p.Stdin == "":
+		streams[0].Close()
+	case w.Stream == nil:
 		defer streams[0].Close()
 		go feed(streams[0], p.Stdin)
-	} else {
+	default:
 		go relay(w.Stream, process)
 		if err := w.Stream.Open(streams...); err != nil {
 			process.Kill()

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -38,7 +39,9 @@ func (r Result) fit() Result {
 		short.Reason, short.Hint = excerpt.Line(short.Reason, MaxResultCharacters/32), excerpt.Line(short.Hint, MaxResultCharacters/32)
 		r.Err = &short
 	}
-	if len(r.Value) < MaxResultCharacters/2 {
+	// A read's text is its content, which JSON can only have made longer, and a line or two.
+	surelyFits := r.Tool == "read" && r.Err == nil && len(r.Value)+2*bytes.Count(r.Value, []byte(`":`)) < MaxResultCharacters-1024
+	if surelyFits || len(r.Value) < MaxResultCharacters/2 {
 		return r
 	}
 	shorten := shorteners[r.Tool]

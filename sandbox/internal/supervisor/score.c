@@ -1,0 +1,57 @@
+// When memory runs out, any command must go before the supervisor, so each gets
+// the highest OOM score before its exec. A new child could write that itself,
+// but its open would wait for the write gate. So it asks the main thread, which
+// is not behind the gate, and meanwhile goes on preparing. The child still shares
+// the supervisor's memory; the kernel keeps a vfork child's score apart.
+#include "supervisor.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static int requests[2];
+// The pid that was last served, negated if that failed.
+static atomic_int served;
+
+int realm_open_score_requests(void)
+{
+	realm_must(pipe2(requests, O_CLOEXEC) == 0, "make a pipe");
+	return requests[0];
+}
+
+bool realm_ask_for_score(void)
+{
+	pid_t self = getpid();
+	served = 0;
+	return write(requests[1], &self, sizeof self) == sizeof self;
+}
+
+bool realm_await_score(void)
+{
+	// Another pid is that of an earlier child, which was killed while it waited.
+	for (int self = getpid(), seen; (seen = served) != self;) {
+		if (seen == -self) {
+			errno = EIO;
+			return false;
+		}
+		syscall(SYS_futex, &served, FUTEX_WAIT_PRIVATE, seen, NULL);
+	}
+	return true;
+}
+
+void realm_give_score(void)
+{
+	pid_t pid;
+	realm_must(read(requests[0], &pid, sizeof pid) == sizeof pid, "read a pid");
+	char path[40];
+	snprintf(path, sizeof path, "/proc/%d/oom_score_adj", pid);
+	int fd = open(path, O_WRONLY | O_CLOEXEC);
+	// A non-dumpable process's files are root's, so an engine's container with
+	// another user leaves the choice to the kernel, which takes the largest.
+	served = (fd < 0 ? errno == EACCES : write(fd, "1000", 4) == 4) ? pid : -pid;
+	syscall(SYS_futex, &served, FUTEX_WAKE_PRIVATE, 1);
+	close(fd);
+}
