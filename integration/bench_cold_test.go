@@ -6,13 +6,13 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"realm/integration/internal/engine"
 	"realm/integration/internal/rig"
 )
 
-// BenchmarkColdRun has these targets: no slower than Codex's sandbox, and 6
-// times faster than podman run.
+// BenchmarkColdRun pauses between contenders, so that none meets what the last left to the kernel.
 func BenchmarkColdRun(b *testing.B) {
 	codex, _ := filepath.Glob(mcpPeer("node_modules/@openai/codex-linux-*/vendor/*"))
 	node, err := exec.LookPath("node")
@@ -30,12 +30,18 @@ func BenchmarkColdRun(b *testing.B) {
 			return rig.Contender{Name: name, Run: func() { p.Do(args...).OK() }}
 		}
 		r.Host("sync").OK()
-		rig.Race(b, "true in a new sandbox, teardown included, as "+who, 41,
+		contenders := []rig.Contender{
 			r.Spawn("realmctl run", "realmctl", "run", "--", "true"),
 			r.Spawn("codex sandbox", peers+"/bin/codex", "sandbox", "-c", `sandbox_mode="workspace-write"`, "--", "true"),
 			podman("podman exec", "exec", idle, "true"),
 			podman("podman run", "run", "--rm", "--network=none", engine.Image, "true"),
 			r.Spawn("sandbox-runtime", node, peers+"/node_modules/.bin/srt", "true"),
-		)
+		}
+		for i := range contenders {
+			contenders[i].Prepare = func() { time.Sleep(50 * time.Millisecond) }
+		}
+		took := rig.Race(b, "true in a new sandbox, "+who, 41, contenders...)
+		rig.Ratio("Cold run against Codex's sandbox, "+who, took[0], took[1], 0.7)
+		rig.Ratio("Cold run against podman run, "+who, took[0], took[3], 1.0/6)
 	})
 }

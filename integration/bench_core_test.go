@@ -24,7 +24,7 @@ func bubblewrap(r *rig.Rig) rig.Contender {
 }
 
 func eachUser(b *testing.B, bench func(r *rig.Rig, who string)) {
-	bench(rig.New(b, rig.Ordinary()), "ordinary user")
+	bench(rig.New(b, rig.Ordinary()), "rootless")
 	if os.Geteuid() == 0 {
 		bench(rig.New(b, 0), "root")
 	}
@@ -33,8 +33,9 @@ func eachUser(b *testing.B, bench func(r *rig.Rig, who string)) {
 func BenchmarkWarmExec(b *testing.B) {
 	eachUser(b, func(r *rig.Rig, who string) {
 		r.Ctl("up").OK()
-		rig.Race(b, "true, whole process, as "+who, 500,
+		took := rig.Race(b, "true, whole process, "+who, 500,
 			bubblewrap(r), r.Spawn("realmctl exec", "realmctl", "exec", "--", "true"), r.Spawn("native", "true"))
+		rig.Ratio("Warm exec against a fresh bubblewrap, "+who, took[1], took[0], 0.8)
 	})
 }
 
@@ -45,10 +46,15 @@ func heldExec(b *testing.B, c *client.Client) {
 }
 
 func BenchmarkHeldConnection(b *testing.B) {
-	r := rig.New(b, os.Geteuid())
+	rig.AsOrdinary(b)
+	r, who := rig.New(b, os.Geteuid()), "rootless"
+	if r.IsRoot() {
+		who = "root"
+	}
 	c := openClient(b, r, client.Attached)
-	rig.Race(b, "true, over a held connection", 2000,
+	took := rig.Race(b, "true, over a held connection, "+who, 2000,
 		r.Spawn("native spawn", "true"), rig.Contender{Name: "Go client's exec", Run: func() { heldExec(b, c) }})
+	rig.Ratio("Exec on a held connection against a native spawn, "+who, took[1], took[0], 1.7)
 }
 
 func BenchmarkGoBuild(b *testing.B) {
@@ -91,20 +97,31 @@ func cpuTime(pid int) (total time.Duration) {
 	return total
 }
 
+// BenchmarkIdleSession counts the shim, the supervisor and the mounter. Most of a
+// lone session's memory is the programs' own pages, which all sessions share.
 func BenchmarkIdleSession(b *testing.B) {
-	r := rig.New(b, rig.Ordinary())
-	r.Inside("true").OK()
-	time.Sleep(2 * time.Second)
-	measure := func() (kib int, cpu time.Duration) {
-		for _, pid := range r.AllProcesses() {
-			kib, cpu = kib+rig.MemoryKiB(b, pid, "Pss"), cpu+cpuTime(pid)
+	eachUser(b, func(r *rig.Rig, who string) {
+		measure := func(field string) (mib float64, cpu time.Duration) {
+			for _, pid := range r.AllProcesses() {
+				mib, cpu = mib+float64(rig.MemoryKiB(b, pid, field))/1024, cpu+cpuTime(pid)
+			}
+			return mib, cpu
 		}
-		return kib, cpu
-	}
-	_, before := measure()
-	time.Sleep(20 * time.Second)
-	kib, after := measure()
-	fmt.Printf("\n== an idle session, shim, supervisor and mounter\n   %.1f MiB proportional memory; %v of CPU in 20 s\n", float64(kib)/1024, after-before)
+		r.SetPolicy(map[string]any{"workspaceRoots": []string{r.Workspace, r.Base + "/second"}})
+		r.Inside("true").OK()
+		time.Sleep(2 * time.Second)
+		_, before := measure("Pss")
+		time.Sleep(20 * time.Second)
+		one, after := measure("Pss")
+		private, _ := measure("Pss_Anon")
+		r.Ctl("exec", "--workspace", r.Mkdir(r.Base+"/second"), "--", "true").OK()
+		time.Sleep(2 * time.Second)
+		two, _ := measure("Pss")
+		fmt.Printf("\n== an idle session, %s\n   %.1f MiB proportional memory, of which %.1f is not the programs' pages; a second adds %.1f; %v of CPU in 20 s\n",
+			who, one, private, two-one, after-before)
+		rig.Goal("A lone idle session, "+who, one, " MiB", 20)
+		r.EndSessions()
+	})
 }
 
 func BenchmarkManySessions(b *testing.B) {

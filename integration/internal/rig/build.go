@@ -19,6 +19,10 @@ var (
 
 // Main builds the programs, runs the tests and exits.
 func Main(m *testing.M) {
+	// This is the test program started again, by AsOrdinary.
+	if Bin = os.Getenv(builtVariable); Bin != "" {
+		os.Exit(m.Run())
+	}
 	if err := build(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
@@ -26,6 +30,21 @@ func Main(m *testing.M) {
 	code := m.Run()
 	_ = os.RemoveAll(Bin)
 	os.Exit(code)
+}
+
+const builtVariable = "REALM_TEST_BUILT"
+
+// AsOrdinary has root run the calling benchmark as an ordinary user too, in a
+// process of its own. It is for one that is itself the session's client.
+func AsOrdinary(b *testing.B) {
+	if os.Geteuid() != 0 {
+		return
+	}
+	r := New(b, OrdinaryID)
+	self, err := os.Executable()
+	Must(b, err)
+	Must(b, exec.Command("install", self, r.Base+"/tests").Run())
+	fmt.Print(r.Host(builtVariable+`="$1" "$2" -test.run '^$' -test.bench "^$3\$" -test.benchtime 1x`, Bin, r.Base+"/tests", b.Name()).OK().Stdout)
 }
 
 func build() error {

@@ -56,3 +56,17 @@ func Race(b *testing.B, title string, rounds int, contenders ...Contender) []tim
 	}
 	return medians
 }
+
+// Goal prints a figure beside the most that it should be, for the chart.
+func Goal(name string, figure float64, unit string, allowed float64) {
+	verdict := "met"
+	if figure > allowed {
+		verdict = "MISSED"
+	}
+	fmt.Fprintf(os.Stdout, "   goal %q: %.3f %q, at most %.3f (%s)\n", name, figure, unit, allowed, verdict)
+}
+
+// Ratio is Goal for one time against another.
+func Ratio(name string, ours, theirs time.Duration, allowed float64) {
+	Goal(name, float64(ours)/float64(theirs), "×", allowed)
+}

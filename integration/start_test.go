@@ -1,0 +1,92 @@
+package integration
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"realm/integration/internal/rig"
+	"realm/shim/client"
+	"realm/shim/tool"
+	"realm/spec"
+)
+
+func TestRunReturnsWithItsCommandsDeadAndRecorded(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		for range 5 {
+			r.Ctl("run", "--", "sh", "-c", "sleep 4321 & exit 7").Exits(7)
+			if left := strings.Join(r.Leftovers(), "\n"); strings.Contains(left, "4321") {
+				t.Fatalf("the command's child outlived run: %s", left)
+			}
+			if s := r.Status(); s.State != tool.Unbound {
+				t.Fatalf("just after run: %+v", s)
+			}
+		}
+		r.Host(`cat "$1"/audit/*.jsonl | grep -c '"exitCode":7'`, r.State).Prints("5\n")
+		// The shim is still removing the container, and must not need its files for that.
+		key := r.Target().Key()
+		r.Host(`realmctl run -- true && rm -rf "$1"/run`, r.State).OK()
+		rig.Eventually(t, "nothing is left", func() bool { return len(r.AllProcesses())+len(rig.Cgroups(key)) == 0 })
+	})
+}
+
+func TestAMissingOrForeignInitIsNamed(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		bin := r.Mkdir(r.Base + "/partial")
+		r.Host(`cp "$1"/realmctl "$1"/realm-shim "$2"`, rig.Bin, bin).OK()
+		run := func() rig.Result { return r.Host(`"$1"/realmctl run -- touch ran`, bin) }
+		run().Refused(spec.SandboxStartFailed).Says("realm-init", "make install")
+		r.Host(`printf '#!/bin/sh\nexit 3\n' >"$1"/realm-init && chmod 755 "$1"/realm-init`, bin).OK()
+		run().Refused(spec.SandboxStartFailed).Says("realm-init ended early, with exit status 3")
+		if r.Exists("ran") {
+			t.Error("the command ran")
+		}
+		r.Host(`cp "$1"/realm-init "$2"`, rig.Bin, bin).OK()
+		run().OK()
+	})
+}
+
+func TestCommandsGoBeforeTheSupervisorWhenMemoryRunsOut(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		own := r.Host("cat /proc/self/oom_score_adj").OK().Stdout
+		r.Inside("cat /proc/self/oom_score_adj /proc/1/oom_score_adj").Prints("1000\n" + own)
+	})
+}
+
+func TestAProgramIsFoundOnThePathThatAReloadSets(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		r.Host(`mkdir tools && printf '#!/bin/sh\necho found\n' >tools/mine && chmod +x tools/mine`).OK()
+		r.Ctl("exec", "--", "mine").Exits(127).Says(`realm: "mine": command not found in the sandbox`)
+		r.SetPolicy(map[string]any{"env": map[string]string{"PATH": r.Workspace + "/tools:/usr/bin:/bin"}})
+		r.Ctl("reload").OK()
+		r.Ctl("exec", "--", "mine").Prints("found\n")
+	})
+}
+
+func TestTheClientLeavesItsProgramsDescriptorsAlone(t *testing.T) {
+	r := rig.New(t, os.Geteuid())
+	var pipe [2]int
+	rig.Must(t, unix.Pipe2(pipe[:], unix.O_CLOEXEC|unix.O_NONBLOCK))
+	defer unix.Close(pipe[0])
+	// A process of another test could inherit it, so the shim is started by a program that this one starts.
+	writer := os.NewFile(uintptr(pipe[1]), "writer")
+	up := r.Command("realmctl", "up")
+	up.ExtraFiles = []*os.File{nil, nil, nil, nil, nil, nil, writer}
+	r.Run(up).OK()
+	writer.Close()
+	rig.Eventually(t, "the session has let go of the pipe", func() bool {
+		n, _ := unix.Read(pipe[0], make([]byte, 1))
+		return n == 0
+	})
+	r.Ctl("down").OK()
+
+	kept, err := unix.Open(os.DevNull, unix.O_RDONLY, 0)
+	rig.Must(t, err)
+	defer unix.Close(kept)
+	openClient(t, r, client.Attached)
+	if flags, err := unix.FcntlInt(uintptr(kept), unix.F_GETFD, 0); err != nil || flags != 0 {
+		t.Errorf("starting a session left a descriptor with the flags %#x (%v)", flags, err)
+	}
+}
