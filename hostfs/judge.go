@@ -43,7 +43,7 @@ func (j RuleJudge) MayWrite(o Object) error {
 		return err
 	}
 	if v := j.Rules.Protected(o.Path, o.IsDir()); v.Denied {
-		return ProtectionDenied(o.Path, v.Rule)
+		return spec.Errorf(spec.ProtectedPathDenied, "%q is protected, because the host runs or obeys it (rule: %s)", o.Path, v.Rule)
 	}
 	return nil
 }
@@ -51,11 +51,6 @@ func (j RuleJudge) MayWrite(o Object) error {
 // CredentialDenied is a judge's refusal of a credential.
 func CredentialDenied(path, rule string) error {
 	return spec.Errorf(spec.CredentialPathDenied, "%q is a credential (rule: %s)", path, rule)
-}
-
-// ProtectionDenied is a judge's refusal of a protected path.
-func ProtectionDenied(path, rule string) error {
-	return spec.Errorf(spec.ProtectedPathDenied, "%q is protected, because the host runs or obeys it (rule: %s)", path, rule)
 }
 
 // Pin returns the workspace's descriptor, for what watches the whole of it. It

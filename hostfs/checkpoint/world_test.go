@@ -204,9 +204,10 @@ func (w *world) diff(r DiffRequest) (*Diff, string) {
 // Undo plans and runs at once.
 func (w *world) Undo(ctx context.Context, r Request) (*Plan, error) {
 	u, err := w.PlanUndo(ctx, r)
-	defer u.Close()
-	if err != nil || !u.Acts() {
-		return u.Plan(), err
+	plan := u.Plan()
+	if err == nil && u.Acts() {
+		plan, err = u.Run(ctx)
 	}
-	return u.Run(ctx)
+	u.Close()
+	return plan, err
 }

@@ -80,7 +80,9 @@ func Plan(session Session, p *launch.Params) (*Setup, error) {
 		return nil, spec.Errorf(spec.SchemaInvalid, "HOME is not an absolute path, so the agent's settings cannot be found").WithHint("set HOME")
 	}
 	for _, root := range session.Policy.WorkspaceRoots {
-		// No workspace holds the home folder, whose links are the user's own.
+		// A root that holds the user's home folder does not count as writable by commands, since
+		// that folder is never a workspace. Otherwise the user's own links to their dotfiles
+		// would be refused.
 		if root = spec.Resolve(root); !spec.Within(spec.Resolve(s.user.env["HOME"]), root) {
 			s.user.granted = append(s.user.granted, root)
 		}
@@ -110,7 +112,8 @@ func (s *Setup) put(at place, value string) {
 
 // hide has standIn take the place of a key, wherever else the user has written it.
 func (s *Setup) hide(key, standIn string) {
-	// A short one, such as "none" for a local server, is also a word of other texts.
+	// A short key, such as "none" for a local server, may also be an ordinary word in other
+	// files, so it is not replaced there.
 	if len(key) >= 12 {
 		s.known = append(s.known, [2]string{key, standIn})
 	}
@@ -130,7 +133,7 @@ func (s *Setup) replacer() *strings.Replacer {
 	for _, rel := range s.user.agent.Copy {
 		pairs = append(pairs, [2]string{s.user.path(rel), filepath.Join(spec.Home, rel)})
 	}
-	// The first that matches is taken.
+	// A Replacer takes the first pair that matches, so the longest texts go first.
 	slices.SortStableFunc(pairs, func(a, b [2]string) int { return cmp.Compare(len(b[0]), len(a[0])) })
 	var flat []string
 	for _, pair := range pairs {

@@ -14,7 +14,8 @@ func (c *copier) binaryHoldsSecret(data string) bool {
 	if c.holdsKey(strings.ReplaceAll(data, "\x00", "")) {
 		return true
 	}
-	// A program's strings run together, and so look like tokens.
+	// In a compiled program, strings run together and look like tokens, so it is searched
+	// only for the user's known keys.
 	return !strings.HasPrefix(data, "\x7fELF") && redact.Tokens(data) != data
 }
 
@@ -23,7 +24,8 @@ func (c *copier) cleanText(rel, text string) (_ []byte, redacted bool) {
 	moved := aroundKnown(text, c.known, func(piece string) string { return piece })
 	if doc := settingsIn(rel, text); doc != nil {
 		scrubbed := scrub(doc, position{}, c.known).(document)
-		// Writing it anew loses its comments and its order, so that needs a reason.
+		// Writing the document anew loses its comments and its order, so that is done only if a
+		// secret has to be taken out.
 		if whole, _ := parse(rel, []byte(moved)); !reflect.DeepEqual(scrubbed, whole) {
 			if data, err := format(rel, scrubbed); err == nil {
 				return data, true

@@ -57,7 +57,9 @@ func (s *Setup) copyAll(h home, known *strings.Replacer) error {
 	if len(c.redacted) > 0 {
 		s.notify("if one needs its secret, have it read a variable, and set that with secrets in the policy", "what looks like a secret was taken out of the copy of %s", few(c.redacted))
 	}
-	// The list lies within a command's reach, and can remove nothing that the command could not.
+	// Remove the copies whose source has gone, going by the last start's list. A command can
+	// edit that list, but it can only name files in the private home, which the command
+	// could remove itself.
 	list := filepath.Join(".cache/realm", s.name+".copied")
 	before, _ := h.read(list)
 	for rel := range strings.SplitSeq(string(before), "\x00") {
@@ -86,7 +88,9 @@ func (s *Setup) reserved() []string {
 	return paths
 }
 
-// isPolicy goes by content, which also finds a backup. A policy that lets a session start has roots.
+// isPolicy reports whether data is a Realm policy, which must not be copied inside. It
+// goes by the content, so that it finds a backup too. Only a policy with workspaceRoots
+// can have started a session.
 func isPolicy(data []byte) bool {
 	if !bytes.Contains(data, []byte(`"workspaceRoots"`)) {
 		return false

@@ -27,7 +27,7 @@ func parse(name string, data []byte) (doc document, err error) {
 			return nil, errors.New("it is not TOML")
 		}
 	default:
-		// A final comment needs its line's end.
+		// hujson refuses a // comment that no line break ends, so one is added.
 		plain, err := hujson.Standardize(append(data, '\n'))
 		decoder := json.NewDecoder(bytes.NewReader(plain))
 		if decoder.UseNumber(); err != nil || decoder.Decode(&doc) != nil {
@@ -130,7 +130,8 @@ func instance(value any, workspace string) any {
 		}
 		return list
 	case float64:
-		// TOML tells 5 from 5.0.
+		// JSON decodes every number as a float. Written to TOML as 5.0, it would not pass for
+		// the integer that the agent expects.
 		if v == float64(int64(v)) {
 			return int64(v)
 		}

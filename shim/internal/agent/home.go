@@ -58,7 +58,8 @@ func unfurnished(err error) error {
 func (s *Setup) writeSettings(h home, rel string, known *strings.Replacer) error {
 	how := s.user.agent.Settings[rel]
 	doc := s.settingsInside(rel, how, known, func() document {
-		// The agent's own file. If it cannot be read, the agent would start afresh too.
+		// This is the file that the agent has kept in the private home. If it cannot be read,
+		// start afresh, as the agent would.
 		data, _ := h.read(rel)
 		doc, _ := parse(rel, data)
 		return doc
@@ -98,7 +99,8 @@ func (s *Setup) settingsInside(rel string, how spec.AgentSettings, known *string
 		}
 	}
 	for _, at := range s.keys {
-		// Whatever its name. If it is lent, its stand-in is among placed.
+		// Remove each place that the description names as a key, whether or not its name looks
+		// secret. A key that is lent gets its stand-in from s.placed.
 		if at.file == rel && referenced(at.part.text(users)) == "" {
 			at.part.remove(doc)
 		}

@@ -128,7 +128,7 @@ func (s *Setup) keyCommand(script string) func(context.Context) (string, error) 
 			defer cancel()
 			key, failed = runner.Run(ctx, command, nil)
 			if until = time.Now().Add(commandKeyLife); failed != nil {
-				// Its own words may hold the key.
+				// The command's error output may hold the key, so none of it is passed on.
 				failed, until = errors.New("its command failed"), time.Now().Add(5*time.Second)
 			}
 		}

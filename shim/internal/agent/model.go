@@ -81,7 +81,8 @@ func (s *Setup) allowModels() error {
 	if len(s.Grants.Entries) > 0 || len(models) == 0 || models[0].URL == "" {
 		return nil
 	}
-	// Some serve without a key, and the policy's secrets may hold one.
+	// The user has no key or URL for any model. Allow the first model's usual host even so:
+	// it may serve without a key, or the policy's secrets may lend one.
 	e, err := endpointOf(models[0].URL)
 	s.Grants.Entries = append(s.Grants.Entries, e.entry())
 	if len(s.Policy.Secrets) == 0 {

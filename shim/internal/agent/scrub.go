@@ -11,7 +11,8 @@ import (
 )
 
 var (
-	// An id looks like a token, and tells the server whose login it is.
+	// A value with one of these words in its name looks like a token, but is kept: it tells
+	// the server whose login it is.
 	idWords = []string{"id", "uuid"}
 	// An object whose name ends in one of these holds secrets under any name.
 	vaultWords = []string{"secret", "secrets", "credential", "credentials", "creds", "passwords", "keys", "tokens"}
@@ -73,7 +74,8 @@ func scrub(value any, at position, known *strings.Replacer) any {
 	case string:
 		return scrubText(v, at, known)
 	case json.Number, int64:
-		// Only a password: a time of expiry is a number too, and may bear a token's name.
+		// A number is dropped only where it may be a password. A time of expiry is a number too,
+		// and its name may hold the word token.
 		if namesSecret(at.name) && !harmless(at.name, "0", false) {
 			return nil
 		}

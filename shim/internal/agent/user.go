@@ -130,10 +130,12 @@ func (s *Setup) load() error {
 		case !s.Outside.Trusts(u.path(rel)):
 			s.leaveOut(u.path(rel), errors.New("this session's commands can write it"))
 		case !isSettings:
-			// It is shared with other programs, and may be a folder or in another syntax.
+			// Other programs use this file of variables too, so it may be a folder or in another
+			// syntax. Neither stops the agent's start.
 			if !u.addVariables(data) {
 				u.malformed = append(u.malformed, u.path(rel))
-				// The parser stops at a bad line, which the agent's own passes over.
+				// Realm's parser stops at a bad line, while the agent's own skips it. Read line by line
+				// to get what the agent would.
 				for line := range bytes.Lines(data) {
 					u.addVariables(line)
 				}

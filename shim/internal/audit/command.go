@@ -23,8 +23,9 @@ func Opening(argv []string) (start []string) {
 	return start
 }
 
-// redactWords is Text, which takes the rest of its input for a secret's value. A
-// variable that is set with no quoting ends with its word, and the command follows.
+// redactWords redacts one line. redact.Text takes all that follows SECRET= for the
+// value, and would so hide the command after it. An unquoted assignment ends with its
+// word, so it is redacted alone.
 func redactWords(words []string) string {
 	name, value, _ := strings.Cut(words[0], "=")
 	if len(words) > 1 && value != "" && !strings.ContainsAny(words[0], "\"'`(\\") && name == strings.ToUpper(name) {

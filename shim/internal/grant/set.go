@@ -49,7 +49,8 @@ func (s Set) Revoke(names spec.Grants, saved bool) Set {
 		s.File, s.Revoked = s.File.With(rest), s.Revoked.Minus(names)
 		return s
 	}
-	// Plus would pass over a host that a revoked wildcard matches.
+	// Plus leaves out a host that a wildcard already in the list matches. Each revoked entry
+	// must be listed by itself, so the hosts are joined by hand.
 	named := file.Minus(rest).Minus(s.Revoked)
 	hosts := slices.Concat(s.Revoked.EgressAllow, named.EgressAllow)
 	s.Revoked = s.Revoked.Plus(named)

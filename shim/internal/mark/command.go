@@ -30,7 +30,8 @@ func hookLabel(kind string, stdin io.Reader) string {
 		Tool   string         `json:"tool_name"`
 		Input  map[string]any `json:"tool_input"`
 	}
-	// A member of another type leaves the others filled in.
+	// The error is ignored: if one member has an unexpected type, the decoder still fills in
+	// the others.
 	_ = json.NewDecoder(stdin).Decode(&event)
 	if kind != "tool" {
 		return event.Prompt

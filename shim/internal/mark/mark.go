@@ -44,7 +44,7 @@ func Serve(listener net.Listener, take func(from net.Conn, unsafe Mark) error) {
 			defer func() { conn.Close(); <-slots }()
 			_ = conn.SetDeadline(time.Now().Add(patience))
 			var m Mark
-			// An escape can make six bytes of one.
+			// A JSON escape spells one byte in up to six, so the limit is well above the label's.
 			if json.NewDecoder(io.LimitReader(conn, 8*maxLabelBytes)).Decode(&m) != nil || !slices.Contains(Kinds, m.Kind) {
 				_, _ = io.WriteString(conn, "that is no mark")
 			} else if err := take(conn, m); err != nil {

@@ -18,7 +18,9 @@ const (
 	ownExcludesConfig = spec.OwnDir + "/gitconfig.repository"
 )
 
-// configureIgnores outranks the repository's setting, which only variables can.
+// configureIgnores has git inside ignore the hidden files. If the repository's config
+// names an ignore file of its own, that would replace Realm's. Only git's variables
+// outrank that config, so they are used then.
 func (p *Paths) configureIgnores(config *sandbox.Config) {
 	user := GuardOf[*Keys](p.session).current().user
 	if config.Files[excludesFile], p.ignored = user.Ignore, user.Ignore; user.UnsafeIgnoreFile == "" || config.Hosted != nil {

@@ -86,12 +86,6 @@ func (s *Session) CallID(number uint64) string {
 	return s.ID[len(s.Key)+1:] + "-" + strconv.FormatUint(number, 10)
 }
 
-// Gated reports whether commands pass the write gate. It is valid within a Hold.
-func (s *Session) Gated() bool {
-	box := GuardOf[*Paths](s).box.Load()
-	return box != nil && box.Gate().Active
-}
-
 // writeGate describes the container's gate. The caller holds mu.
 func (s *Session) writeGate() spec.WriteGateStatus {
 	if s.box == nil {

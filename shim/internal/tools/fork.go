@@ -60,7 +60,7 @@ func comparing(r *request, name string, do func(context.Context, *admitted, stat
 }
 
 func forkStatus(_ context.Context, r *request, p *tool.ForkParams) (action, error) {
-	return comparing(r, p.Name, func(ctx context.Context, a *admitted, record statedir.Fork, f *fork.Fork) (any, error) {
+	return comparing(r, p.Name, func(ctx context.Context, _ *admitted, record statedir.Fork, f *fork.Fork) (any, error) {
 		status, err := f.Status(ctx)
 		if err != nil {
 			return nil, err
