@@ -70,7 +70,7 @@ func TestAgentsHaveOnlyTheseTools(t *testing.T) {
 		}
 	}
 	if want := "diff edit exec history job_output job_start job_stop list read remove retry search status undo write"; strings.Join(got, " ") != want {
-		t.Errorf("got %v", got)
+		t.Errorf("agents have %v; add a new tool to this test's list, or make it UserOnly", got)
 	}
 }
 

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sirupsen/logrus"
+
 	"realm/shim/internal/audit"
 	"realm/shim/internal/session"
 	"realm/shim/internal/statedir"
@@ -29,6 +31,8 @@ type Session struct {
 // Unbound returns a session on an empty workspace. policy holds members of the
 // policy's JSON object, such as `"mode": "advisory"`.
 func Unbound(t *testing.T, policy ...string) *Session {
+	// Each change of state is logged, which would bury a failure.
+	logrus.SetLevel(logrus.WarnLevel)
 	top := spec.Resolve(t.TempDir())
 	t.Setenv("HOME", top+"/home")
 	dir := statedir.Dir(top + "/state")
