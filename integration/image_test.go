@@ -46,6 +46,7 @@ func TestImageOfGlibcHasEveryGuard(t *testing.T) {
 		r.Inside(`echo "$FROM_IMAGE,$BOTH,$HOME,$REALM,$GOPATH"; grep -c :/bin/bash /etc/passwd`).Prints("a b,policy,/home/sandbox,1,/home/sandbox/go:/go\n1").Omits("pulling")
 		r.Inside("echo $PATH").Prints("/first:/opt/tool/bin:/usr/bin:/.realm/bin")
 		r.Denied("test -e /usr/bin/git")
+		r.Inside("git status").Exits(127).Says(`"git" is on the user's PATH, but not in the image`)
 		r.Denied("cat .env")
 		r.Denied("echo x >.envrc")
 		r.Inside(`grep -E 'CapEff|NoNewPrivs|Seccomp:' /proc/self/status | tr -d '\t'`).Prints("CapEff:0000000000000000\nNoNewPrivs:1\nSeccomp:2")
@@ -129,9 +130,10 @@ func TestImageIsPinnedSharedAndPruned(t *testing.T) {
 func TestMissingImageIsNeverTheHostsSystem(t *testing.T) {
 	image := versioned(t, layerOf(t, it.BusyBox(t)...), "one")
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		host := it.NewRegistry(t).Host
 		for name, code := range map[string]spec.Code{
-			it.NewRegistry(t).Host + "/absent:1": spec.ImagePullFailed, r.Base + "/absent.tar": spec.ImagePullFailed,
-			r.Mkdir(r.Base + "/empty"): spec.ImageInvalid, "127.0.0.1:1/Not A Name": spec.SchemaInvalid, "./relative.tar": spec.SchemaInvalid,
+			host + "/absent:1": spec.ImagePullFailed, r.Base + "/absent.tar": spec.ImagePullFailed,
+			r.Mkdir(r.Base + "/empty"): spec.ImageInvalid, host + "/Not A Name": spec.SchemaInvalid, "./relative.tar": spec.SchemaInvalid,
 		} {
 			r.SetPolicy(map[string]any{"image": name})
 			r.Ctl("exec", "--", "touch", "ran").Exits(125).Refused(code)

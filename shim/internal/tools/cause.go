@@ -56,7 +56,9 @@ func causes(s *session.Session, clues cause.Clues) (notices []spec.Notice) {
 		}
 	}
 	for _, name := range clues.Programs {
-		if path, err := exec.LookPath(name); err == nil && !strings.Contains(name, "/") && isOutside(s, path) {
+		if path, err := exec.LookPath(name); err == nil && !strings.Contains(name, "/") && s.Snapshot().Image != nil {
+			add("toolchain", "the user can add it to the image that the policy names", "%q is on the user's PATH, but not in the image", name)
+		} else if err == nil && !strings.Contains(name, "/") && isOutside(s, path) {
 			add("toolchain", "the user can grant it with `realmctl init --toolchains`", "%q is on the user's PATH, but not in the sandbox", name)
 		}
 	}

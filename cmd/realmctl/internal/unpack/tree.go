@@ -14,6 +14,10 @@ import (
 // maxHops is the kernel's limit on the links in one path.
 const maxHops = 40
 
+// followedPerEntry bounds the bytes of link targets that are followed, and with
+// them the time that a small layer can take. A merged /usr needs eight.
+const followedPerEntry = 128
+
 // node is what the tree holds at one name. Every path is resolved among nodes,
 // so the kernel is only ever given paths that are free of links.
 type node struct {
@@ -57,6 +61,9 @@ func (t *Tree) folder(unsafePath string, create bool) (*node, error) {
 		case next != nil && next.target != "":
 			if hops++; hops > maxHops {
 				return nil, errors.New("its path has a loop of links")
+			}
+			if t.followed += int64(len(next.target)); t.followed > followedPerEntry*int64(t.limits.Entries) {
+				return nil, overLimit("its paths lead through too many links")
 			}
 			if path.IsAbs(next.target) {
 				at = t.top

@@ -45,7 +45,9 @@ type Tree struct {
 	entered *node
 	dir     *os.Root
 
+	// targetBytes counts the links that were made, and followed those that were passed.
 	targetBytes int
+	followed    int64
 	buffer      [128 << 10]byte
 }
 

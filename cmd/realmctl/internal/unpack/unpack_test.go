@@ -141,6 +141,7 @@ func TestLimitsSpanAllLayers(t *testing.T) {
 	for name, layers := range map[string][][]byte{
 		"bytes": {large, large}, "entries": {many, many}, "padding": {make([]byte, 600<<10), make([]byte, 600<<10)},
 		"depth through a link": {it.Tar(t, it.Symlink("l", deep), it.File("l/a", "")), it.Tar(t, it.File("l/"+deep+"a", ""))},
+		"time in links":        {it.Tar(t, it.Symlink("l", strings.Repeat("./", 2000))), it.Tar(t, slices.Repeat(layer{it.File("l/a", "")}, 100)...)},
 		"length":               {it.Tar(t), it.Tar(t, it.File(strings.Repeat(strings.Repeat("n", 200)+"/", 16)+"a", ""))},
 	} {
 		if _, err := unpack(t, roomy, layers[0]); err != nil {
