@@ -48,6 +48,11 @@ linters:
           files: ["!${base-path}/sandbox/**"]
           deny:
             - { pkg: github.com/opencontainers/runc, desc: libcontainer belongs to sandbox }
+        images:
+          files: ["!$test", "!**/realm-image/**", "!**/internal/pull/**", "!**/imagetest/**", "!${base-path}/integration/**"]
+          deny:
+            - { pkg: github.com/google/go-containerregistry, desc: it is slow to start and belongs to realm-image }
+            - { pkg: realm/cmd/realmctl/internal/pull, desc: it is slow to start and belongs to realm-image }
         client:
           files: ["${base-path}/cmd/realmctl/**", "${base-path}/shim/client/**"]
           deny:
