@@ -21,13 +21,15 @@ const (
 	maxReads = 128
 )
 
-// Instance needs its user's lock around Drain and Close. Await and Interrupt need none.
+// Instance needs its user's lock around every method but Await and Interrupt.
 type Instance struct {
 	fd int
 	// bell is an epoll instance that becomes readable once for each Await.
 	// Were fd itself in Go's poller, each event of a burst would wake a thread.
 	bell   *os.File
 	buffer []byte
+	// closed keeps a late call from using a number that may be another file's by now.
+	closed bool
 }
 
 // Event is something that happened to what a watch is on.
@@ -66,12 +68,16 @@ func (in *Instance) Add(path string, mask uint32) (watch int32, err error) {
 }
 
 // Remove ends a watch, which the kernel may have ended already. That is itself an event.
-func (in *Instance) Remove(watch int32) { _, _ = unix.InotifyRmWatch(in.fd, uint32(watch)) }
+func (in *Instance) Remove(watch int32) {
+	if !in.closed {
+		_, _ = unix.InotifyRmWatch(in.fd, uint32(watch))
+	}
+}
 
 // Drain calls hear with each waiting event, and does not block. It reports
 // whether it has emptied the queue.
 func (in *Instance) Drain(hear func(Event)) (emptied bool) {
-	for range maxReads {
+	for i := 0; i < maxReads && !in.closed; i++ {
 		n, err := unix.Read(in.fd, in.buffer)
 		if err != nil {
 			return errors.Is(err, unix.EAGAIN)
@@ -109,6 +115,10 @@ func (in *Instance) Interrupt() { _ = in.bell.SetReadDeadline(time.Unix(1, 0)) }
 // the descriptor is sent to a socket along with the socket itself, which makes
 // garbage that a kernel thread collects.
 func (in *Instance) Close() {
+	if in.closed {
+		return
+	}
+	in.closed = true
 	in.bell.Close()
 	if pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0); err == nil {
 		defer unix.Close(pair[0])
@@ -116,5 +126,4 @@ func (in *Instance) Close() {
 		_ = unix.Sendmsg(pair[0], []byte{0}, unix.UnixRights(in.fd, pair[1]), nil, 0)
 	}
 	unix.Close(in.fd)
-	in.fd = -1
 }
