@@ -56,7 +56,10 @@ func TestReadOnlyStateDisk(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		disk := smallStateDisk(t, r)
 		r.Ctl("run", "--", "true").OK()
-		rig.Must(t, unix.Mount("", disk, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, ""))
+		// run returns before its shim has closed its files, and until then the kernel refuses this.
+		rig.Eventually(t, "the disk is read-only", func() bool {
+			return unix.Mount("", disk, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, "") == nil
+		})
 		r.Ctl("up").Refused(spec.StateUnusable).Says("read-only file system", "--state-dir")
 		r.Ctl("audit").OK().Says("true")
 		r.Ctl("run", "--state-dir", r.Base+"/state", "--", "true").OK()
