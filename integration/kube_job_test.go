@@ -97,6 +97,8 @@ func TestKubernetesPodServesAnMCPClient(t *testing.T) {
 		f.Exec(pod, "task", script).OK()
 	}
 	h.sh("git ls-remote https://packages.example.com/project.git").says("refs/heads/main")
+	f.Exec(pod, "task", "realmctl allow other.example.com:443 && realmctl history").OK().Says("kept.txt")
+	h.sh("git ls-remote https://other.example.com/project.git").says("refs/heads/main")
 	f.Exec(pod, "task", "grep CapBnd /proc/self/status; id -u").Prints("CapBnd:\t0000000000000000\n1000")
 	f.Exec(pod, "task", "realmctl status").OK().Says("caps the total at 4096 MiB", "has a limit of 2").Omits("nothing caps")
 
