@@ -68,8 +68,11 @@ func Serve(stateDir, workspace, fork string, container *sandbox.Hosted) error {
 	go s.accept(listener.(*net.UnixListener))
 	go func() {
 		defer close(s.closed)
-		// Without a listener, a client that comes now waits for the lock instead.
 		<-s.session.Finished()
+		// `run` returns now, and the next command must not take this for a live
+		// session: one in a subfolder would get this whole workspace. Without a
+		// listener, a client that comes now waits for the lock instead.
+		_ = statedir.ClearHolder(lock)
 		_ = listener.Close()
 	}()
 	s.run()

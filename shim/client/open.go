@@ -105,10 +105,8 @@ func (t Target) Connect() (*Client, error) {
 		if conn, _ = t.dir().Dial(t.Key()); conn != nil {
 			return newClient(t, conn), nil
 		}
-		// Or it is in the last moments of its teardown.
-		select {
-		case <-t.dir().Released(t.Key()):
-		case <-time.After(time.Second):
+		// Or it has finished meanwhile.
+		if pid, _ = t.holder(t.Key()); pid != 0 {
 			return nil, errNoSocket(pid)
 		}
 	}
@@ -171,6 +169,16 @@ func (t Target) awaitRelease(ctx context.Context) error {
 	case <-time.After(teardownWait):
 		pid, _ := t.holder(t.Key())
 		return errNoSocket(pid)
+	}
+}
+
+// awaitClearing waits if a workspace's lock is held only to clear away a session that is over.
+func (t Target) awaitClearing(key string) {
+	if pid, held := t.holder(key); held && pid == 0 {
+		select {
+		case <-t.dir().Released(key):
+		case <-time.After(teardownWait):
+		}
 	}
 }
 

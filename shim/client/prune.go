@@ -41,6 +41,7 @@ func (t Target) Prune(p Prune) ([]Pruned, error) {
 		if p.OnlyThis && key != t.Key() {
 			continue
 		}
+		t.awaitClearing(key)
 		var lock *os.File
 		err := dir.Exclusively(func() (err error) {
 			lock, err = dir.TryLock(key)

@@ -87,6 +87,7 @@ func (t Target) Down(ctx context.Context) (bool, error) {
 			return true, spec.Errorf(spec.ShimUnreachable, "the shim outlived SIGKILL").WithHint("look for a hung file system under the workspace or the state folder")
 		}
 	}
+	t.awaitClearing(t.Key())
 	return shim >= 0, t.reap(ctx)
 }
 

@@ -89,6 +89,9 @@ func SetHolder(lock *os.File, pid int) error {
 	return nil
 }
 
+// ClearHolder notes in a lock that its session is over, and is only being cleared away.
+func ClearHolder(lock *os.File) error { return lock.Truncate(0) }
+
 // Holder reports whether a workspace's lock is held, and by which shim: 0
 // while it is being cleared away. The caller holds the folder's lock.
 func (d Dir) Holder(key string) (pid int, held bool) {
