@@ -32,6 +32,18 @@ func TestRunReturnsWithItsCommandsDeadAndRecorded(t *testing.T) {
 	})
 }
 
+func TestASessionThatRunHasEndedIsNotTakenForALiveOne(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		r.Host("mkdir sub && touch outside").OK()
+		// Each follows run by less than the shim takes to remove the container.
+		for range 8 {
+			r.Host(`realmctl run -- test -e outside && cd sub && realmctl run -- test ! -e ../outside`).OK()
+			r.Host(`realmctl run -- true && realmctl prune --dry-run --json | grep '"live": *false'`).OK()
+			r.Host(`realmctl run -- true && realmctl down >/dev/null && ls "$1"/run`, r.State).Prints("")
+		}
+	})
+}
+
 func TestAMissingOrForeignInitIsNamed(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		bin := r.Mkdir(r.Base + "/partial")
@@ -53,6 +65,13 @@ func TestCommandsGoBeforeTheSupervisorWhenMemoryRunsOut(t *testing.T) {
 		own := r.Host("cat /proc/self/oom_score_adj").OK().Stdout
 		r.Inside("cat /proc/self/oom_score_adj /proc/1/oom_score_adj").Prints("1000\n" + own)
 	})
+}
+
+func TestASupervisorThatIsOutOfDescriptorsSaysSo(t *testing.T) {
+	r := rig.New(t, os.Geteuid())
+	r.Host(`ulimit -n 70 && realmctl up`).OK()
+	// The supervisor holds a pipe for each child that is left behind.
+	r.Host(`for i in $(seq 70); do realmctl exec -- sh -c 'sleep 60 &' || exit; done`).Refused(spec.LimitExceeded).Says("too many open files")
 }
 
 func TestAProgramIsFoundOnThePathThatAReloadSets(t *testing.T) {

@@ -43,6 +43,13 @@ func TestRequestsToAStalledSupervisorWaitInOrder(t *testing.T) {
 	}
 }
 
+func TestANULInAVariableMakesNoOtherVariable(t *testing.T) {
+	request := Request{Op: Spawn, Command: &Command{Dir: "/", Argv: []string{"env"}, Env: []string{"A=1\x00B=2", "PWD=/"}}}
+	if got, want := string(request.encode()[headerBytes:]), "/\x00\"env\"\x00env\x00A=1\x00PWD=/\x00"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestASupervisorThatIsAWholeQueueBehindIsGivenUp(t *testing.T) {
 	link, _ := linkTo(t)
 	for range 2 * maxBacklog {

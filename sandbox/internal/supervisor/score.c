@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 static int requests[2];
-// The pid that was last served, negated if that failed.
-static atomic_int served;
+// The pid that was last served. failure is set first, to the errno of that or 0.
+static atomic_int served, failure;
 
 int realm_open_score_requests(void)
 {
@@ -32,14 +32,9 @@ bool realm_ask_for_score(void)
 bool realm_await_score(void)
 {
 	// Another pid is that of an earlier child, which was killed while it waited.
-	for (int self = getpid(), seen; (seen = served) != self;) {
-		if (seen == -self) {
-			errno = EIO;
-			return false;
-		}
+	for (int self = getpid(), seen; (seen = served) != self;)
 		syscall(SYS_futex, &served, FUTEX_WAIT_PRIVATE, seen, NULL);
-	}
-	return true;
+	return (errno = failure) == 0;
 }
 
 void realm_give_score(void)
@@ -51,7 +46,8 @@ void realm_give_score(void)
 	int fd = open(path, O_WRONLY | O_CLOEXEC);
 	// A non-dumpable process's files are root's, so an engine's container with
 	// another user leaves the choice to the kernel, which takes the largest.
-	served = (fd < 0 ? errno == EACCES : write(fd, "1000", 4) == 4) ? pid : -pid;
+	failure = (fd < 0 ? errno == EACCES : write(fd, "1000", 4) >= 0) ? 0 : errno;
+	served = pid;
 	syscall(SYS_futex, &served, FUTEX_WAKE_PRIVATE, 1);
 	close(fd);
 }

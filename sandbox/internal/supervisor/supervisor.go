@@ -17,6 +17,7 @@ import "C"
 
 import (
 	"fmt"
+	"strings"
 	"time"
 	"unsafe"
 
@@ -55,7 +56,7 @@ type Request struct {
 	Name    string
 }
 
-// Command is what to start. No string may hold NUL.
+// Command is what to start. Argv is not empty, and Dir holds no NUL; any other string ends at its first.
 type Command struct {
 	Argv, Env   []string
 	Dir         string
@@ -111,6 +112,8 @@ func (r *Request) encode() []byte {
 		frame = fmt.Appendf(frame, "%s\x00%.256q\x00", c.Dir, c.Argv[0])
 		for _, list := range [][]string{c.Argv, c.Env} {
 			for _, text := range list {
+				// What follows a NUL would pass for the next string.
+				text, _, _ = strings.Cut(text, "\x00")
 				frame = append(append(frame, text...), 0)
 			}
 		}
