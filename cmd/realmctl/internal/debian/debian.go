@@ -12,7 +12,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
+	"realm/cmd/realmctl/internal/unpack"
 	"realm/internal/outside"
 	"realm/internal/packages"
 	"realm/spec"
@@ -47,8 +49,8 @@ func Unversioned(name string) string {
 }
 
 // Set makes the store hold wanted and their dependencies, or leaves it as it
-// was. With update, or if they are gone, it first fetches apt's lists. It returns the system's
-// packages that apt would have removed.
+// was. With update, or if they lack a package, it first fetches apt's lists. It
+// returns the system's packages that apt would have removed.
 func (in Installer) Set(ctx context.Context, wanted []string, update bool) (r packages.Record, conflicts []string, err error) {
 	// This also deletes a layer that failed half way. What is left, the next change deletes.
 	defer func() { _ = in.Store.Collect() }()
@@ -62,11 +64,17 @@ func (in Installer) Set(ctx context.Context, wanted []string, update bool) (r pa
 		if r.System, a.status, err = in.describeSystem(a); err != nil {
 			return r, nil, err
 		}
-		if lists, _ := filepath.Glob(a.dir + "/lists/*Packages*"); update || len(lists) == 0 {
-			a.update(ctx)
+		// All workspaces share the lists, which may be gone or be those of other sources.
+		if !update {
+			quiet := a
+			quiet.progress = io.Discard
+			chosen, conflicts, err = quiet.resolve(ctx, wanted)
 		}
-		if chosen, conflicts, err = a.resolve(ctx, wanted); err != nil {
-			return r, nil, err
+		if update || err != nil {
+			a.update(ctx)
+			if chosen, conflicts, err = a.resolve(ctx, wanted); err != nil {
+				return r, nil, err
+			}
 		}
 		if err := errors.Join(os.MkdirAll(in.Store.Layers(), 0o700), os.MkdirAll(in.Store.Archives(), 0o700)); err != nil {
 			return r, nil, err
@@ -121,11 +129,11 @@ func (in Installer) unpack(ctx context.Context, runner outside.Runner, chosen []
 	if err != nil {
 		return "", nil, err
 	}
-	l, err := openLayer(dir, in.Root)
+	l, err := openLayer(dir, in.Root, limits)
 	if err != nil {
 		return "", nil, err
 	}
-	defer l.root.Close()
+	defer l.tree.Close()
 	fmt.Fprintf(in.Progress, "Unpacking (%d)...\n", len(chosen))
 	slices.SortFunc(chosen, func(a, b archive) int { return strings.Compare(a.Name, b.Name) })
 	all = make([]packages.Package, len(chosen))
@@ -144,13 +152,25 @@ func (in Installer) unpack(ctx context.Context, runner outside.Runner, chosen []
 		if err != nil {
 			// A repository that mends the package may keep its version.
 			_ = os.Remove(file)
-			e := spec.Classify(err, spec.IOFailed)
-			return "", nil, spec.Errorf(e.Code, "cannot unpack %s: %s", c.Name, e.Reason).WithHint("leave it out; the workspace's packages are as they were")
+			return "", nil, unpackFailure(c.Name, err)
 		}
 	}
 	l.linkAlternatives(alternatives)
 	l.linkLibraries()
 	return filepath.Base(dir), all, nil
+}
+
+func unpackFailure(name string, err error) error {
+	code, next := spec.Classify(err, spec.IOFailed).Code, "leave it out"
+	switch {
+	case errors.Is(err, unpack.ErrLimit):
+		code = spec.LimitExceeded
+	case errors.Is(err, unpack.ErrEscape):
+		code = spec.PathEscape
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		code, next = spec.StateUnusable, "free some space for the state folder, such as with `realmctl prune`"
+	}
+	return spec.Errorf(code, "cannot unpack %s: %s", name, spec.Classify(err, code).Reason).WithHint("%s; the workspace's packages are as they were", next)
 }
 
 // readPart has dpkg-deb decompress one of a package's two tar files.

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"testing"
 
+	"realm/cmd/realmctl/internal/unpack"
 	"realm/internal/packages"
 	"realm/spec"
 )
@@ -52,13 +53,13 @@ func must(t *testing.T, err error) {
 }
 
 // testLayer lies over a system whose /lib is a link to usr/lib.
-func testLayer(t *testing.T) *layer {
+func testLayer(t *testing.T, limits unpack.Limits) *layer {
 	system := t.TempDir()
 	must(t, os.MkdirAll(system+"/usr/lib", 0o755))
 	must(t, os.Symlink("usr/lib", system+"/lib"))
-	l, err := openLayer(t.TempDir(), system)
+	l, err := openLayer(t.TempDir(), system, limits)
 	must(t, err)
-	t.Cleanup(func() { l.root.Close() })
+	t.Cleanup(l.tree.Close)
 	return l
 }
 
@@ -80,7 +81,7 @@ func extractAll(t *testing.T, l *layer, headers ...tar.Header) (p packages.Packa
 }
 
 func TestLayerKeepsToItsFolder(t *testing.T) {
-	l, outside := testLayer(t), t.TempDir()
+	l, outside := testLayer(t, limits), t.TempDir()
 	must(t, os.WriteFile(outside+"/canary", []byte("safe"), 0o644))
 	p, err := extractAll(t, l,
 		tar.Header{Name: "./lib/a", Linkname: "first"},
@@ -91,13 +92,16 @@ func TestLayerKeepsToItsFolder(t *testing.T) {
 		tar.Header{Name: "./usr/up/canary", Linkname: "broken"},
 		tar.Header{Typeflag: tar.TypeSymlink, Name: "./usr/file", Linkname: outside + "/canary"},
 		tar.Header{Name: "./usr/file", Linkname: "own"},
+		tar.Header{Name: "./usr/.wh.file", Linkname: "no whiteout"},
+		tar.Header{Typeflag: tar.TypeSymlink, Name: "./usr/via", Linkname: "/lib"},
+		tar.Header{Name: "./usr/via/c", Linkname: "merged"},
 		tar.Header{Typeflag: tar.TypeFifo, Name: "./usr/fifo"},
 		tar.Header{Name: "./etc/ld.so.conf.d/x.conf", Linkname: "# comment\n/opt/x\n"},
 		tar.Header{Name: "./opt/x/libx.so.1"},
 	)
 	must(t, err)
-	for path, want := range map[string]string{"usr/lib/a": "second", "usr/lib/b": "first", "usr/file": "own"} {
-		if got, _ := l.root.ReadFile(path); string(got) != want {
+	for path, want := range map[string]string{"usr/lib/a": "second", "usr/lib/b": "first", "usr/file": "own", "usr/.wh.file": "no whiteout", "usr/lib/c": "merged"} {
+		if got, _ := os.ReadFile(filepath.Join(l.dir, path)); string(got) != want {
 			t.Errorf("%s holds %q", path, got)
 		}
 	}
@@ -105,18 +109,15 @@ func TestLayerKeepsToItsFolder(t *testing.T) {
 		t.Errorf("the canary says %q, and left out are %q", got, p.LeftOut)
 	}
 	l.linkLibraries()
-	if target, _ := l.root.Readlink("usr/lib/libx.so.1"); target != "/opt/x/libx.so.1" {
+	if target, _ := os.Readlink(l.dir + "/usr/lib/libx.so.1"); target != "/opt/x/libx.so.1" {
 		t.Errorf("the library's link leads to %q", target)
 	}
 }
 
 func TestLayerRefusesPastItsLimits(t *testing.T) {
-	if _, err := extractAll(t, testLayer(t), tar.Header{Name: "./usr/huge", Size: maxBytes + 1}); spec.CodeOf(err) != spec.LimitExceeded {
-		t.Errorf("a huge file: %v", err)
-	}
-	l := testLayer(t)
-	l.entries = maxEntries - 3
-	if _, err := extractAll(t, l, tar.Header{Name: "./usr/a/b/c/d"}); spec.CodeOf(err) != spec.LimitExceeded {
-		t.Errorf("too many folders: %v", err)
+	for _, h := range []tar.Header{{Name: "./usr/huge", Size: 101}, {Name: "./left-out", Size: 101}, {Name: "./usr/a/b/c/d"}} {
+		if _, err := extractAll(t, testLayer(t, unpack.Limits{Bytes: 100, Entries: 3}), h); spec.CodeOf(unpackFailure("p", err)) != spec.LimitExceeded {
+			t.Errorf("%s: %v", h.Name, err)
+		}
 	}
 }

@@ -26,11 +26,6 @@ type Build struct {
 	Text string `json:"text"`
 }
 
-// hostReach matches how a Dockerfile asks an engine for the host's own files,
-// network or devices. A file can hide these behind its variables, so this spares
-// the user the plain cases, and does not replace their reading it.
-const hostReach = `(?i)(?:^|[\s="'])(?:oci|oci-archive|docker-archive|docker-daemon|containers-storage|dir|sif|ostree|tarball):[/.~$]\S*|^\s*RUN\s+(?:--\S+\s+)*--(?:network=["']?(?:host|ns:|container:)|security=["']?insecure|device)\S*`
-
 func (w Workspace) complete(b *Build, dir string) (err error) {
 	from := func(path string) string {
 		if filepath.IsAbs(path) {
@@ -42,7 +37,7 @@ func (w Workspace) complete(b *Build, dir string) (err error) {
 	if err != nil {
 		return err
 	}
-	b.Text = string(text)
+	b.Text = strings.TrimPrefix(string(text), "\ufeff")
 	if b.Dockerfile, err = w.within(from(b.Dockerfile)); err != nil {
 		return err
 	}
@@ -52,13 +47,9 @@ func (w Workspace) complete(b *Build, dir string) (err error) {
 	if info, err := os.Stat(filepath.Join(w.Root, b.Context)); err != nil || !info.IsDir() {
 		return spec.Errorf(spec.NotFound, "the build's context, %.400s, is not a folder", b.Context).WithHint("correct build.context")
 	}
-	lines := strings.Split(regexp.MustCompile(`\\[ \t]*\r?\n`).ReplaceAllString(b.Text, ""), "\n")
-	reach := regexp.MustCompile(hostReach)
-	for _, line := range slices.AppendSeq(lines, maps.Values(b.Args)) {
-		if found := reach.FindString(line); found != "" && !strings.HasPrefix(strings.TrimSpace(line), "#") {
-			return spec.Errorf(spec.PolicyDenied, "the build of %s asks for part of the host: %.200q", b.Dockerfile, strings.TrimSpace(found)).
-				WithHint("if you mean that, build it yourself, and set image in the policy")
-		}
+	if found := hostReach(b); found != "" {
+		return spec.Errorf(spec.PolicyDenied, "the build of %s asks for part of the host: %.200q", b.Dockerfile, found).
+			WithHint("if you mean that, build it yourself, and set image in the policy")
 	}
 	return nil
 }

@@ -105,6 +105,31 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestHostReach(t *testing.T) {
+	for text, want := range map[string]bool{
+		"# a note \\\nRUN --network=host true":         true,
+		"RUN \\\n# a note\n\n --network=host true":     true,
+		"# escape=`\nRUN `\r\n --network=host true":    true,
+		"ONBUILD run --mount=type=tmpfs --device=x ls": true,
+		`RUN --network="host" true \`:                  true,
+		"FROM --platform=linux docker-archive:a/b.tar": true,
+		"ARG BASE=oci:images/dev\nFROM $BASE":          true,
+		"COPY --from=dir:/images/dev / /":              true,
+		"RUN --mount=type=bind,from=oci:/dev ls":       true,
+
+		`RUN echo "dir:/tmp" && tool --device x`:         false,
+		"FROM example.com/oci:1 AS a\nCOPY --from=a . .": false,
+		"RUN --network=none true":                        false,
+	} {
+		if found := hostReach(&Build{Text: text}); (found != "") != want {
+			t.Errorf("%q: found %q", text, found)
+		}
+	}
+	if hostReach(&Build{Args: map[string]string{"BASE": "oci:images/dev"}}) == "" {
+		t.Error("an argument named an image of the host")
+	}
+}
+
 func TestTheContextHasNoCredentials(t *testing.T) {
 	w := workspaceWith(t, map[string]string{
 		"a/main.c": "code", "a/.env": "KEY=secret", ".ssh/config": "", "tls.pem": "-----BEGIN PRIVATE KEY-----\n", "link": "-> a/.env", ".dockerignore": "-> /etc/passwd",

@@ -1,7 +1,8 @@
-// Package unpack applies an image's layers to a folder. It trusts nothing in
-// them. Whatever a layer says, the folder gets only folders, links and regular
-// files, all the user's own and readable by anyone, with no setuid bit and no
-// extended attribute, and nothing outside it is read or written.
+// Package unpack writes an image's layers, or the files of packages, to a folder.
+// It trusts nothing in them. Whatever an archive says, the folder gets only
+// folders, links and regular files, all the user's own and readable by anyone,
+// with no setuid bit and no extended attribute, and nothing outside it is read
+// or written.
 package unpack
 
 import (
@@ -27,7 +28,7 @@ const (
 	opaque   = ".wh..wh..opq"
 )
 
-// Limits bound all of an image's layers together, with what later ones remove.
+// Limits bound all that goes into a folder, with what is later removed.
 type Limits struct {
 	Bytes   int64
 	Entries int
@@ -51,9 +52,9 @@ type Tree struct {
 	buffer      [128 << 10]byte
 }
 
-// New makes the folder.
+// New makes the folder, or takes one that is empty.
 func New(dir string, limits Limits) (*Tree, error) {
-	if err := errors.Join(os.Mkdir(dir, 0o755), os.Chmod(dir, 0o755)); err != nil {
+	if err := errors.Join(os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o755)); err != nil {
 		return nil, err
 	}
 	root, err := os.OpenRoot(dir)
@@ -66,6 +67,11 @@ func (t *Tree) Close() {
 	t.root.Close()
 }
 
+// Skip counts an entry that is left out, since reading past it takes time too.
+func (t *Tree) Skip(h *tar.Header) error {
+	return errors.Join(t.count(), t.countBytes(h.Size))
+}
+
 // Finish follows the last layer, and returns the size of the files.
 func (t *Tree) Finish() (bytes int64, err error) { return t.finish(t.top) }
 
@@ -75,7 +81,7 @@ func (t *Tree) Apply(layer io.Reader) error {
 	// Headers and padding count too: they can be compressed as well as any file.
 	stream := &io.LimitedReader{R: layer, N: t.limits.Bytes - t.used.Bytes + 1}
 	allowed, before := stream.N, t.used.Bytes
-	err := t.applyEntries(tar.NewReader(stream))
+	err := Each(stream, t.apply)
 	if err == nil {
 		_, err = io.Copy(io.Discard, stream)
 	}
@@ -85,15 +91,16 @@ func (t *Tree) Apply(layer io.Reader) error {
 	return err
 }
 
-func (t *Tree) applyEntries(archive *tar.Reader) error {
-	for {
+// Each calls do for each entry of a tar file, and names the entry in an error.
+func Each(file io.Reader, do func(h *tar.Header, content io.Reader) error) error {
+	for archive := tar.NewReader(file); ; {
 		h, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		if err := t.apply(h, archive); err != nil {
+		if err := do(h, archive); err != nil {
 			return fmt.Errorf("%.200q: %w", h.Name, err)
 		}
 	}
@@ -103,6 +110,15 @@ func (t *Tree) tooLarge() error {
 	return overLimit("it unpacks to more than the limit of %s", text.Bytes(t.limits.Bytes))
 }
 
+func (t *Tree) countBytes(size int64) error {
+	if size > t.limits.Bytes-t.used.Bytes {
+		return t.tooLarge()
+	}
+	// The header of an entry that has no content may give any size.
+	t.used.Bytes += max(size, 0)
+	return nil
+}
+
 func (t *Tree) count() error {
 	if t.used.Entries++; t.used.Entries > t.limits.Entries {
 		return overLimit("it has more than the limit of %d entries", t.limits.Entries)
@@ -110,21 +126,25 @@ func (t *Tree) count() error {
 	return nil
 }
 
-// ErrLimit is in the chain of an error for an image that is too large.
-var ErrLimit = errors.New("the image is too large")
+var (
+	// ErrLimit is in the chain of an error for what is too large.
+	ErrLimit = errors.New("too large")
+	// ErrEscape is in that of a name or a hard link that may mean a file outside.
+	ErrEscape = errors.New("refused")
+)
 
 func overLimit(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrLimit, fmt.Sprintf(format, args...))
 }
 
-// split takes a leading / to mean the image's root. No builder writes a .., so
-// an image that has one is refused, not mended.
-func split(unsafeName string) (dir, name string, err error) {
+// Split cleans an entry's name, and takes a leading / to mean the folder's root.
+// No builder writes a .., so a name that has one is refused, not mended.
+func Split(unsafeName string) (dir, name string, err error) {
 	if len(unsafeName) > maxPathBytes {
 		return "", "", errDeep
 	}
 	if slices.Contains(strings.Split(unsafeName, "/"), "..") {
-		return "", "", errors.New("its path has .. in it")
+		return "", "", fmt.Errorf("%w: its path has .. in it", ErrEscape)
 	}
 	dir, name = path.Split(path.Clean("/" + unsafeName))
 	return dir, name, nil
@@ -132,8 +152,28 @@ func split(unsafeName string) (dir, name string, err error) {
 
 var errDeep = overLimit("a path is over the limit of %d bytes or %d folders", maxPathBytes, maxDepth)
 
+// apply is Put for a layer, in which some names stand for a removal.
 func (t *Tree) apply(h *tar.Header, content io.Reader) error {
-	dir, name, err := split(h.Name)
+	dir, name, err := Split(h.Name)
+	hidden, hides := strings.CutPrefix(name, whiteout)
+	if err != nil || !hides || h.Typeflag == tar.TypeXGlobalHeader {
+		return t.Put(h, content)
+	}
+	switch parent, err := t.folder(dir, name == opaque); {
+	case err != nil:
+		return err
+	case parent == nil:
+		return t.count()
+	case name == opaque:
+		return errors.Join(t.count(), t.whiteOutBelow(parent))
+	default:
+		return errors.Join(t.count(), t.whiteOut(parent.children[hidden]))
+	}
+}
+
+// Put writes one entry in place of whatever has its name, and makes the folders above it.
+func (t *Tree) Put(h *tar.Header, content io.Reader) error {
+	dir, name, err := Split(h.Name)
 	switch {
 	case err != nil:
 		return err
@@ -142,17 +182,9 @@ func (t *Tree) apply(h *tar.Header, content io.Reader) error {
 	case name == "" || h.Typeflag == tar.TypeXGlobalHeader:
 		return t.count()
 	}
-	hidden, hides := strings.CutPrefix(name, whiteout)
-	parent, err := t.folder(dir, !hides || name == opaque)
-	switch {
-	case err != nil:
+	parent, err := t.folder(dir, true)
+	if err != nil {
 		return err
-	case parent == nil:
-		return t.count()
-	case name == opaque:
-		return errors.Join(t.count(), t.whiteOutBelow(parent))
-	case hides:
-		return errors.Join(t.count(), t.whiteOut(parent.children[hidden]))
 	}
 	n := &node{parent: parent, name: name}
 	switch h.Typeflag {
@@ -183,10 +215,10 @@ func (t *Tree) addFolder(parent *node, name string, h *tar.Header) (err error) {
 
 func (t *Tree) addFile(n *node, h *tar.Header, content io.Reader) error {
 	// A sparse file's holes are not in the stream, and are written out.
-	if h.Size > t.limits.Bytes-t.used.Bytes {
-		return t.tooLarge()
+	if err := t.countBytes(h.Size); err != nil {
+		return err
 	}
-	t.used.Bytes, n.size = t.used.Bytes+h.Size, h.Size
+	n.size = h.Size
 	// Root's commands run as another user, so a file for its owner alone would be closed to them.
 	mode := os.FileMode(0o644)
 	if h.Mode&0o111 != 0 {
@@ -217,7 +249,7 @@ func (t *Tree) addSymlink(n *node, unsafeTarget string) error {
 }
 
 func (t *Tree) addHardLink(n *node, unsafeTarget string) error {
-	dir, name, err := split(unsafeTarget)
+	dir, name, err := Split(unsafeTarget)
 	if err != nil {
 		return err
 	}
@@ -226,7 +258,7 @@ func (t *Tree) addHardLink(n *node, unsafeTarget string) error {
 		return err
 	}
 	if parent == nil || parent.children[name] == nil || parent.children[name].children != nil {
-		return fmt.Errorf("it is a hard link to %.200q, which is no file of the image", unsafeTarget)
+		return fmt.Errorf("%w: it is a hard link to %.200q, which is no file that was unpacked", ErrEscape, unsafeTarget)
 	}
 	switch source := parent.children[name]; {
 	case source == n.parent.children[n.name]:

@@ -118,8 +118,8 @@ func TestLayersStack(t *testing.T) {
 func TestHostileLayersAreRefused(t *testing.T) {
 	for want, entries := range map[string]layer{
 		"has .. in it":      {it.File("../canary", "lost")},
-		`"a": its path has`: {it.HardLink("a", "../canary")},
-		"no file of":        {it.Symlink("up", ".."), it.HardLink("a", "up/canary")},
+		`"a": refused: its path has`: {it.HardLink("a", "../canary")},
+		"no file that":        {it.Symlink("up", ".."), it.HardLink("a", "up/canary")},
 		`link to "d"`:       {it.Dir("d"), it.HardLink("a", "d")},
 		"loop of links":     {it.Symlink("a", "b"), it.Symlink("b", "a"), it.File("a/c", "")},
 		"is not a folder":   {it.File("a", ""), it.File("a/b", "")},
