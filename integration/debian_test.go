@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -55,6 +56,28 @@ func TestAddedPackagesWorkAsIfInstalled(t *testing.T) {
 		if store := r.State + "/packages/" + r.Target().Key(); r.Exists(store) {
 			t.Errorf("%s is left", store)
 		}
+	})
+}
+
+func TestPruneFreesThePackagesDownloads(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		a := newAptRepo(r)
+		a.publishScript("realm-one", "")
+		a.publishScript("realm-two", "")
+		r.Ctl("packages", "add", "realm-one", "realm-two").OK()
+		store := r.State + "/packages/" + r.Target().Key()
+		caches := []string{store + "/archives", r.State + "/packages/apt", r.Mkdir(store + "/layers/interrupted")}
+		r.Ctl("prune", "--dry-run").OK().Says("downloads of packages")
+		if !r.Exists(caches[0]) {
+			t.Error("a dry run removed the downloads")
+		}
+		r.Ctl("prune").OK().Says("downloads of packages")
+		if i := slices.IndexFunc(caches, r.Exists); i >= 0 {
+			t.Errorf("%s is left", caches[i])
+		}
+		r.Inside("realm-one; realm-two").Prints("realm-one\nrealm-two")
+		r.Ctl("packages", "remove", "realm-one").OK()
+		r.Inside("realm-one 2>/dev/null || realm-two").Prints("realm-two")
 	})
 }
 

@@ -29,5 +29,8 @@ func TestDevcontainerIsBuiltWithoutTheCredentials(t *testing.T) {
 			t.Errorf("the set-up saw %q", got)
 		}
 		r.Ctl("image", "pull").OK()
+		r.Ctl("prune").OK().Says("builds of dev containers")
+		r.Ctl("image", "pull").Fails().Says("realmctl init --devcontainer")
+		r.Ctl("run", "--", "cat", "/srv/copy/tool.txt").Prints("copied")
 	})
 }

@@ -57,6 +57,13 @@ func TestDevcontainerIsTakenOnlyWithConsent(t *testing.T) {
 			t.Errorf("more was taken than shown (%v):\n%s", err, r.Read(r.Policy))
 		}
 
+		// The workspace's PATH neither grows with each run, nor reaches other workspaces.
+		r.Write(".devcontainer/devcontainer.json", `{"containerEnv": {"PATH": "/its/own:${containerEnv:PATH}"}}`)
+		r.Ctl("init", "--devcontainer", "--yes").OK()
+		r.Ctl("init", "--devcontainer", "--yes").OK()
+		r.Inside("echo $PATH").Prints("/its/own:/image/bin:/bin:/.realm/bin")
+		r.Ctl("init", "--toolchains").OK().Says("set PATH=").Omits("/its/own")
+
 		r.Write(".devcontainer/devcontainer.json", `{"build": {"dockerfile": "../Dockerfile"}}`)
 		r.Write("Dockerfile", "FROM scratch\n")
 		r.Run(r.Command("env", "PATH="+rig.Bin, "realmctl", "init", "--devcontainer", "--yes")).Refused(spec.NotFound).Says("neither Podman nor Docker")

@@ -143,6 +143,7 @@ func TestMissingImageIsNeverTheHostsSystem(t *testing.T) {
 		rig.Must(t, tarball.WriteToFile(r.Path("dev.tar"), nil, image))
 		r.SetPolicy(map[string]any{"image": r.Path("dev.tar")})
 		r.Ctl("exec", "--", "touch", "ran").Refused(spec.ImageMissing).Says("realmctl image pull")
+		r.Ctl("packages", "add", "realm-any").Refused(spec.ImageMissing)
 		r.Host("test -e ran").Fails()
 		held := startMCPWire(r, r.Command("realmctl", "mcp"))
 		held.call("status", nil).has(mcpArgs{"state": "error"}).says("has not been pulled")
@@ -150,6 +151,19 @@ func TestMissingImageIsNeverTheHostsSystem(t *testing.T) {
 		r.Ctl("image", "pull", "dev.tar").OK()
 		r.Ctl("retry").OK()
 		held.call("exec", mcpArgs{"argv": []string{"cat", "/etc/version"}}).says("one")
+	})
+}
+
+func TestHostsSystemInPlaceOfAnImageIsNamed(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		image := r.Base + "/dev.tar"
+		r.Ctl("exec", "--", "true").OK().Omits("image")
+		r.SetPolicy(map[string]any{"workspaces": map[string]any{r.Workspace: map[string]any{"image": image}}})
+		r.Ctl("exec", "--", "true").OK().Says("does not run on the policy's image, " + image)
+		r.Ctl("reload")
+		r.Ctl("run", "--", "true").OK().Says("does not run on the policy's image")
+		r.Ctl("down").OK()
+		r.Ctl("--workspace", r.Mkdir(r.Path("sub")), "run", "--", "true").OK().Says("does not run on the image of " + r.Workspace)
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"realm/internal/dirlock"
 	"realm/spec"
 )
 
@@ -27,11 +28,7 @@ func (s Store) Write(waiting func()) (*Writer, error) {
 			return nil, unusable(err)
 		}
 	}
-	held, err := lock(string(s), unix.LOCK_EX|unix.LOCK_NB)
-	if errors.Is(err, unix.EWOULDBLOCK) {
-		waiting()
-		held, err = lock(string(s), unix.LOCK_EX)
-	}
+	held, err := dirlock.Take(string(s), waiting)
 	if err != nil {
 		return nil, unusable(err)
 	}

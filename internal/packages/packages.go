@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -63,8 +64,11 @@ type Package struct {
 // Store is one workspace's folder. Its forks share it.
 type Store string
 
+// Dir holds all the stores. Its lock lets one process at a time change any.
+func Dir(stateDir string) string { return filepath.Join(stateDir, "packages") }
+
 // At returns the store of the workspace with this key.
-func At(stateDir, key string) Store { return Store(filepath.Join(stateDir, "packages", key)) }
+func At(stateDir, key string) Store { return Store(filepath.Join(Dir(stateDir), key)) }
 
 func (s Store) record() string { return filepath.Join(string(s), "packages.json") }
 
@@ -136,48 +140,45 @@ func (s Store) Hold() (Record, *os.File, error) {
 	}
 }
 
-// Collect deletes the layers that neither the record nor a session has, and the
-// store if that leaves nothing. The caller holds the lock.
-func (s Store) Collect() error {
+// unused returns the layers that neither the record nor a session has, or the
+// store if that would leave nothing. No session can take one of them later,
+// since Hold goes by the record.
+func (s Store) unused() (paths []string) {
 	r, err := s.Read()
 	if err != nil {
-		return err
+		return nil
 	}
 	entries, _ := os.ReadDir(s.Layers())
-	kept := len(r.Wanted) > 0
 	for _, entry := range entries {
-		layer, openErr := os.Open(filepath.Join(s.Layers(), entry.Name()))
-		if openErr != nil || entry.Name() == r.Layer || unix.Flock(int(layer.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
-			kept = true
-		} else {
-			err = errors.Join(err, os.RemoveAll(layer.Name()))
+		layer, err := os.Open(filepath.Join(s.Layers(), entry.Name()))
+		if err == nil && entry.Name() != r.Layer && unix.Flock(int(layer.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
+			paths = append(paths, layer.Name())
 		}
 		layer.Close()
 	}
-	if !kept {
-		return os.RemoveAll(string(s))
+	if len(r.Wanted) == 0 && len(paths) == len(entries) {
+		return []string{string(s)}
+	}
+	return paths
+}
+
+// Collect deletes what is unused. The caller holds the lock.
+func (s Store) Collect() (err error) {
+	for _, path := range s.unused() {
+		err = errors.Join(err, os.RemoveAll(path))
 	}
 	return err
 }
 
+// Caches returns what can be deleted with no change to any session. For the
+// shared folder, which has no record, that is all of it. The caller holds the lock.
+func (s Store) Caches() []string {
+	paths := s.unused()
+	if slices.Contains(paths, string(s)) {
+		return paths
+	}
+	return append(paths, s.Archives())
+}
+
 // Shared is the folder for what all the stores share, such as apt's lists.
 func (s Store) Shared() string { return filepath.Join(filepath.Dir(string(s)), "apt") }
-
-// Lock lets one process at a time change any store, until the file is closed.
-// It calls waiting if another has the lock.
-func (s Store) Lock(waiting func()) (*os.File, error) {
-	if err := os.MkdirAll(s.Shared(), 0o700); err != nil {
-		return nil, err
-	}
-	lock, err := os.Open(filepath.Dir(string(s)))
-	if err != nil {
-		return nil, err
-	}
-	if unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
-		waiting()
-		if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil {
-			return nil, errors.Join(err, lock.Close())
-		}
-	}
-	return lock, nil
-}

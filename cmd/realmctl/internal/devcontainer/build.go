@@ -65,6 +65,10 @@ func Engine(user outside.Runner) (string, error) {
 		WithHint("install one of them; or build the image elsewhere, and set image in the policy")
 }
 
+// BuildsIn returns the folder in which each workspace's build has one named by
+// its key. Its lock lets one process at a time change any.
+func BuildsIn(stateDir string) string { return filepath.Join(stateDir, "devcontainers") }
+
 // Builder builds one workspace's Dockerfile.
 type Builder struct {
 	Workspace

@@ -1,5 +1,5 @@
 // Package realmimage runs realm-image, the program beside realmctl that has the
-// libraries for images and packages. Both are of one version. It shows its
+// libraries for registries. Both are of one version. It shows its
 // progress on stderr, and prints one Reply on stdout.
 package realmimage
 
@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"syscall"
 
+	"realm/cmd/realmctl/internal/devcontainer"
 	"realm/internal/imagestore"
 	"realm/internal/outside"
 	"realm/spec"
@@ -49,6 +50,20 @@ func Run(ctx context.Context, user outside.Runner, value any, args ...string) er
 // Pull pins a name to the image that it stands for now, or with ifMissing only
 // if it has no pin. The state folder must exist.
 func Pull(ctx context.Context, user outside.Runner, stateDir, name string, ifMissing bool) (pin imagestore.Pin, err error) {
+	path, local := spec.ImagePath(name)
+	if ifMissing && local && !user.Trusts(path) {
+		image, err := imagestore.In(stateDir).Open(name)
+		if err != nil {
+			// A command could have made it a link to any of the user's other images.
+			return pin, spec.Errorf(spec.ImageMissing, "the image %s has not been pulled, and lies where commands can write", name).
+				WithHint("if it is what you expect, run `realmctl image pull`")
+		}
+		image.Close()
+		return image.Pin, nil
+	}
 	err = Run(ctx, user, &pin, "pull", "--state-dir", stateDir, "--if-missing="+strconv.FormatBool(ifMissing), "--", name)
+	if spec.CodeOf(err) == spec.ImagePullFailed && local && spec.Within(path, devcontainer.BuildsIn(stateDir)) {
+		err = spec.Errorf(spec.ImagePullFailed, "the archive of the dev container's build, %s, is gone", path).WithHint("build it again with `realmctl init --devcontainer`")
+	}
 	return pin, err
 }

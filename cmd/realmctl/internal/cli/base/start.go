@@ -1,9 +1,11 @@
 package base
 
 import (
+	"bytes"
 	"context"
 
 	"realm/cmd/realmctl/internal/realmimage"
+	"realm/internal/hint"
 	"realm/internal/outside"
 	"realm/shim/client"
 	"realm/shim/tool"
@@ -17,6 +19,9 @@ type Opener func() (*client.Client, error)
 // pulled, it does that, and opens the session again.
 func Start(ctx context.Context, target client.Target, open Opener) (*client.Client, error) {
 	c, err := open()
+	if err == nil && c.Opened().Image == nil {
+		warnOfUnusedImage(ctx, target, c)
+	}
 	if err != nil || !lacksImage(c) {
 		return c, err
 	}
@@ -26,14 +31,8 @@ func Start(ctx context.Context, target client.Target, open Opener) (*client.Clie
 		return nil, err
 	}
 	policy := file.For(target.Workspace)
-	user := outside.For(target.Workspace, &policy)
-	if path, local := spec.ImagePath(policy.Image); local && !user.Trusts(path) {
-		// A command could have made it a link to any of the user's other images.
-		return nil, spec.Errorf(spec.ImageMissing, "the image %s has not been pulled, and lies where commands can write", policy.Image).
-			WithHint("if it is what you expect, run `realmctl image pull`")
-	}
 	if policy.Image != "" {
-		if _, err := realmimage.Pull(ctx, user, target.StateDir, policy.Image, true); err != nil {
+		if _, err := realmimage.Pull(ctx, outside.For(target.Workspace, &policy), target.StateDir, policy.Image, true); err != nil {
 			return nil, err
 		}
 	}
@@ -41,6 +40,37 @@ func Start(ctx context.Context, target client.Target, open Opener) (*client.Clie
 		return c, err
 	}
 	return Retried(ctx, c, open)
+}
+
+// warnOfUnusedImage is for a session that has no image where the user would expect one.
+func warnOfUnusedImage(ctx context.Context, target client.Target, c *client.Client) {
+	// Most policies name none, and are not parsed.
+	data, _ := spec.ReadPolicy(target.Policy)
+	if !bytes.Contains(data, []byte(`"image"`)) {
+		return
+	}
+	file, err := spec.CheckPolicy(target.Policy, data)
+	if err != nil {
+		return
+	}
+	if image := file.For(target.Workspace).Image; image != "" {
+		// With an unchanged policy, this is an engine's container, which has its own image.
+		if status, _ := c.Status(ctx); status.PolicyChanged {
+			Warn("notice: the live session does not run on the policy's image, "+image, "run `realmctl down`, and the next session does")
+		}
+		return
+	}
+	var above string
+	for path, policy := range file.Workspaces {
+		if path = spec.Resolve(path); path == target.Workspace {
+			return
+		} else if policy.Image != "" && spec.Within(target.Workspace, path) {
+			above = max(above, path)
+		}
+	}
+	if above != "" {
+		Warn("notice: this folder is a workspace of its own, and does not run on the image of "+above, "pass --workspace "+hint.Path(above)+", or give this one an entry in the policy")
+	}
 }
 
 // lacksImage goes by the status, since only the client that started a session gets its error.

@@ -2,15 +2,13 @@ package sessions
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"realm/cmd/realmctl/internal/cli/base"
+	"realm/internal/hint"
 	"realm/shim/client"
 	"realm/shim/tool"
 	"realm/spec"
@@ -20,9 +18,10 @@ import (
 func PruneCommand(a *base.App) *cobra.Command {
 	var p client.Prune
 	c := &cobra.Command{
-		Use: "prune", Short: "Free the caches in private homes", Args: cobra.NoArgs,
+		Use: "prune", Short: "Free the caches in private homes, and those of packages and builds", Args: cobra.NoArgs,
 		Long: "Removes the download and build caches from every workspace's private home, or with --workspace from one.\n" +
-			"A home whose session is live is left alone. It also names the forks and policy entries whose workspace is gone, and keeps them.",
+			"It also removes the downloads of added packages, and the archives of dev containers' builds. Sessions need neither.\n" +
+			"A home whose session is live is left alone. It names the forks, packages and policy entries whose workspace is gone, and keeps them.",
 		Example: "  realmctl prune --dry-run\n  realmctl prune --home --workspace ~/src/app",
 		RunE: func(*cobra.Command, []string) error {
 			target, err := a.Options.Resolve()
@@ -32,11 +31,12 @@ func PruneCommand(a *base.App) *cobra.Command {
 			p.OnlyThis = a.Options.Workspace != "" || a.Options.Fork != ""
 			homes, err := target.Prune(p)
 			orphans, leftovers, forkErr := target.PruneForks(p)
-			report := pruneReport{Homes: homes, Bytes: leftovers, DryRun: p.DryRun, OrphanedForks: orphans, OrphanedEntries: orphanedEntries(target, p.OnlyThis)}
+			report := pruneReport{Homes: homes, Bytes: leftovers, DryRun: p.DryRun, OrphanedForks: orphans, OrphanedPackages: []string{}, OrphanedEntries: orphanedEntries(target, p.OnlyThis)}
 			for _, home := range homes {
 				report.Bytes += home.Bytes
 			}
-			return cmp.Or(a.Report(report, report.describe), err, forkErr)
+			systemErr := report.pruneSystems(target, p)
+			return cmp.Or(a.Report(report, report.describe), err, forkErr, systemErr)
 		},
 	}
 	c.Flags().BoolVar(&p.Home, "home", false, "remove all of the home, with the logins and programs in it")
@@ -48,9 +48,13 @@ type pruneReport struct {
 	Homes  []client.Pruned `json:"homes"`
 	Bytes  int64           `json:"bytes"`
 	DryRun bool            `json:"dryRun"`
+	// These are parts of Bytes.
+	PackageBytes int64 `json:"packageBytes"`
+	BuildBytes   int64 `json:"buildBytes"`
 	// These have a workspace that is gone.
-	OrphanedForks   []tool.Fork `json:"orphanedForks"`
-	OrphanedEntries []string    `json:"orphanedPolicyEntries"`
+	OrphanedForks    []tool.Fork `json:"orphanedForks"`
+	OrphanedPackages []string    `json:"orphanedPackages"`
+	OrphanedEntries  []string    `json:"orphanedPolicyEntries"`
 }
 
 // orphanedEntries returns the roots and the workspaces that the policy names, and that are not there.
@@ -67,7 +71,7 @@ func orphanedEntries(target client.Target, onlyThis bool) []string {
 	}
 	slices.Sort(paths)
 	for _, path := range slices.Compact(paths) {
-		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && (!onlyThis || spec.Resolve(path) == target.Workspace) {
+		if isGone(path) && (!onlyThis || spec.Resolve(path) == target.Workspace) {
 			gone = append(gone, path)
 		}
 	}
@@ -84,7 +88,16 @@ func (r pruneReport) describe() {
 			rows = append(rows, []string{workspace, mebibytes(home.Bytes)})
 		}
 	}
+	if r.PackageBytes > 0 {
+		rows = append(rows, []string{"downloads of packages", mebibytes(r.PackageBytes)})
+	}
+	if r.BuildBytes > 0 {
+		rows = append(rows, []string{"builds of dev containers", mebibytes(r.BuildBytes)})
+	}
 	base.Table(rows)
+	for _, path := range r.OrphanedPackages {
+		base.Say("%s is gone, and its packages are kept; remove them with `realmctl packages remove --all --workspace %s`", path, hint.Path(path))
+	}
 	for _, f := range r.OrphanedForks {
 		base.Say("%s is gone, and its fork %s is kept in %s", f.WorkspaceRoot, f.Name, f.Path)
 	}

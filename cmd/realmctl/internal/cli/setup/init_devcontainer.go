@@ -15,6 +15,7 @@ import (
 	"realm/cmd/realmctl/internal/policyfile"
 	"realm/cmd/realmctl/internal/realmimage"
 	"realm/cmd/realmctl/internal/text"
+	"realm/internal/dirlock"
 	"realm/internal/imagestore"
 	"realm/internal/outside"
 	"realm/shim/client"
@@ -40,6 +41,8 @@ type adoption struct {
 	target    client.Target
 	policy    spec.Policy
 	workspace devcontainer.Workspace
+	// sharedEnv is the policy's env for all workspaces.
+	sharedEnv map[string]string
 }
 
 func initDevcontainer(ctx context.Context, a *base.App, target client.Target, flags devcontainerFlags, toolchains bool) error {
@@ -93,7 +96,7 @@ func (d *adoption) load(config string) error {
 	if err != nil {
 		return err
 	}
-	d.policy = file.For(d.target.Workspace)
+	d.policy, d.sharedEnv = file.For(d.target.Workspace), file.Base.Env
 	d.workspace = devcontainer.Workspace{Root: d.target.Workspace, ID: d.target.Key(), Rules: spec.NewRulesAt(&d.policy, d.target.Workspace, os.Getenv("HOME"))}
 	if config != "" {
 		if config, err = filepath.Abs(config); err != nil {
@@ -112,12 +115,25 @@ func (d *adoption) user() outside.Runner { return outside.For(d.target.Workspace
 func (d *adoption) fetchImage(ctx context.Context) (pin imagestore.Pin, err error) {
 	name := d.Plan.Image
 	if d.Plan.Build != nil {
+		// It is held until the archive has been pulled.
+		lock, err := dirlock.Take(devcontainer.BuildsIn(d.target.StateDir), func() { base.Warn("waiting for another build to end", "") })
+		if err != nil {
+			return pin, spec.Classify(err, spec.StateUnusable)
+		}
+		defer lock.Close()
 		if name, err = d.build(ctx); err != nil {
 			return pin, err
 		}
 	}
 	if name == "" {
-		d.Plan.Resolve(d.policy.Env)
+		// The workspace's own variables are left out, or each run would add to the last one's PATH.
+		env := map[string]string{}
+		if image, err := imagestore.In(d.target.StateDir).Open(d.policy.Image); err == nil {
+			maps.Copy(env, image.Env)
+			image.Close()
+		}
+		maps.Copy(env, d.sharedEnv)
+		d.Plan.Resolve(env)
 		return pin, nil
 	}
 	if pin, err = realmimage.Pull(ctx, d.user(), d.target.StateDir, name, d.Plan.Build == nil); err != nil {
@@ -128,9 +144,9 @@ func (d *adoption) fetchImage(ctx context.Context) (pin imagestore.Pin, err erro
 	return pin, nil
 }
 
-// build returns the name of the image. Its archive stays, so that it can be pulled again.
+// build returns the name of the image. Its archive stays until a prune, so that it can be pulled again.
 func (d *adoption) build(ctx context.Context) (string, error) {
-	dir := filepath.Join(d.target.StateDir, "devcontainers", d.target.Key())
+	dir := filepath.Join(devcontainer.BuildsIn(d.target.StateDir), d.target.Key())
 	output := text.NewLines(os.Stderr)
 	defer output.Flush()
 	b := devcontainer.Builder{Workspace: d.workspace, User: d.user(), Engine: d.Engine, Scratch: dir + "/build", Output: output}

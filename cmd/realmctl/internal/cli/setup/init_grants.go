@@ -51,7 +51,8 @@ func (g *toolchainGrant) record(doc *policyfile.Object, file *spec.PolicyFile, w
 		}
 	}
 	path := filepath.SplitList(g.Env["PATH"])
-	for _, dir := range filepath.SplitList(policy.Env["PATH"]) {
+	// This PATH is for all workspaces, and a workspace's own may have come from its devcontainer.json.
+	for _, dir := range filepath.SplitList(file.Base.Env["PATH"]) {
 		if !slices.Contains(path, dir) && !slices.ContainsFunc(g.Dropped, func(gone string) bool { return spec.Within(dir, gone) }) {
 			path = append(path, dir)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -11,10 +12,12 @@ import (
 	"realm/cmd/realmctl/internal/debian"
 	"realm/cmd/realmctl/internal/realmimage"
 	"realm/cmd/realmctl/internal/text"
+	"realm/internal/dirlock"
 	"realm/internal/imagestore"
 	"realm/internal/outside"
 	"realm/internal/packages"
 	"realm/shim/client"
+	"realm/shim/tool"
 	"realm/spec"
 )
 
@@ -115,7 +118,7 @@ func changePackages(ctx context.Context, a *base.App, update bool, choose func(h
 		return err
 	}
 	store := packages.At(target.StateDir, target.Key())
-	lock, err := store.Lock(func() { base.Warn("waiting for another change of packages", "") })
+	lock, err := dirlock.Take(packages.Dir(target.StateDir), func() { base.Warn("waiting for another change of packages", "") })
 	if err != nil {
 		return spec.Classify(err, spec.StateUnusable)
 	}
@@ -184,7 +187,7 @@ func tellSessions(ctx context.Context, target client.Target) (told []toldSession
 	for _, target.Fork = range names {
 		c, err := target.Connect()
 		if err == nil {
-			err = c.Call(ctx, base.UserRequest(packages.Tool, nil), nil)
+			err = tellSession(ctx, c)
 			c.Close()
 		}
 		if err == nil {
@@ -195,4 +198,16 @@ func tellSessions(ctx context.Context, target client.Target) (told []toldSession
 		}
 	}
 	return told
+}
+
+// tellSession also starts one that its packages had kept from starting.
+func tellSession(ctx context.Context, c *client.Client) error {
+	if err := c.Call(ctx, base.UserRequest(packages.Tool, nil), nil); err != nil {
+		return err
+	}
+	status, err := c.Status(ctx)
+	if err != nil || status.State != tool.Error || !strings.Contains(status.Reason, "the workspace's packages") {
+		return err
+	}
+	return c.Call(ctx, base.UserRequest("retry", nil), nil)
 }
