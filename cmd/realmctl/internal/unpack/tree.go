@@ -96,7 +96,7 @@ func (t *Tree) add(n *node, create func(dir *os.Root) error) error {
 	}
 	// A short name can lead far down, through links.
 	if at := n.path(); len(at) > maxPathBytes || strings.Count(at, "/") >= maxDepth {
-		return errDeep
+		return tooDeep()
 	}
 	if err := t.remove(n.parent.children[n.name]); err != nil {
 		return err

@@ -141,7 +141,7 @@ func overLimit(format string, args ...any) error {
 // No builder writes a .., so a name that has one is refused, not mended.
 func Split(unsafeName string) (dir, name string, err error) {
 	if len(unsafeName) > maxPathBytes {
-		return "", "", errDeep
+		return "", "", tooDeep()
 	}
 	if slices.Contains(strings.Split(unsafeName, "/"), "..") {
 		return "", "", fmt.Errorf("%w: its path has .. in it", ErrEscape)
@@ -150,7 +150,9 @@ func Split(unsafeName string) (dir, name string, err error) {
 	return dir, name, nil
 }
 
-var errDeep = overLimit("a path is over the limit of %d bytes or %d folders", maxPathBytes, maxDepth)
+func tooDeep() error {
+	return overLimit("a path is over the limit of %d bytes or %d folders", maxPathBytes, maxDepth)
+}
 
 // apply is Put for a layer, in which some names stand for a removal.
 func (t *Tree) apply(h *tar.Header, content io.Reader) error {

@@ -117,14 +117,14 @@ func TestLayersStack(t *testing.T) {
 
 func TestHostileLayersAreRefused(t *testing.T) {
 	for want, entries := range map[string]layer{
-		"has .. in it":      {it.File("../canary", "lost")},
+		"has .. in it":               {it.File("../canary", "lost")},
 		`"a": refused: its path has`: {it.HardLink("a", "../canary")},
-		"no file that":        {it.Symlink("up", ".."), it.HardLink("a", "up/canary")},
-		`link to "d"`:       {it.Dir("d"), it.HardLink("a", "d")},
-		"loop of links":     {it.Symlink("a", "b"), it.Symlink("b", "a"), it.File("a/c", "")},
-		"is not a folder":   {it.File("a", ""), it.File("a/b", "")},
-		"replace the root":  {it.Symlink(".", "..")},
-		"link to nothing":   {it.Symlink("a", "")},
+		"no file that":               {it.Symlink("up", ".."), it.HardLink("a", "up/canary")},
+		`link to "d"`:                {it.Dir("d"), it.HardLink("a", "d")},
+		"loop of links":              {it.Symlink("a", "b"), it.Symlink("b", "a"), it.File("a/c", "")},
+		"is not a folder":            {it.File("a", ""), it.File("a/b", "")},
+		"replace the root":           {it.Symlink(".", "..")},
+		"link to nothing":            {it.Symlink("a", "")},
 	} {
 		if _, err := unpack(t, roomy, it.Tar(t, entries...)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
