@@ -12,9 +12,9 @@ import (
 // the small numbers to that one.
 const (
 	ExitRefused = 1
-	exitUsage = 2
+	exitUsage   = 2
 	exitTimeout = 124
-	exitNotRun = 125
+	exitNotRun  = 125
 )
 
 // RunsCommand is the annotation of a command that runs another.
