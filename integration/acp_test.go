@@ -16,7 +16,7 @@ import (
 func acpScenario(r *rig.Rig, script string, args ...string) *exec.Cmd {
 	r.Write(".env", "TOKEN=secret")
 	r.Write(r.Home+"/outside.txt", "private")
-	if out, err := exec.Command("cp", "-r", rig.Repo+"/integration/peers/acp", r.Path("peers")).CombinedOutput(); err != nil {
+	if out, err := exec.Command("cp", "-r", rig.Peers(r.T, "acp"), r.Path("peers")).CombinedOutput(); err != nil {
 		r.T.Fatalf("%v: %s", err, out)
 	}
 	return r.Command("node", append([]string{"peers/" + script}, args...)...)

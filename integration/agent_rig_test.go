@@ -75,7 +75,7 @@ func newAgentWorld(r *rig.Rig, a realAgent) *agentWorld {
 	w := &agentWorld{realAgent: a, model: m, sites: sites, internet: newInternetWith(r, sites, internetParts{
 		names: []string{"*.anthropic.com", "*.claude.com", "*.openai.com", "chatgpt.com", "*.googleapis.com", "*.example.com"},
 		// An ordinary user may not be able to read the checkout.
-		bind: []string{rig.Repo + "/integration/peers/" + a.peers + "/node_modules", r.Mkdir(prefix + "/lib/node_modules")},
+		bind: []string{rig.Peers(r.T, a.peers) + "/node_modules", r.Mkdir(prefix + "/lib/node_modules")},
 	})}
 	rig.Must(r.T, os.Symlink("../lib/node_modules/"+a.program, r.Mkdir(prefix+"/bin")+"/"+a.name))
 	r.Write(r.Home+"/"+a.instructions, "Always mention the heron.\n")

@@ -66,7 +66,7 @@ func mcpNode(r *rig.Rig, script string, args ...string) *exec.Cmd {
 	r.T.Helper()
 	node, err := exec.LookPath("node")
 	rig.Must(r.T, err)
-	cmd := r.Command(node, append([]string{mcpPeer(script)}, args...)...)
+	cmd := r.Command(node, append([]string{rig.Peers(r.T, "mcp") + "/" + script}, args...)...)
 	cmd.SysProcAttr.Credential = nil
 	return cmd
 }

@@ -72,7 +72,7 @@ func newRegistry(r *rig.Rig) http.Handler {
 	}
 	r.Host(`cd "$1" && tar czf npm/greet.tgz package && cd package && git init -q && git add . && git commit -qm hello`, www).OK()
 
-	yarn, err := os.ReadFile(rig.Repo + "/integration/peers/net/node_modules/@yarnpkg/cli-dist/bin/yarn.js")
+	yarn, err := os.ReadFile(rig.Peers(r.T, "net") + "/node_modules/@yarnpkg/cli-dist/bin/yarn.js")
 	rig.Must(r.T, err)
 	r.Write("yarn.cjs", string(yarn))
 	r.Write("Fetch.java", javaFetch)

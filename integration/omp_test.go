@@ -25,7 +25,7 @@ func besideOmp(r *rig.Rig, argv ...string) *exec.Cmd {
 		unshare, become = append(unshare, "--map-current-user", "--keep-caps"), "--inh-caps=-all --ambient-caps=-all"
 	}
 	const script = `ip link set lo up && mount --bind "$1" "$2" && shift 2 && exec setpriv $0 "$@"`
-	cmd := r.Command("unshare", slices.Concat(unshare, []string{"sh", "-c", script, become, rig.Repo + "/integration/peers/omp", ompPeers(r)}, argv)...)
+	cmd := r.Command("unshare", slices.Concat(unshare, []string{"sh", "-c", script, become, rig.Peers(r.T, "omp"), ompPeers(r)}, argv)...)
 	cmd.SysProcAttr.Credential = nil
 	return cmd
 }

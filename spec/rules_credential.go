@@ -92,6 +92,7 @@ func passesThrough(rel, dir string) bool {
 }
 
 // plainName reports that no built-in credential rule applies to a name outside a dotted folder.
+// A scan passes over such a name, so it must be false for each undotted name in the lists above.
 func plainName(name string) bool {
 	switch path.Ext(name) {
 	case ".pem", ".key", ".p12", ".pfx":

@@ -32,6 +32,16 @@ func Main(m *testing.M) {
 	os.Exit(code)
 }
 
+// Peers returns a folder of integration/peers, and fails the test if its npm packages are not installed.
+func Peers(t testing.TB, name string) string {
+	t.Helper()
+	dir := Repo + "/integration/peers/" + name
+	if _, err := os.Stat(dir + "/node_modules"); err != nil {
+		t.Fatalf("%v: run `hack/setup.sh test` in this checkout, or `hack/setup.sh long` for the long tests", err)
+	}
+	return dir
+}
+
 const builtVariable = "REALM_TEST_BUILT"
 
 // AsOrdinary has root run the calling benchmark as an ordinary user too, in a
