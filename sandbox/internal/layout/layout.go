@@ -72,6 +72,12 @@ func New(c *Config) (*Layout, error) {
 	return l, nil
 }
 
+// NoInit begins the error for a missing InitProgram, and NoInitFix is the way out.
+const (
+	NoInit    = "cannot find realm-init"
+	NoInitFix = "install it beside realm-shim with `make install`"
+)
+
 // InitProgram returns the path of the realm-init beside this program.
 func InitProgram() (string, error) {
 	self, err := os.Executable()
@@ -111,7 +117,7 @@ func (c *Config) binds(id profile.Identity) ([]profile.Bind, error) {
 	for i, b := range binds {
 		var st unix.Stat_t
 		if err := unix.Stat(b.Source, &st); err != nil && b.Source == first {
-			return nil, spec.Errorf(spec.SandboxStartFailed, "cannot find %s: %w", first, err).WithHint("install it beside realm-shim with `make install`")
+			return nil, spec.Errorf(spec.SandboxStartFailed, "%s at %s: %w", NoInit, first, err).WithHint(NoInitFix)
 		} else if err != nil {
 			return nil, spec.Errorf(spec.SandboxStartFailed, "cannot mount %s: %w", b.Source, err).
 				WithHint("correct the policy's mounts; `realmctl init --toolchains` does so for a toolchain that has moved")

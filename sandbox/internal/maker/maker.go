@@ -5,8 +5,6 @@
 // sealed copy. A small caller makes that copy and that start cheap.
 package maker
 
-import "C" // for seal.c
-
 import (
 	"cmp"
 	"encoding/json"
