@@ -46,7 +46,8 @@ spec:
 `
 
 const runtimeClassHostPod = `{apiVersion: v1, kind: Pod, metadata: {name: %s}, spec: {runtimeClassName: realm,
-  containers: [{name: main, image: %q, volumeMounts: [{name: host, mountPath: /host, subPath: %q}]}],
+  containers: [{name: main, image: %q, env: [{name: UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}],
+    volumeMounts: [{name: host, mountPath: /host, subPathExpr: %q}]}],
   volumes: [{name: host, hostPath: {path: %q}}]}}`
 
 // imageWithVolume gives the node an image that declares /data a VOLUME.
@@ -91,7 +92,10 @@ func TestKubernetesRuntimeClass(t *testing.T) {
 	r.Write(shared+"/part/file", "shared")
 	r.Write(private+"/part/file", "private")
 	c.Node(`mkdir -p ~/.config/realm && echo "$1" >~/.config/realm/policy.json`, fmt.Sprintf(`{"mounts": [{"source": %q}]}`, shared)).OK()
-	refused := map[string][2]string{"private": {private, "part"}, "kubelet": {c.KubeletRoot + "/pods", ""}}
+	refused := map[string][2]string{
+		"private": {private, "part"}, "kubelet": {c.KubeletRoot + "/pods", ""},
+		"like-a-volume": {private, "pods/$(UID)/volumes/a/b"}, "like-shm": {r.Mkdir(private + "/io.containerd.a/sandboxes/b/shm"), ""},
+	}
 	for pod, volume := range refused {
 		c.Apply(fmt.Sprintf(runtimeClassHostPod, pod, cluster.Busybox, volume[1], volume[0]))
 	}
@@ -101,7 +105,7 @@ func TestKubernetesRuntimeClass(t *testing.T) {
 	for pod, volume := range refused {
 		c.Await("the pod "+pod+" is refused", func() bool {
 			status := c.Kubectl("get", "pod", pod, "-o", "jsonpath={.status.containerStatuses[0]}").Stdout
-			return strings.Contains(status, "the policy does not grant it") && strings.Contains(status, volume[0])
+			return strings.Contains(status, "the policy does not grant it") && (pod == "like-a-volume" || strings.Contains(status, volume[0]))
 		})
 	}
 

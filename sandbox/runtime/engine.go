@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
@@ -28,7 +29,11 @@ type engine struct {
 
 // findEngine takes the bundle's folder, free of links, and its annotations.
 func findEngine(bundle, id string, annotations map[string]string) (*engine, error) {
-	e := &engine{id: id, pod: annotations["io.kubernetes.cri.sandbox-uid"], sandbox: annotations["io.kubernetes.cri.sandbox-id"]}
+	e := &engine{id: id}
+	// Podman names no pod this way, but version 4 copies an image's annotations into the bundle.
+	if !endsIn(bundle, "*-containers/*/userdata") {
+		e.pod, e.sandbox = annotations["io.kubernetes.cri.sandbox-uid"], annotations["io.kubernetes.cri.sandbox-id"]
+	}
 	// Podman's bundle is STORE/DRIVER-containers/ID/userdata, unless the store is transient.
 	e.volumes = []string{filepath.Join(bundle, "../../../volumes")}
 	// Its conmon, our parent, is given the command that cleans up after the
@@ -46,17 +51,24 @@ func findEngine(bundle, id string, annotations map[string]string) (*engine, erro
 // owns reports whether source is the engine's, and whether it may stay writable.
 func (e *engine) owns(source string) (owned, writable bool) {
 	if isSubPath(source) {
-		// It is the engine's if the volume that it was taken from is.
-		owned = slices.ContainsFunc(e.mounts.aliases(source), e.inOwnVolume)
+		// It is the engine's if the volume that it was taken from is. That must lie beside
+		// it: with subPathExpr, a pod can have a folder with its uid made in any hostPath.
+		home, _ := e.podFolder(source)
+		owned = slices.ContainsFunc(e.mounts.aliases(source), func(alias string) bool {
+			dir, _ := e.podFolder(alias)
+			return dir == home && e.inOwnVolume(alias)
+		})
 		return owned, owned
 	}
 	name, parent := filepath.Base(source), filepath.Dir(source)
 	_, below, inUserdata := strings.Cut(source, "-containers/"+e.id+"/userdata/")
+	// Where the pod's first container is known, no other's files are the pod's.
+	first := cmp.Or(e.sandbox, "*")
 	switch _, inPod := e.podFolder(source); {
 	case inUserdata:
 		// An overlay there shows whatever folder the user named with :O.
 		return !strings.HasPrefix(below, "overlay/"), name == "shm"
-	case slices.Contains(sharedFiles, name) && (endsIn(parent, "*-containers/*/userdata") || endsIn(parent, "io.containerd.*/sandboxes/*")):
+	case slices.Contains(sharedFiles, name) && (endsIn(parent, "*-containers/"+first+"/userdata") || endsIn(parent, "io.containerd.*/sandboxes/"+first)):
 		return true, name == "shm"
 	case e.volumeOf(source) == source, strings.HasPrefix(inPod, "volumes/"):
 		owned = e.inOwnVolume(source)

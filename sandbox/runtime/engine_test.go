@@ -22,6 +22,7 @@ func node(t *testing.T) *engine {
 11 1 8:1 /home /data/k/pods/U/volumes/kubernetes.io~csi/host/mount rw - ext4 disk rw
 12 1 8:1 /data/k/pods/V/volumes/kubernetes.io~empty-dir/work /data/k/pods/U/volume-subpaths/other/app/5 rw - ext4 disk rw
 13 1 8:1 /home /store/volumes/bound/_data rw - ext4 disk rw
+14 1 8:1 /etc/pods/U/volumes/a/b /data/k/pods/U/volume-subpaths/host/app/6 rw - ext4 disk rw
 `), nil)
 	if err != nil {
 		t.Fatal(err)
@@ -50,11 +51,29 @@ func TestEngineOwns(t *testing.T) {
 		// Host folders by another name.
 		pod+"volume-subpaths/host/app/2", pod+"volumes/kubernetes.io~local-volume/pv", pod+"volume-subpaths/pv/app/3",
 		pod+"volumes/kubernetes.io~csi/host/mount", "/store/volumes/bound/_data", "/store/vfs-containers/C/userdata/overlay/1/merge",
+		// Host folders that a pod had made, under names like the engine's.
+		pod+"volume-subpaths/host/app/6", "/etc/io.containerd.a/sandboxes/b/shm", "/etc/a-containers/b/userdata/shm",
 		// Those of other pods and containers.
+		cri+"sandboxes/T/shm", cri+"sandboxes/T/resolv.conf",
 		"/data/k/pods", "/data/k/pods/U", "/data/k/pods/V/volumes/kubernetes.io~secret/key", "/var/lib/kubelet/pods/V/etc-hosts",
 		pod+"volume-subpaths/other/app/5", cri+"containers/D/volumes/1", cri+"image-volumes/T/1", "/other/volumes/named/_data")
 
 	e.pod = ""
 	check(e, true, false, "/var/lib/kubelet/pods/V/etc-hosts")
 	check(e, false, false, pod+"etc-hosts", "/var/lib/kubelet/pods", "/var/lib/kubelet/pods/V")
+}
+
+func TestAnImageCannotNameAPod(t *testing.T) {
+	annotations := map[string]string{"io.kubernetes.cri.sandbox-uid": "U", "io.kubernetes.cri.sandbox-id": "S"}
+	for bundle, want := range map[string]bool{"/c/io.containerd.runtime.v2.task/k8s.io/C": true, "/store/vfs-containers/C/userdata": false} {
+		e, err := findEngine(bundle, "C", annotations)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, source := range []string{"/data/k/pods/U/volumes/a/b", "/c/io.containerd.grpc.v1.cri/image-volumes/S/1"} {
+			if owned, _ := e.owns(source); owned != want {
+				t.Errorf("with the bundle %s, %s: owned %v", bundle, source, owned)
+			}
+		}
+	}
 }
