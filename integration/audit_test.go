@@ -34,7 +34,7 @@ func auditFile(r *rig.Rig) string {
 	return files[0]
 }
 
-func TestAuditCoversCallsAndRefusalsAcrossSessions(t *testing.T) {
+func TestAuditRecordsCallsAndRefusalsAcrossSessions(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		r.Ctl("run", "--", "echo", "first\x1b[2J").OK()
 		r.Ctl("exec", "--timeout", "100000h", "--", "second").Refused(spec.SchemaInvalid)

@@ -25,7 +25,7 @@ func wantFile(r *rig.Rig, path, want string) {
 
 func TestFilesRoundTrip(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		// Several times what one message can carry.
+		// Several times what one message can hold.
 		large := make([]byte, rig.Count(12<<20, 300<<20))
 		_, _ = rand.NewChaCha8([32]byte{}).Read(large)
 		for name, content := range map[string]string{"empty": "", "a b/ü/-text": "é\r\nno newline", "binary": "\x00\xff\x1b[2J", "large": string(large)} {

@@ -101,7 +101,7 @@ func TestGateUnderGosSuite(t *testing.T) {
 	}.compare(t, rig.Ordinary(), os.Geteuid())
 }
 
-// gitScripts cover the index, the work tree, references, objects and transport.
+// gitScripts exercise the index, the work tree, references, objects and transport.
 const gitScripts = `t0000 t0001 t0008 t0050 t0055 t1001 t1004 t1011 t1050 t1301 t1410 t1700 t2000 t2003 t2007 t2020 t2021 t2200 t2400 t2401 t2403
 	t3000 t3030 t3200 t3210 t3400 t3501 t3600 t3700 t3903 t4102 t4115 t4122 t4129 t5000 t5300 t5304 t5502 t5605 t6400 t6415 t7001 t7102 t7300 t7700`
 

@@ -17,7 +17,7 @@ import (
 )
 
 // siteName and otherSiteName lead to 127.0.0.1 in a session that upWithNames
-// started, and httptest's certificate covers them.
+// started, and httptest's certificate names them.
 const siteName, otherSiteName = "packages.example.com", "other.example.com"
 
 // localSite is a server on the host's loopback.

@@ -8,7 +8,7 @@ import (
 
 const firstCommit = "git init -q; echo one > README; git add -A; git commit -qm first; "
 
-func TestTheUsersGitCarriesOver(t *testing.T) {
+func TestTheUsersGitSettingsApplyInside(t *testing.T) {
 	t.Parallel()
 	rig.Each(t, func(_ *testing.T, r *rig.Rig) {
 		r.Write(r.Home+"/.config/git/ignore", "*.swp")

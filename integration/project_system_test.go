@@ -79,7 +79,7 @@ func TestEtcHasWhatPackagesPutThereAndNoMore(t *testing.T) {
 	})
 }
 
-func TestTheCallersSettingsCarryOver(t *testing.T) {
+func TestTheCallersSettingsApplyInside(t *testing.T) {
 	t.Parallel()
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		r.SetPolicy(map[string]any{"env": map[string]string{"NO_COLOR": "policy"}})

@@ -17,7 +17,7 @@ import (
 	"realm/integration/internal/rig"
 )
 
-// TestRuntimeCommandLine covers what no engine's command shows.
+// TestRuntimeCommandLine checks what no engine's command shows.
 func TestRuntimeCommandLine(t *testing.T) {
 	r := rig.New(t, 0)
 	root, log, id := r.Base+"/root", r.Base+"/log", filepath.Base(r.Base)

@@ -122,9 +122,9 @@ func (s *Sandbox) Gate() spec.WriteGateStatus {
 	return spec.WriteGateStatus{Active: true}
 }
 
-// GateCovers reports whether a writable mount that is added at target would be
+// GateHandles reports whether a writable mount that is added at target would be
 // as well guarded as the others. Landlock's grants cannot be taken back.
-func (s *Sandbox) GateCovers(target string) bool { return s.gate == nil || s.gate.Covers(target) }
+func (s *Sandbox) GateHandles(target string) bool { return s.gate == nil || s.gate.Handles(target) }
 
 // CheckGate fails if the gate has stopped answering.
 func (s *Sandbox) CheckGate() error {

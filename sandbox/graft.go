@@ -51,7 +51,7 @@ func (g *grafts) newStep(verb graft.Verb, m spec.Mount) graft.Step {
 func (s *Sandbox) CheckLiveMount(m spec.Mount) error {
 	switch {
 	case !m.Writable || !s.Gate().Active:
-	case !s.GateCovers(m.Inside()):
+	case !s.GateHandles(m.Inside()):
 		return errors.New("commands write in the folder above it without passing the write gate")
 	case ignoresCase(m.Source):
 		return errors.New("its file system may ignore case, which the write gate cannot judge")

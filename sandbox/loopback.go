@@ -71,7 +71,8 @@ func (s *Sandbox) swapSocket(ctx context.Context, addr netip.AddrPort, kind int)
 			return err
 		}
 		defer unix.Close(socket)
-		// With this, a command could bind a datagram socket's address too.
+		// Only a stream socket gets SO_REUSEADDR. On a datagram socket it would let a command
+		// bind the same address.
 		if kind == unix.SOCK_STREAM {
 			if err := unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1); err != nil {
 				return err

@@ -88,7 +88,8 @@ func create(ctx context.Context, config Config) (_ *Sandbox, err error) {
 // watch takes over a supervisor that has started and was not yet waited for.
 // wait returns how it ended, which for PID 1 is after every other process.
 func (s *Sandbox) watch(pid int, link *supervisor.Link, wait func() string) error {
-	// A kill by this cannot reach a later owner of the number.
+	// Hold a pidfd, so that a kill cannot reach another process that has since been given
+	// the pid.
 	process, err := unix.PidfdOpen(pid, 0)
 	s.pid, s.link = pid, link
 	if err == nil {

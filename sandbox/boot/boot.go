@@ -61,7 +61,7 @@ func containerInit() error {
 	return nil
 }
 
-// exitWithShim covers the time before the supervisor runs: libcontainer's init
+// exitWithShim is for the time before the supervisor runs: libcontainer's init
 // would otherwise wait for ever on a shim that was killed.
 func exitWithShim() {
 	poll := []unix.PollFd{{Fd: 3}}

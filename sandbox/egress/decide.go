@@ -105,7 +105,7 @@ func (p *Proxy) parse(c *client, via, unsafeHost string, port int) (request, err
 
 // admit finds the rule for r and the way to its host, and asks the user where
 // one more grant would open it. No name is looked up before a rule matches, so
-// DNS carries nothing out for a denied one. The caller records the decision.
+// DNS sends nothing out for a denied one. The caller records the decision.
 func (p *Proxy) admit(ctx context.Context, r *request, scheme string) (rule, *route, error) {
 	lift := spec.EgressEntry{Host: r.to.Host, Port: r.to.Port}
 	found, ok := p.grants.get().ruleFor(*r)

@@ -25,7 +25,7 @@ type exchange struct {
 	in *http.Request
 	// scheme is how the server is reached. Only a plain loan is lent over "http".
 	scheme string
-	// gitKind is Other unless a git grant covers the request.
+	// gitKind is Other unless a git grant applies to the request.
 	gitKind    gitwire.Kind
 	repository string
 

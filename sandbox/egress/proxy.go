@@ -4,7 +4,7 @@
 //
 // For most hosts it decides where a connection goes, not what flows through it.
 // It reads the requests only to a host that has a secret, a git grant, or
-// methods or paths. An allowed request can carry anything that a command can read.
+// methods or paths. An allowed request can hold anything that a command can read.
 package egress
 
 import (

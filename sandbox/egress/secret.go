@@ -44,7 +44,7 @@ func (*Proxy) lendInject(x *exchange) error {
 }
 
 // lendSecrets swaps each stand-in of this host's for its value, and hides the
-// values in the response whether or not this request carries them.
+// values in the response whether or not this request holds them.
 func (p *Proxy) lendSecrets(x *exchange) error {
 	for _, s := range x.secrets {
 		standIn, value := s.StandIn(), ""

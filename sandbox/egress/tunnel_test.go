@@ -182,7 +182,7 @@ func TestConnectionsAreBounded(t *testing.T) {
 	}
 }
 
-func TestBridgeCarriesBulkBothWays(t *testing.T) {
+func TestBridgeMovesBulkBothWays(t *testing.T) {
 	bridge := Bridge(listen(t), DialHost, portOf(serve(t, echo)), func() error { return nil })
 	defer bridge.Close()
 	sent := make([]byte, 40<<20)

@@ -156,7 +156,7 @@ func (c *creation) admitGrant(flag string, g *grant) (writable bool, err error) 
 		WithHint("run `realmctl init` in that folder, or add it to mounts in %s", c.places.Policy)
 }
 
-// workspaceOf returns the folder whose rules cover a source. Rules go by names
+// workspaceOf returns the folder whose rules apply to a source. Rules go by names
 // such as .git/hooks and .aws/credentials, which binding only a part would
 // hide: so it is the enclosing checkout, or else the folder above any dotted name.
 func (c *creation) workspaceOf(g *grant) string {
@@ -187,10 +187,10 @@ func (c *creation) mask(flag string, g *grant, tree spec.Mount, isWorkspace bool
 	}
 	writable = tree.Writable
 	for _, m := range masks {
-		switch covers := spec.Within(g.source, m.Path); {
-		case covers && m.Kind == spec.MaskHide:
+		switch inMask := spec.Within(g.source, m.Path); {
+		case inMask && m.Kind == spec.MaskHide:
 			return false, profile.Refusal(flag, "it is a credential").WithHint("leave it out, or add it to credentialAllow")
-		case covers:
+		case inMask:
 			writable = writable && m.Kind != spec.MaskReadOnly
 		case spec.Within(m.Path, g.source) && isEngineSocket(m.Path):
 			return false, refuseSocket(flag, m.Path)

@@ -19,7 +19,7 @@ export async function connect(...argv) {
 	const child = spawn(argv[0], argv.slice(1), { stdio: ["pipe", "pipe", "inherit"] });
 	const exited = once(child, "exit").then(([code]) => code);
 	const updates = [];
-	// The methods that a real editor would have carried out on the host.
+	// The methods that a real editor would have run on the host.
 	const onHost = [];
 	const app = acp
 		.client({ name: "editor" })

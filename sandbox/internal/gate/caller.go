@@ -142,7 +142,8 @@ func (c *caller) descriptor(theirs int) (int, unix.Errno) {
 		if c.pidfd, err = unix.PidfdOpen(c.tid, pidfdThread); err != nil {
 			c.pidfd, err = unix.PidfdOpen(c.pid, 0)
 		}
-		// The numbers were the caller's if it is still there afterwards.
+		// If the caller has died, its pid may be another process's, and this descriptor that
+		// one's. So check afterwards that it is alive.
 		if err != nil || !c.alive() {
 			return -1, cmp.Or(errnoOf(err), unix.ESRCH)
 		}

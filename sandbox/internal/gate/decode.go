@@ -12,7 +12,7 @@ import (
 type verb uint8
 
 const (
-	// doNothing succeeds, and doLeave is for the kernel to carry out.
+	// doNothing succeeds, and doLeave is for the kernel to perform.
 	doNothing verb = iota
 	doLeave
 	doOpen

@@ -185,8 +185,8 @@ func (g *Gate) granted(inside string) bool {
 	return within(inside, "/proc") || slices.ContainsFunc(g.Granted, func(dir string) bool { return within(inside, dir) })
 }
 
-// Covers reports whether every write at a path inside has to pass the gate.
-func (g *Gate) Covers(inside string) bool {
+// Handles reports whether every write at a path inside has to pass the gate.
+func (g *Gate) Handles(inside string) bool {
 	return !g.granted(inside) && !slices.ContainsFunc(g.Granted, func(dir string) bool { return spec.Within(dir, inside) })
 }
 

@@ -105,7 +105,8 @@ func (w *worker) lock(leave bool, spots ...*spot) unix.Errno {
 			if errno := w.locate(s); errno != 0 {
 				return errno
 			} else if s.inside != before.inside || s.host != before.host || s.nameless != before.nameless {
-				// Another rename could come each time, unless none may run.
+				// A rename has changed the path meanwhile. Trying again could meet another each time, so
+				// run the next attempt with no other call under way.
 				return alone
 			}
 		}

@@ -60,7 +60,8 @@ func (w *worker) create(r *request) unix.Errno {
 	return w.permitted(s.guarded(), c, func(stage *change.Stage) unix.Errno {
 		switch {
 		case stage != nil:
-			// Only an open can bring the content that the ruling waits for.
+			// A ruling that stages the file wants to judge content, which only an open brings. Any
+			// other way to make the file is refused.
 			return unix.EACCES
 		case r.verb == doSymlink:
 			return errnoOf(unix.Symlinkat(r.text, s.fd, s.entry))

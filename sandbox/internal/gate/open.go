@@ -11,7 +11,8 @@ import (
 
 // open serves truncate too, as an open for writing whose descriptor the caller never gets.
 func (w *worker) open(r *request) unix.Errno {
-	// Landlock stops a write, but not a truncation without one.
+	// leave says that this open may be left to the kernel, where Landlock judges it.
+	// Landlock would not stop an O_TRUNC on a read-only open, so that one never is.
 	leave := r.verb == doOpen && (r.flags&unix.O_TRUNC == 0 || r.flags&unix.O_ACCMODE == unix.O_WRONLY || r.flags&unix.O_ACCMODE == unix.O_RDWR)
 	// Each command's start opens these.
 	if leave && (r.at.unsafePath == "/dev/null" || r.at.unsafePath == "/proc/self/oom_score_adj") {
@@ -123,7 +124,9 @@ func (w *worker) openLocked(r *request, s *spot, leave bool) unix.Errno {
 		return 0
 	}
 	w.deep.note(s, fd, w.locks.moves.Load())
-	// A draft would not seem closed while the gate still had the caller's descriptor.
+	// The gate learns that a staged file is finished when nobody has it open for writing,
+	// and a program that is open for writing cannot be run. For those, close the gate's own
+	// descriptor before the caller goes on.
 	return w.hand(fd, r.flags, staged || s.exists && s.stat.Mode&0o111 != 0 || !s.exists && r.mode&0o111 != 0)
 }
 

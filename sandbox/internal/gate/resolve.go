@@ -196,7 +196,8 @@ func (k *walk) followFor(s spot, creates bool) (_ spot, errno unix.Errno) {
 			}
 		}
 		if unreadable != 0 {
-			// Whoever uses the entry meets the same error.
+			// The error is not reported here: the call that uses this entry meets it too, and
+			// reports it in the kernel's order.
 			break
 		}
 		if k.links++; k.links > maxLinks {

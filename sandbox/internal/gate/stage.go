@@ -187,7 +187,8 @@ func (s *stage) look(eager bool) (over bool) {
 	}
 	everything := &claim{alone: true}
 	if !s.gate.locks.try(everything) {
-		// The call in the way may itself be waiting to read the file.
+		// The call that holds the locks may be blocked on this file's lease. Give the lease up
+		// before waiting for the locks, or each would wait for the other.
 		s.yield()
 		s.gate.locks.acquire(everything)
 	}

@@ -75,13 +75,16 @@ func (w *worker) serve() unix.Errno {
 		return proceed
 	}
 	r, errno := decode(w.call.number, &w.call.args, w.caller, &w.buffer)
-	// Only now is it sure that the memory and /proc folder were the caller's.
+	// The caller could have died while its arguments were read, and its pid gone to another
+	// process. They were its own only if the notification is still valid, which is checked
+	// below.
 	if errno != 0 || r.verb == doNothing {
 		return errno
 	} else if !w.listener.valid(w.call.id) {
 		return answered
 	}
-	// Whatever this caller closed before the call must be in place for it.
+	// The caller may have just closed a staged file, and now rename or reopen it. Commit
+	// such files first, so that this call finds their content.
 	w.flushStages()
 	w.claim.alone, w.waits, w.pending = false, 0, 0
 	for attempt := 0; attempt < maxAttempts+w.waits; attempt++ {

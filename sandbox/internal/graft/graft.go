@@ -67,7 +67,7 @@ type Step struct {
 	Earlier    []Addition
 }
 
-// Do carries a step out on the container of the process pid.
+// Do performs a step on the container of the process pid.
 func Do(pid int, step Step) error { return do(pid, step, nil) }
 
 func do(pid int, step Step, stdout io.Writer) error {

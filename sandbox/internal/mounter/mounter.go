@@ -179,7 +179,7 @@ func pin(fd int, st *unix.Statx_t) error {
 	return bindReadOnly(fd, fd)
 }
 
-// bindReadOnly carries the mounts below source along, so that covering a
+// bindReadOnly takes the mounts below source along, so that covering a
 // folder uncovers nothing in it.
 func bindReadOnly(source, target int) error {
 	const tree = unix.AT_EMPTY_PATH | unix.AT_RECURSIVE

@@ -76,7 +76,7 @@ func (r *relay) fromEditor(m jsonrpc.Message, reply jsonrpc.Reply) {
 	var err error
 	switch m.Method {
 	case "":
-		r.toEditor.settle(m)
+		r.toEditor.takeResponse(m)
 		return
 	case "initialize":
 		if m.Params, err = offer(m.Params); reply != nil {
@@ -100,7 +100,7 @@ func (r *relay) fromEditor(m jsonrpc.Message, reply jsonrpc.Reply) {
 func (r *relay) fromAgent(m jsonrpc.Message, reply jsonrpc.Reply) {
 	switch m.Method {
 	case "":
-		r.toAgent.settle(m)
+		r.toAgent.takeResponse(m)
 	case cancelRequest:
 		if !r.work.cancel(m.Params) {
 			r.toEditor.forward(m, reply)

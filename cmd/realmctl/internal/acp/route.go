@@ -49,8 +49,8 @@ func (r *route) expect(key string, reply jsonrpc.Reply) *jsonrpc.Error {
 	return nil
 }
 
-// settle takes a response from the peer.
-func (r *route) settle(m jsonrpc.Message) {
+// takeResponse hands a response from the peer to whoever sent the request.
+func (r *route) takeResponse(m jsonrpc.Message) {
 	key := jsonrpc.Key(m.ID)
 	r.mu.Lock()
 	reply := r.pending[key]

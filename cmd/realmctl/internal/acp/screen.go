@@ -39,8 +39,8 @@ type authMethod struct {
 	Type        string `json:"type,omitzero"`
 }
 
-// screenIntroduction keeps only the ways of logging in that the agent carries
-// out itself. For a "terminal" one, or one with a command in its _meta, the
+// screenIntroduction keeps only the ways of logging in that the agent performs
+// itself. For a "terminal" one, or one with a command in its _meta, the
 // editor would run a program on the host with the agent's choice of arguments
 // and environment.
 func screenIntroduction(reply jsonrpc.Reply) jsonrpc.Reply {

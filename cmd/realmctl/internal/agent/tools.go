@@ -21,7 +21,7 @@ const Instructions = "Realm gives you one project folder, the workspace, and a L
 // Tool is one of the dispatcher's tools as a model is told of it.
 type Tool struct {
 	Name, Title, Description string
-	// Output covers refusals too.
+	// Output describes refusals too.
 	Input, Output *Schema
 	// ReadOnly, Destructive, Idempotent and OpenWorld are MCP's hints.
 	ReadOnly, Destructive, Idempotent, OpenWorld bool

@@ -1,5 +1,5 @@
 // Command manual writes realmctl's man pages and shell completions into a
-// share folder. It is a program of its own, so that realmctl does not carry a
+// share folder. It is a program of its own, so that realmctl does not link a
 // Markdown renderer, and a package for another machine can be built here.
 package main
 

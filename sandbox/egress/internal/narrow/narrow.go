@@ -24,8 +24,8 @@ func Judge(entries []spec.EgressEntry, to spec.Endpoint, method, unsafePath stri
 	path, unclear := ReadPath(unsafePath)
 	refusal := ErrNoMatch
 	for i, e := range entries {
-		switch _, covers := spec.MatchEgress(entries[i:i+1], to); {
-		case !covers:
+		switch _, applies := spec.MatchEgress(entries[i:i+1], to); {
+		case !applies:
 		case e.Requests == nil:
 			return nil
 		case e.Methods != nil && !slices.Contains(e.Methods, method):
