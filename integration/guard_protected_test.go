@@ -50,7 +50,7 @@ func TestProtectedPathsCannotBeChanged(t *testing.T) {
 			r.Feed("x", "write", path).Refused(spec.ProtectedPathDenied)
 		}
 		for _, script := range []string{
-			"touch .git/hooks/post-commit", "touch .claude/hooks.json", "touch deploy/new.sh", "mkdir -p vendor/nested/later/hooks", "mkdir .omp",
+			"touch .git/hooks/post-commit", "touch .claude/hooks.json", "touch deploy/new.sh", "touch bin/realm-init", "mkdir -p vendor/nested/later/hooks", "mkdir .omp",
 			"mkdir -p new/mise; ln -s new .config", "mkdir c; touch c/settings.json; mv c .cursor", "touch f; ln f .tool-versions", "mkfifo mise.local.toml",
 		} {
 			r.Denied("rm -rf new c f; " + script)

@@ -110,9 +110,7 @@ func TestKilledShimLeavesNothing(t *testing.T) {
 func TestRunEndsWithItsLastClient(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		r.Ctl("run", "--", "sh", "-c", "sleep 300 &").OK()
-		if left := r.Leftovers(); len(left) > 0 {
-			t.Fatalf("run left %q", left)
-		}
+		r.AwaitNothingLeft()
 		run := r.Command("realmctl", "run", "--", "sh", "-c", "echo ready; sleep 300")
 		expectLine(t, r.Start(run), "ready")
 		r.Inside("true").OK()

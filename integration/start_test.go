@@ -44,12 +44,13 @@ func TestASessionThatRunHasEndedIsNotTakenForALiveOne(t *testing.T) {
 	})
 }
 
-func TestAMissingOrForeignInitIsNamed(t *testing.T) {
+func TestAnInstallWithNoInitWorksAndABrokenOneIsNamed(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		bin := r.Mkdir(r.Base + "/partial")
 		r.Host(`cp "$1"/realmctl "$1"/realm-shim "$2"`, rig.Bin, bin).OK()
 		run := func() rig.Result { return r.Host(`"$1"/realmctl run -- touch ran`, bin) }
-		run().Refused(spec.SandboxStartFailed).Says("realm-init", "make install")
+		run().OK()
+		r.Host(`rm ran && "$1"/realmctl doctor`, bin).OK().Says("realm-init is not beside")
 		r.Host(`printf '#!/bin/sh\nexit 3\n' >"$1"/realm-init && chmod 755 "$1"/realm-init`, bin).OK()
 		run().Refused(spec.SandboxStartFailed).Says("realm-init ended early, with exit status 3")
 		if r.Exists("ran") {

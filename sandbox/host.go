@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"strings"
 
-	"realm/sandbox/internal/layout"
-
 	"golang.org/x/sys/unix"
 )
 
@@ -44,8 +42,6 @@ const namespaceFix = "allow user namespaces: on a host, as `realmctl doctor` say
 // FixFor returns the way round a failed start whose cause lies with the host, or "".
 func FixFor(err error) string {
 	switch text := err.Error(); {
-	case strings.Contains(text, layout.NoInit):
-		return layout.NoInitFix
 	case strings.Contains(text, IdmapFailure):
 		return IdmapFix
 	case strings.Contains(text, maskedProcFailure):

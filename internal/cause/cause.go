@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"unicode"
 
 	"realm/spec"
 )
@@ -107,7 +108,17 @@ func add[T comparable](list []T, more ...T) []T {
 
 // paths returns the words that could be paths.
 func paths(line string) (words []string) {
-	all := strings.FieldsFunc(strings.ToValidUTF8(line, " "), func(r rune) bool { return r <= ' ' || strings.ContainsRune("\"'`‘’:,;()[]<>", r) })
+	line = strings.ToValidUTF8(line, " ")
+	isQuote := func(r rune) bool { return strings.ContainsRune("\"'`‘’", r) }
+	parts := func(r rune) bool { return r <= ' ' || isQuote(r) || strings.ContainsRune(":,;()[]<>", r) }
+	all := strings.FieldsFunc(line, parts)
+	// A name with a space or a bracket is taken whole where it stands in quotes.
+	between := strings.FieldsFunc(" "+line+" ", isQuote)
+	for _, quoted := range between[min(1, len(between)-1) : len(between)-1] {
+		if strings.ContainsFunc(quoted, parts) && !parts(rune(quoted[0])) && !strings.HasSuffix(quoted, " ") && !strings.ContainsFunc(quoted, unicode.IsControl) {
+			all = append(all, quoted)
+		}
+	}
 	for _, word := range all {
 		if word = strings.TrimRight(word, "."); len(word) < 1024 && !strings.HasPrefix(word, "//") && strings.ContainsAny(word, "/._") {
 			words = append(words, word)

@@ -14,6 +14,7 @@ func TestReadKnowsHowProgramsComplain(t *testing.T) {
 		"cat: .env: Permission denied":                                   {Denied: []string{".env"}},
 		"PermissionError: [Errno 13] Permission denied: 'keys/id_rsa'":   {Denied: []string{"keys/id_rsa"}},
 		"\x1b[31mError: EACCES: permission denied, open '/app/.env'\r\n": {Denied: []string{"/app/.env"}},
+		"cat: 'my app/[id]/.env': Permission denied":                     {Denied: []string{"app/", "/.env", "my app/[id]/.env"}},
 		"open /srv/data.csv: no such file or directory":                  {Missing: []string{"/srv/data.csv"}},
 		"sh: 1: /opt/x/tool: not found":                                  {Missing: []string{"/opt/x/tool"}},
 		"mkdir: cannot create directory ‘/usr/x’: Read-only file system": {ReadOnly: []string{"/usr/x"}},

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -20,6 +21,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"realm/sandbox"
+	"realm/sandbox/internal/layout"
 	"realm/spec"
 	"realm/spec/change"
 )
@@ -28,7 +30,7 @@ import (
 // findings as a JSON array of spec.Check.
 func Run(w io.Writer) error {
 	checks := []spec.Check{checkKernel(), checkOpenat2()}
-	checks = append(checks, checkUserNamespaces()...)
+	checks = slices.Concat(checks, checkInit(), checkUserNamespaces())
 	return json.NewEncoder(w).Encode(append(checks, checkContainer()...))
 }
 
@@ -42,6 +44,15 @@ func finding(name string, err error, fine, fix string) spec.Check {
 func checkKernel() spec.Check {
 	release, err := sandbox.CheckKernel()
 	return finding("kernel", err, "Linux "+release, "upgrade the kernel")
+}
+
+// checkInit has a finding only if there is something to mend.
+func checkInit() []spec.Check {
+	self, _ := os.Executable()
+	if first, _ := layout.InitProgram(); first != self {
+		return nil
+	}
+	return []spec.Check{{Name: "realm-init", Status: spec.CheckWarn, Detail: "realm-init is not beside realm-shim, so a session takes longer to start", Fix: "install it with `make install`"}}
 }
 
 func checkOpenat2() spec.Check {

@@ -72,16 +72,16 @@ func New(c *Config) (*Layout, error) {
 	return l, nil
 }
 
-// NoInit begins the error for a missing InitProgram, and NoInitFix is the way out.
-const (
-	NoInit    = "cannot find realm-init"
-	NoInitFix = "install it beside realm-shim with `make install`"
-)
-
-// InitProgram returns the path of the realm-init beside this program.
+// InitProgram returns the realm-init beside this program. An install that names
+// only the programs of an earlier release has none, and then it is the shim
+// itself, which has the same stages and is only slower to start.
 func InitProgram() (string, error) {
 	self, err := os.Executable()
-	return filepath.Join(filepath.Dir(self), "realm-init"), err
+	small := filepath.Join(filepath.Dir(self), "realm-init")
+	if _, missing := os.Stat(small); missing != nil {
+		return self, err
+	}
+	return small, err
 }
 
 func (c *Config) binds(id profile.Identity) ([]profile.Bind, error) {
@@ -116,9 +116,7 @@ func (c *Config) binds(id profile.Identity) ([]profile.Bind, error) {
 	}
 	for i, b := range binds {
 		var st unix.Stat_t
-		if err := unix.Stat(b.Source, &st); err != nil && b.Source == first {
-			return nil, spec.Errorf(spec.SandboxStartFailed, "%s at %s: %w", NoInit, first, err).WithHint(NoInitFix)
-		} else if err != nil {
+		if err := unix.Stat(b.Source, &st); err != nil {
 			return nil, spec.Errorf(spec.SandboxStartFailed, "cannot mount %s: %w", b.Source, err).
 				WithHint("correct the policy's mounts; `realmctl init --toolchains` does so for a toolchain that has moved")
 		}

@@ -52,7 +52,7 @@ func (s *system) fillAround(taken map[string]bool, show func(path string, isDir 
 }
 
 // linkedDynamically asks the kernel whether it loaded an interpreter for this
-// program. The supervisor is this program, and starts before it is fully confined.
+// program. The supervisor is built the same way, and starts before it is fully confined.
 func linkedDynamically() bool {
 	const atBase = 7
 	vector, err := unix.Auxv()

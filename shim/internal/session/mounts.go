@@ -67,9 +67,12 @@ func (s *Session) checkRemount(old, now *spec.Policy) error {
 		if problem == nil && adding {
 			problem = box.CheckLiveMount(m)
 		}
+		way := "run `realmctl down`, then repeat this with --save"
+		if s.hosted != nil {
+			way = "grant the folder in the policy, and make the container anew with -v"
+		}
 		if problem != nil {
-			return spec.Errorf(spec.PolicyDenied, "the mount of %s cannot change in a live session: %w", m.Source, problem).
-				WithHint("run `realmctl down`, then repeat this with --save")
+			return spec.Errorf(spec.PolicyDenied, "the mount of %s cannot change in a live session: %w", m.Source, problem).WithHint("%s", way)
 		}
 	}
 	return nil
