@@ -29,13 +29,17 @@ func BenchmarkColdRun(b *testing.B) {
 		podman := func(name string, args ...string) rig.Contender {
 			return rig.Contender{Name: name, Run: func() { p.Do(args...).OK() }}
 		}
-		r.Host("sync").OK()
+		// What libcontainer takes by itself: a container with no session, no filter and none of the host's system.
+		bundle := r.Mkdir(r.Base + "/bundle")
+		r.Host(`cd "$1" && mkdir -p rootfs/bin && cp "$(command -v busybox)" rootfs/bin/true && runc spec $([ "$(id -u)" = 0 ] || echo --rootless) &&
+			sed -i 's/"terminal": true/"terminal": false/; s/^\t*"sh"$/"true"/; s/"RLIMIT_NOFILE"/"RLIMIT_CORE"/; s/: 1024/: 0/' config.json && sync`, bundle).OK()
 		contenders := []rig.Contender{
 			r.Spawn("realmctl run", "realmctl", "run", "--", "true"),
 			r.Spawn("codex sandbox", peers+"/bin/codex", "sandbox", "-c", `sandbox_mode="workspace-write"`, "--", "true"),
 			podman("podman exec", "exec", idle, "true"),
 			podman("podman run", "run", "--rm", "--network=none", engine.Image, "true"),
 			r.Spawn("sandbox-runtime", node, peers+"/node_modules/.bin/srt", "true"),
+			r.Spawn("runc run, with its example spec", "runc", "--root", bundle+"/state", "run", "--bundle", bundle, filepath.Base(r.Base)),
 		}
 		for i := range contenders {
 			contenders[i].Prepare = func() { time.Sleep(50 * time.Millisecond) }

@@ -106,7 +106,14 @@ func (s *Sandbox) Run(ctx context.Context, c Command) (*Process, error) {
 	request.Argv, request.Env = c.Argv, env
 
 	p := &Process{sandbox: s}
-	p.id, p.replies = s.link.Begin(supervisor.Request{Op: supervisor.Spawn, Command: request})
+	s.starting.RLock()
+	if !s.closed {
+		p.id, p.replies = s.link.Begin(supervisor.Request{Op: supervisor.Spawn, Command: request})
+	}
+	s.starting.RUnlock()
+	if p.replies == nil {
+		return nil, lostIfBroken(supervisor.ErrBroken)
+	}
 	r, err := s.link.Await(ctx, p.replies)
 	if err == nil {
 		err = s.spawnError(r, c)

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -50,7 +51,10 @@ type Sandbox struct {
 
 	// remove is nil unless the container is Realm's own, and was made.
 	remove func() error
-	// emptied says that Stop has seen the end of every process but the supervisor.
+	// starting guards closed, and is shared while a command is sent, so that none follows a shutdown.
+	starting sync.RWMutex
+	closed   bool
+	// emptied says that Empty has run to its end.
 	emptied atomic.Bool
 
 	// lost is set before done is closed.
@@ -97,34 +101,44 @@ func (s *Sandbox) Probe(ctx context.Context) error {
 	return s.verify()
 }
 
-// Stop asks every process to end, and kills those left after grace. It can be
-// repeated. The supervisor has been killed when it returns, but may not be gone:
-// the kernel takes milliseconds over its namespaces.
-func (s *Sandbox) Stop(grace time.Duration) {
+// Empty asks every process to end, and kills those left after grace. No command
+// starts afterwards. It may leave the supervisor to Stop, since the kernel takes
+// milliseconds over its namespaces. It can be repeated.
+func (s *Sandbox) Empty(grace time.Duration) {
 	if s.link == nil || s.emptied.Load() {
 		return
 	}
+	s.starting.Lock()
+	s.closed = true
+	s.starting.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
-	// It signals every process, and an engine's are for Hosted.End to end. Only
-	// with the gate is a command that starts at this very moment unable to write.
-	empty := false
+	// It signals every process, and an engine's are for Hosted.End to end.
+	alone := false
 	if s.config.Hosted == nil {
 		_, err := s.link.Call(ctx, supervisor.Request{Op: supervisor.Shutdown})
-		empty = err == nil && s.gate != nil && inspect.Alone(s.pid)
+		alone = err == nil && inspect.Alone(s.pid)
 	}
-	if s.link.Close(); !empty {
-		s.awaitEnd()
+	if !alone {
+		s.kill()
 	}
 	if s.gate != nil {
 		s.gate.Close()
 	}
-	s.emptied.Store(empty)
+	s.emptied.Store(true)
 }
 
-// awaitEnd gives up on a process that is stuck in the kernel and outlasts
-// SIGKILL. Removing the cgroup then reports it.
-func (s *Sandbox) awaitEnd() {
+// Stop is Empty, and ends the supervisor too.
+func (s *Sandbox) Stop(grace time.Duration) {
+	if s.Empty(grace); s.link != nil {
+		s.kill()
+	}
+}
+
+// kill gives up on a process that is stuck in the kernel and outlasts SIGKILL.
+// Removing the cgroup then reports it.
+func (s *Sandbox) kill() {
+	s.link.Close()
 	select {
 	case <-s.done:
 	case <-time.After(time.Second):
@@ -133,9 +147,7 @@ func (s *Sandbox) awaitEnd() {
 
 // Destroy kills the container and removes what it left. It can be repeated.
 func (s *Sandbox) Destroy() error {
-	if s.Stop(0); s.emptied.Load() {
-		s.awaitEnd()
-	}
+	s.Stop(0)
 	if s.mounter != nil {
 		s.mounter.Close()
 	}

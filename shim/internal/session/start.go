@@ -175,7 +175,7 @@ func (s *Session) uninstall(box *sandbox.Sandbox) {
 	if box == nil {
 		return
 	}
-	box.Stop(0)
+	box.Empty(0)
 	for _, g := range s.guards {
 		g.Uninstall()
 	}

@@ -15,6 +15,8 @@ import (
 const (
 	// stopGrace is how long processes have between SIGTERM and SIGKILL.
 	stopGrace = 3 * time.Second
+	// headStart is about what a client needs to hear that the session has finished, and exit.
+	headStart = 2 * time.Millisecond
 	// teardownLimit is when the shim exits regardless, which kills everything
 	// and leaves the rest to the next start.
 	teardownLimit = 5 * time.Second
@@ -32,7 +34,9 @@ func (s *Session) beginStop(reason string) {
 }
 
 // Stop ends the container and stays in the stopping state. It can be repeated.
-func (s *Session) Stop(reason string) error {
+func (s *Session) Stop(reason string) error { return s.stop(reason, (*sandbox.Sandbox).Stop) }
+
+func (s *Session) stop(reason string, end func(*sandbox.Sandbox, time.Duration)) error {
 	s.mu.Lock()
 	if s.workspace == nil {
 		defer s.mu.Unlock()
@@ -48,7 +52,7 @@ func (s *Session) Stop(reason string) error {
 	}
 	// Only a holder of building replaces the container.
 	if s.box != nil {
-		s.box.Stop(stopGrace)
+		end(s.box, stopGrace)
 	}
 	return nil
 }
@@ -62,7 +66,7 @@ func (s *Session) Destroy(reason string) {
 	s.beginStop(reason)
 	s.life.closed = true
 	s.mu.Unlock()
-	if s.Stop(reason) != nil {
+	if s.stop(reason, (*sandbox.Sandbox).Empty) != nil {
 		return
 	}
 	s.calls.Wait()
@@ -80,7 +84,9 @@ func (s *Session) Destroy(reason string) {
 	if err := errors.Join(append(errs, s.Log.Close(), s.Workspace().Close())...); err != nil {
 		logrus.WithError(err).Warn("the teardown was not complete")
 	}
+	// A client that is told now should get the processor before the removal does.
 	s.finish()
+	time.Sleep(headStart)
 	remove(s.box)
 	s.mu.Lock()
 	defer s.mu.Unlock()
