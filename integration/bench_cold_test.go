@@ -39,7 +39,7 @@ func BenchmarkColdRun(b *testing.B) {
 			podman("podman exec", "exec", idle, "true"),
 			podman("podman run", "run", "--rm", "--network=none", engine.Image, "true"),
 			r.Spawn("sandbox-runtime", node, peers+"/node_modules/.bin/srt", "true"),
-			r.Spawn("runc run, with its example spec", "runc", "--root", bundle+"/state", "run", "--bundle", bundle, filepath.Base(r.Base)),
+			r.Spawn("runc run, with its example spec", "runc", "--root", bundle+"/state", "run", "--bundle", bundle, filepath.Base(r.Base)+"-runc"),
 		}
 		for i := range contenders {
 			contenders[i].Prepare = func() { time.Sleep(50 * time.Millisecond) }

@@ -40,7 +40,7 @@ func (r Result) fit() Result {
 		r.Err = &short
 	}
 	// A read's text is its content, which JSON can only have made longer, and a line or two.
-	surelyFits := r.Tool == "read" && r.Err == nil && len(r.Value)+2*bytes.Count(r.Value, []byte(":")) < MaxResultCharacters-1024
+	surelyFits := r.Tool == "read" && r.Err == nil && len(r.Value)+2*bytes.Count(r.Value, []byte(`":`)) < MaxResultCharacters-1024
 	if surelyFits || len(r.Value) < MaxResultCharacters/2 {
 		return r
 	}
