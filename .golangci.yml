@@ -58,7 +58,8 @@ linters:
           deny:
             - { pkg: realm/hostfs, desc: clients go through the shim }
             - { pkg: realm/sandbox, desc: clients go through the shim }
-            - { pkg: realm/shim$, desc: clients use shim/client and shim/api }
+            - { pkg: realm/shim$, desc: clients use shim/client }
+            - { pkg: realm/shim/api, desc: the ttrpc and protobuf libraries are slow to start }
   exclusions:
     presets: [std-error-handling]
 

@@ -7,16 +7,11 @@
 package main
 
 import (
-	"io"
 	"os"
-
-	"github.com/sirupsen/logrus"
 
 	"realm/cmd/realmctl/internal/cli"
 )
 
 func main() {
-	// ttrpc logs a reply that comes after its call was given up, and stderr is the command's.
-	logrus.SetOutput(io.Discard)
 	os.Exit(cli.Main(os.Args[1:]))
 }

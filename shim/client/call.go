@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"os"
-	"sync"
 	"time"
 
-	api "realm/shim/api/v1"
+	"realm/shim/internal/lite"
 	"realm/spec"
 )
 
@@ -25,7 +23,7 @@ type Request struct {
 	Progress func(message string)
 }
 
-func (c *Client) encode(r Request) (*api.CallRequest, error) {
+func (c *Client) encode(r Request) (*lite.CallRequest, error) {
 	params, raw := r.Params.(json.RawMessage)
 	if !raw && r.Params != nil {
 		var err error
@@ -33,14 +31,14 @@ func (c *Client) encode(r Request) (*api.CallRequest, error) {
 			return nil, spec.Errorf(spec.SchemaInvalid, "%w", err)
 		}
 	}
-	if len(params) > api.MaxJSONBytes {
-		return nil, spec.Errorf(spec.LimitExceeded, "the parameters are over the limit of %d bytes", api.MaxJSONBytes)
+	if len(params) > lite.MaxJSONBytes {
+		return nil, spec.Errorf(spec.LimitExceeded, "the parameters are over the limit of %d bytes", lite.MaxJSONBytes)
 	}
-	return &api.CallRequest{Tool: r.Tool, Params: params, User: r.User, Client: c.target.options.Surface}, nil
+	return &lite.CallRequest{Tool: r.Tool, Params: params, User: r.User, Client: c.target.options.Surface}, nil
 }
 
 // decode fills value, if there is one on both sides, even when the call failed.
-func (c *Client) decode(r *api.CallResponse, value any) error {
+func (c *Client) decode(r *lite.CallResponse, value any) error {
 	if raw, ok := value.(*json.RawMessage); ok {
 		*raw = r.Value
 	} else if value != nil && len(r.Value) > 0 {
@@ -70,8 +68,8 @@ func (c *Client) Call(ctx context.Context, r Request, value any) error {
 	if err != nil {
 		return err
 	}
-	response, err := c.api.Call(ctx, request)
-	if err != nil {
+	response := new(lite.CallResponse)
+	if err := c.rpc.Call(ctx, "Call", request, response); err != nil {
 		return unreachable(err)
 	}
 	return c.decode(response, value)
@@ -82,10 +80,8 @@ type Stream struct {
 	// Files is what the tool handed over. It is empty if the call ended first.
 	Files []*os.File
 
-	client *Client
-	// sending orders the inputs, which ttrpc does not.
-	sending sync.Mutex
-	rpc     api.Realm_StreamClient
+	client  *Client
+	rpc     *lite.Stream
 	unwatch func() bool
 	// overdue is nil for a call with no timeout. abandon ends the wait for the shim.
 	overdue *time.Timer
@@ -94,17 +90,17 @@ type Stream struct {
 
 	// result or err is set before done is closed.
 	done   chan struct{}
-	result *api.CallResponse
+	result *lite.CallResponse
 	err    error
 }
 
 // Stream starts a call, and returns when it has handed over its descriptors
 // or has ended.
 func (c *Client) Stream(ctx context.Context, r Request) (*Stream, error) {
-	return c.stream(ctx, r, &api.Stdio{})
+	return c.stream(ctx, r, &lite.Stdio{})
 }
 
-func (c *Client) stream(ctx context.Context, r Request, stdio *api.Stdio) (*Stream, error) {
+func (c *Client) stream(ctx context.Context, r Request, stdio *lite.Stdio) (*Stream, error) {
 	request, err := c.encode(r)
 	if err != nil {
 		return nil, err
@@ -112,14 +108,12 @@ func (c *Client) stream(ctx context.Context, r Request, stdio *api.Stdio) (*Stre
 	// Cancelling is a message, so that the result still says what happened.
 	s := &Stream{client: c, done: make(chan struct{})}
 	s.rpcCtx, s.abandon = context.WithCancelCause(context.WithoutCancel(ctx))
-	if s.rpc, err = c.api.Stream(s.rpcCtx); err != nil {
+	start := &lite.StreamInput{Input: &lite.StreamInput_Start{Start: &lite.StreamStart{Call: request, Stdio: stdio}}}
+	if s.rpc, err = c.rpc.Converse("Stream", start); err != nil {
 		return nil, unreachable(err)
 	}
-	if err := s.rpc.Send(&api.StreamInput{Input: &api.StreamInput_Start{Start: &api.StreamStart{Call: request, Stdio: stdio}}}); err != nil {
-		return nil, unreachable(errors.Join(err, s.rpc.CloseSend()))
-	}
 	s.unwatch = context.AfterFunc(ctx, func() {
-		s.send(&api.StreamInput{Input: &api.StreamInput_Cancel{Cancel: true}})
+		s.rpc.Send(&lite.StreamInput{Input: &lite.StreamInput_Cancel{Cancel: true}})
 		s.giveUpOnSilence(spec.Errorf(spec.ShimUnreachable, "the call was cancelled, but realm-shim does not answer"))
 	})
 	if timeout := timeoutOf(request); timeout > 0 {
@@ -127,52 +121,41 @@ func (c *Client) stream(ctx context.Context, r Request, stdio *api.Stdio) (*Stre
 			s.giveUpOnSilence(spec.Errorf(spec.ToolTimeout, "the timeout of %v has passed, and realm-shim does not answer", timeout).WithHint("`realmctl down` ends the session"))
 		})
 	}
-	for s.Files == nil && s.receive(c, r.Progress) {
+	goesOn := true
+	for goesOn && s.Files == nil {
+		goesOn = s.receive(r.Progress)
 	}
-	go func() {
-		// To the very end, or ttrpc would keep the stream for ever.
-		for s.receive(c, r.Progress) || s.result != nil && s.err == nil {
-		}
-	}()
+	if goesOn {
+		go func() {
+			for s.receive(r.Progress) {
+			}
+		}()
+	}
 	return s, nil
 }
 
 // receive handles one message, and reports whether the call goes on.
-func (s *Stream) receive(c *Client, progress func(string)) bool {
-	if s.err != nil {
+func (s *Stream) receive(progress func(string)) bool {
+	var out lite.StreamOutput
+	s.err = s.rpc.Receive(s.rpcCtx, &out)
+	if opened := out.GetOpened(); opened != nil {
+		s.Files, s.err = s.client.conn.Take(opened.First, int(opened.Count))
+	}
+	if s.result = out.GetResult(); s.result != nil || s.err != nil {
+		s.rpc.Forget()
+		close(s.done)
 		return false
 	}
-	out, err := s.rpc.Recv()
-	if opened := out.GetOpened(); opened != nil {
-		s.Files, err = c.conn.Take(opened.First, int(opened.Count))
+	if message := out.GetProgress(); message != "" && progress != nil {
+		progress(message)
 	}
-	ended := s.result != nil
-	switch {
-	case err != nil:
-		s.err = err
-	case out.GetResult() != nil && !ended:
-		s.result = out.GetResult()
-	default:
-		if message := out.GetProgress(); message != "" && progress != nil {
-			progress(message)
-		}
-		return !ended
-	}
-	if !ended {
-		close(s.done)
-	}
-	return false
-}
-
-func (s *Stream) send(in *api.StreamInput) {
-	s.sending.Lock()
-	defer s.sending.Unlock()
-	// A failure shows as the call's own.
-	_ = s.rpc.Send(in)
+	return true
 }
 
 // Commit says that all the content has been written.
-func (s *Stream) Commit() { s.send(&api.StreamInput{Input: &api.StreamInput_Commit{Commit: true}}) }
+func (s *Stream) Commit() {
+	s.rpc.Send(&lite.StreamInput{Input: &lite.StreamInput_Commit{Commit: true}})
+}
 
 // Wait returns when the call has ended, and decodes its value into value,
 // which may be nil.
@@ -192,7 +175,5 @@ func (s *Stream) Close() {
 	for _, f := range s.Files {
 		f.Close()
 	}
-	s.sending.Lock()
-	defer s.sending.Unlock()
-	_ = s.rpc.CloseSend()
+	s.rpc.CloseSend()
 }

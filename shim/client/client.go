@@ -1,17 +1,15 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"net"
-	"sync"
 	"sync/atomic"
 
-	"github.com/containerd/ttrpc"
-
-	api "realm/shim/api/v1"
 	"realm/shim/internal/fdpass"
+	"realm/shim/internal/lite"
 	"realm/shim/tool"
 	"realm/spec"
 )
@@ -21,9 +19,7 @@ import (
 type Client struct {
 	target Target
 	conn   *fdpass.Receiver
-	api    api.RealmClient
-	gone   chan struct{}
-	hangUp func()
+	rpc    *lite.Conn
 
 	opened   tool.Status
 	startErr error
@@ -32,11 +28,11 @@ type Client struct {
 }
 
 func newClient(t Target, conn *net.UnixConn) *Client {
-	c := &Client{target: t, conn: fdpass.NewReceiver(conn), gone: make(chan struct{})}
-	rpc := ttrpc.NewClient(c.conn, ttrpc.WithOnClose(func() { close(c.gone) }))
-	c.api, c.hangUp = api.NewRealmClient(rpc), sync.OnceFunc(func() { _ = rpc.Close() })
-	return c
+	receiver := fdpass.NewReceiver(conn)
+	return &Client{target: t, conn: receiver, rpc: lite.NewConn(receiver)}
 }
+
+func (c *Client) hangUp() { c.rpc.Close() }
 
 // Target returns the session's place.
 func (c *Client) Target() Target { return c.target }
@@ -48,7 +44,7 @@ func (c *Client) Opened() tool.Status { return c.opened }
 func (c *Client) StartError() error { return c.startErr }
 
 // Gone is closed when the connection has ended.
-func (c *Client) Gone() <-chan struct{} { return c.gone }
+func (c *Client) Gone() <-chan struct{} { return c.rpc.Gone() }
 
 // Ended reports whether the connection has ended. It asks the kernel, which
 // knows before Gone is closed.
@@ -78,7 +74,7 @@ func (c *Client) Leave() {
 	if c.mayEndSession() {
 		ctx, cancel := context.WithTimeout(context.Background(), teardownWait)
 		defer cancel()
-		_, _ = c.api.Detach(ctx, &api.SessionRequest{Early: true})
+		_, _ = c.ask(ctx, "Detach", &lite.SessionRequest{Early: true})
 	}
 }
 
@@ -94,7 +90,13 @@ func unreachable(err error) error {
 	return spec.Errorf(spec.ShimUnreachable, "lost the connection to realm-shim: %w", err)
 }
 
-func snapshot(r *api.SessionResponse, err error) (tool.Status, error) {
+// ask makes one of the calls that answer with the session's status.
+func (c *Client) ask(ctx context.Context, method string, request lite.Message) (tool.Status, error) {
+	var r lite.SessionResponse
+	return snapshot(&r, c.rpc.Call(ctx, method, request, &r))
+}
+
+func snapshot(r *lite.SessionResponse, err error) (tool.Status, error) {
 	if err != nil {
 		return tool.Status{}, unreachable(err)
 	}
@@ -103,22 +105,23 @@ func snapshot(r *api.SessionResponse, err error) (tool.Status, error) {
 
 // Start brings the sandbox up, or waits for the start under way.
 func (c *Client) Start(ctx context.Context) (tool.Status, error) {
-	return snapshot(c.api.Start(ctx, &api.SessionRequest{}))
+	return c.ask(ctx, "Start", &lite.SessionRequest{})
 }
 
 // Status describes the session without looking at its container.
 func (c *Client) Status(ctx context.Context) (tool.Status, error) {
-	return snapshot(c.api.Status(ctx, &api.SessionRequest{}))
+	return c.ask(ctx, "Status", &lite.SessionRequest{})
 }
 
 // Probe checks the container and its guards, and then describes the session.
 func (c *Client) Probe(ctx context.Context) (tool.Status, error) {
-	return snapshot(c.api.Probe(ctx, &api.SessionRequest{}))
+	return c.ask(ctx, "Probe", &lite.SessionRequest{})
 }
 
 // Activity is Probe, and also lists the running commands and the forwards.
 func (c *Client) Activity(ctx context.Context) (tool.Activity, error) {
-	r, err := c.api.Probe(ctx, &api.SessionRequest{})
+	r := new(lite.SessionResponse)
+	err := c.rpc.Call(ctx, "Probe", &lite.SessionRequest{}, r)
 	a := tool.Activity{Commands: []tool.Running{}, Forwards: []tool.Forward{}}
 	for _, command := range r.GetCommands() {
 		a.Commands = append(a.Commands, tool.Running{Pid: int(command.Pid), Command: command.Command})
@@ -132,62 +135,48 @@ func (c *Client) Activity(ctx context.Context) (tool.Activity, error) {
 
 // Attach keeps the session from ending. Open has done it already.
 func (c *Client) Attach(ctx context.Context) (tool.Status, error) {
-	return snapshot(c.api.Attach(ctx, &api.SessionRequest{}))
+	return c.ask(ctx, "Attach", &lite.SessionRequest{})
 }
 
 // Detach undoes Attach.
 func (c *Client) Detach(ctx context.Context) (tool.Status, error) {
-	return snapshot(c.api.Detach(ctx, &api.SessionRequest{}))
+	return c.ask(ctx, "Detach", &lite.SessionRequest{})
 }
 
 // Stop ends the container and leaves the session in the stopping state.
 func (c *Client) Stop(ctx context.Context) (tool.Status, error) {
-	return snapshot(c.api.Stop(ctx, &api.SessionRequest{}))
+	return c.ask(ctx, "Stop", &lite.SessionRequest{})
 }
 
 // Destroy ends the session for every client. Target.Down also copes with a
 // shim that does not answer.
 func (c *Client) Destroy(ctx context.Context) (tool.Status, error) {
-	return snapshot(c.api.Destroy(ctx, &api.SessionRequest{}))
+	return c.ask(ctx, "Destroy", &lite.SessionRequest{})
 }
 
 // Retry reads the policy again and makes a new container, from the error state.
 func (c *Client) Retry(ctx context.Context) (tool.Status, error) {
-	return snapshot(c.api.Retry(ctx, &api.SessionRequest{}))
+	return c.ask(ctx, "Retry", &lite.SessionRequest{})
 }
 
 // Events calls hear with each event, the first being EventSubscribed, until
-// the session ends or hear fails. replay begins with the recent events. ttrpc
-// drops a stream whose reader stalls, so a slow hear is fed from a queue.
+// the session ends or hear fails. replay begins with the recent events. A slow
+// hear is fed from a queue.
 func (c *Client) Events(ctx context.Context, replay bool, hear func(tool.Event) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	stream, err := c.api.Events(ctx, &api.EventsRequest{Replay: replay})
+	stream, err := c.rpc.Listen("Events", &lite.EventsRequest{Replay: replay})
 	if err != nil {
 		return unreachable(err)
 	}
-	queue := make(chan tool.Event, 1024)
-	var ended error
-	go func() {
-		defer close(queue)
-		for {
-			var e *api.Event
-			if e, ended = stream.Recv(); ended != nil {
-				return
-			}
-			select {
-			case queue <- e.Event():
-			case <-ctx.Done():
-			}
+	defer stream.Forget()
+	for {
+		var e lite.Event
+		if err := cmp.Or(ctx.Err(), stream.Receive(ctx, &e)); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return unreachable(err)
 		}
-	}()
-	for e := range queue {
-		if err := hear(e); err != nil {
+		if err := hear(e.Event()); err != nil {
 			return err
 		}
 	}
-	if errors.Is(ended, io.EOF) {
-		return nil
-	}
-	return unreachable(ended)
 }

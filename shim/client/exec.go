@@ -15,7 +15,7 @@ import (
 
 	"realm/internal/cause"
 	"realm/internal/personal"
-	api "realm/shim/api/v1"
+	"realm/shim/internal/lite"
 	"realm/shim/internal/pump"
 	"realm/shim/tool"
 	"realm/spec"
@@ -52,9 +52,9 @@ type Process struct {
 // Exec starts a command. Its streams are binary-clean, and a slow reader slows
 // it down rather than filling memory. Ending ctx kills it.
 func (c *Client) Exec(ctx context.Context, command Command) (*Process, error) {
-	stdio := &api.Stdio{Capture: command.Stdout == nil, MergeStderr: command.Stdout != nil && command.Stderr == nil, Background: command.Background}
+	stdio := &lite.Stdio{Capture: command.Stdout == nil, MergeStderr: command.Stdout != nil && command.Stderr == nil, Background: command.Background}
 	if t := command.Terminal; t != nil {
-		stdio.Terminal = &api.Terminal{Rows: uint32(t.Rows), Columns: uint32(t.Columns), Name: string([]rune(t.Name))}
+		stdio.Terminal = &lite.Terminal{Rows: uint32(t.Rows), Columns: uint32(t.Columns), Name: string([]rune(t.Name))}
 	}
 	stdio.Settings = personal.Settings(stdio.Terminal.GetName())
 	// So that a caller with no setting is not taken for one that sends none.
@@ -103,7 +103,7 @@ func (p *Process) deliver(dst io.Writer, src *os.File, number int32) error {
 		return nil
 	}
 	src.Close()
-	p.stream.send(&api.StreamInput{Input: &api.StreamInput_CloseOutput{CloseOutput: number}})
+	p.stream.rpc.Send(&lite.StreamInput{Input: &lite.StreamInput_CloseOutput{CloseOutput: number}})
 	if errors.Is(err, syscall.EPIPE) {
 		return nil
 	}
@@ -112,7 +112,7 @@ func (p *Process) deliver(dst io.Writer, src *os.File, number int32) error {
 
 // Signal goes to the command's process group.
 func (p *Process) Signal(signal syscall.Signal) {
-	p.stream.send(&api.StreamInput{Input: &api.StreamInput_Signal{Signal: int32(signal)}})
+	p.stream.rpc.Send(&lite.StreamInput{Input: &lite.StreamInput_Signal{Signal: int32(signal)}})
 }
 
 // Resize changes the size of the command's terminal.

@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"realm/internal/hint"
-	api "realm/shim/api/v1"
+	"realm/shim/internal/lite"
 	"realm/spec"
 )
 
@@ -26,7 +26,7 @@ func (t Target) Host(ctx context.Context, root, id string) (err error) {
 		return spec.Errorf(spec.PolicyDenied, "%s already has a session", t.Workspace).
 			WithHint("end it with `realmctl down --workspace %s`", hint.Path(t.Workspace))
 	}
-	if err := c.join(ctx, &api.CreateRequest{PolicyPath: t.Policy, Persistent: true}, true); err != nil {
+	if err := c.join(ctx, &lite.CreateRequest{PolicyPath: t.Policy, Persistent: true}, true); err != nil {
 		return err
 	}
 	return c.startErr

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	api "realm/shim/api/v1"
+	"realm/shim/internal/lite"
 	"realm/shim/internal/statedir"
 	"realm/shim/tool"
 	"realm/spec"
@@ -47,7 +47,7 @@ func (t Target) Bind(ctx context.Context) (*Client, error) { return t.open(ctx, 
 
 func (t Target) open(ctx context.Context, life Lifetime, start bool) (*Client, error) {
 	self, _ := os.Executable()
-	request := &api.CreateRequest{
+	request := &lite.CreateRequest{
 		PolicyPath: t.Policy, PolicyMustMatch: t.options.Policy != "", GrantWithoutPolicy: life == OneCommand,
 		ClientBinary: self, Attach: true,
 	}
@@ -76,8 +76,8 @@ func (t Target) open(ctx context.Context, life Lifetime, start bool) (*Client, e
 	}
 }
 
-func (c *Client) join(ctx context.Context, request *api.CreateRequest, start bool) error {
-	status, err := snapshot(c.api.Create(ctx, request))
+func (c *Client) join(ctx context.Context, request *lite.CreateRequest, start bool) error {
+	status, err := c.ask(ctx, "Create", request)
 	if err != nil {
 		return err
 	}

@@ -45,7 +45,6 @@ type Target struct {
 
 // Resolve fills in the defaults.
 func (o Options) Resolve() (Target, error) {
-	go warmCodecs()
 	t := Target{options: o, Fork: o.Fork}
 	var err error
 	if t.Policy, err = place(o.Policy, "XDG_CONFIG_HOME", ".config", "realm/policy.json"); err != nil {

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"time"
 
-	api "realm/shim/api/v1"
+	"realm/shim/internal/lite"
 )
 
 // patience is how long a shim may leave a question unanswered once a call is
@@ -14,7 +14,7 @@ import (
 const patience = 2 * time.Second
 
 // timeoutOf leaves bad parameters for the shim to refuse.
-func timeoutOf(r *api.CallRequest) time.Duration {
+func timeoutOf(r *lite.CallRequest) time.Duration {
 	var p struct{ TimeoutMs uint32 }
 	if r.Tool == "exec" {
 		_ = json.Unmarshal(r.Params, &p)

@@ -1,0 +1,188 @@
+// Package lite is the client's side of the API: ttrpc's framing, and the messages
+// of realm.proto generated without reflection. The ttrpc and protobuf libraries,
+// which the shim serves with, take a quarter of a short client's life to set
+// themselves up. It trusts the shim.
+//
+// A frame is a length and a stream's id, of 4 bytes each and high byte first, a
+// byte for its type, a byte of flags, and the message.
+package lite
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+)
+
+const (
+	service     = "realm.v1.Realm"
+	headerBytes = 10
+	maxMessage  = 4 << 20
+	// maxUnread is how far a stream's reader may fall behind before the stream fails.
+	maxUnread = 4096
+
+	typeRequest, typeResponse, typeData = 1, 2, 3
+	flagClosed, flagOpen, flagNoData    = 1, 2, 4
+)
+
+// ErrClosed ends every call once the connection has ended.
+var ErrClosed = errors.New("the connection has been closed")
+
+// Message is any of the generated types.
+type Message interface {
+	MarshalVT() ([]byte, error)
+	UnmarshalVT([]byte) error
+}
+
+// Conn is one connection. It is safe for concurrent use.
+type Conn struct {
+	conn io.ReadWriteCloser
+	gone chan struct{}
+
+	// sending is held for each write, and keeps ids rising on the wire, as the shim requires.
+	sending sync.Mutex
+	lastID  uint32
+
+	// mu guards streams, and each one's unread and end. It is taken after sending.
+	mu      sync.Mutex
+	streams map[uint32]*Stream
+}
+
+// NewConn takes over conn.
+func NewConn(conn io.ReadWriteCloser) *Conn {
+	c := &Conn{conn: conn, gone: make(chan struct{}), streams: map[uint32]*Stream{}}
+	go c.read()
+	return c
+}
+
+// Close ends the connection, and every call on it. It can be repeated.
+func (c *Conn) Close() { _ = c.conn.Close() }
+
+// Gone is closed when the connection has ended.
+func (c *Conn) Gone() <-chan struct{} { return c.gone }
+
+func (c *Conn) read() {
+	defer close(c.gone)
+	defer c.Close()
+	in := bufio.NewReader(c.conn)
+	for {
+		var header [headerBytes]byte
+		if _, err := io.ReadFull(in, header[:]); err != nil {
+			return
+		}
+		size := binary.BigEndian.Uint32(header[:])
+		if size > maxMessage {
+			return
+		}
+		body := make([]byte, size)
+		if _, err := io.ReadFull(in, body); err != nil {
+			return
+		}
+		c.deliver(binary.BigEndian.Uint32(header[4:]), header[8], header[9], body)
+	}
+}
+
+func (c *Conn) deliver(id uint32, kind, flags byte, body []byte) {
+	var end error
+	if kind == typeResponse {
+		var outcome Outcome
+		if end = outcome.UnmarshalVT(body); outcome.GetStatus().GetCode() != 0 {
+			end = errors.New(outcome.Status.Message)
+		}
+		if body, flags = outcome.Payload, flagClosed; end != nil {
+			flags = flagNoData
+		}
+	}
+	if flags&flagClosed != 0 {
+		end = io.EOF
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.streams[id]
+	if s == nil {
+		return
+	}
+	if flags&flagNoData == 0 {
+		s.unread = append(s.unread, body)
+	}
+	if end == nil && len(s.unread) > maxUnread {
+		end = errors.New("its messages were not read")
+	}
+	if s.end = end; end != nil {
+		delete(c.streams, id)
+	}
+	select {
+	case s.news <- struct{}{}:
+	default:
+	}
+}
+
+func appendFrame(to []byte, id uint32, kind, flags byte, m Message) ([]byte, error) {
+	body, err := m.MarshalVT()
+	if len(body) > maxMessage {
+		err = fmt.Errorf("a message of %d bytes is over ttrpc's limit", len(body))
+	}
+	to = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(to, uint32(len(body))), id)
+	return append(append(to, kind, flags), body...), err
+}
+
+// begin sends a request and, unless it is nil, the first message of a stream.
+func (c *Conn) begin(request *Envelope, flags byte, first Message) (*Stream, error) {
+	request.Service = service
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	// A client's ids are odd.
+	c.lastID = (c.lastID + 1) | 1
+	s := &Stream{conn: c, id: c.lastID, news: make(chan struct{}, 1)}
+	frames, err := appendFrame(nil, s.id, typeRequest, flags, request)
+	if err == nil && first != nil {
+		frames, err = appendFrame(frames, s.id, typeData, 0, first)
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	c.streams[s.id] = s
+	c.mu.Unlock()
+	if _, err := c.conn.Write(frames); err != nil {
+		s.Forget()
+		return nil, ErrClosed
+	}
+	return s, nil
+}
+
+// Call makes a call that has one answer. The shim is told ctx's deadline.
+func (c *Conn) Call(ctx context.Context, method string, in, out Message) error {
+	request := &Envelope{Method: method}
+	if deadline, ok := ctx.Deadline(); ok {
+		request.TimeoutNano = max(1, time.Until(deadline).Nanoseconds())
+	}
+	var err error
+	if request.Payload, err = in.MarshalVT(); err != nil {
+		return err
+	}
+	s, err := c.begin(request, 0, nil)
+	if err != nil {
+		return err
+	}
+	defer s.Forget()
+	return s.Receive(ctx, out)
+}
+
+// Listen makes a call that has many answers.
+func (c *Conn) Listen(method string, in Message) (*Stream, error) {
+	payload, err := in.MarshalVT()
+	if err != nil {
+		return nil, err
+	}
+	return c.begin(&Envelope{Method: method, Payload: payload}, flagClosed, nil)
+}
+
+// Converse makes a call in which both sides send many messages.
+func (c *Conn) Converse(method string, first Message) (*Stream, error) {
+	return c.begin(&Envelope{Method: method}, flagOpen, first)
+}
