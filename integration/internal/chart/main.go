@@ -17,9 +17,9 @@ type goal struct {
 
 // The picture's layout, in pixels. A bar that just meets its goal is perGoal long.
 const (
-	width, top, row = 860, 44, 24
-	left, perGoal   = 430, 220
-	longest         = 1.25 * perGoal
+	width, top, row = 900, 44, 24
+	left, perGoal   = 400, 160
+	longest         = 2.0 * perGoal
 )
 
 func main() {
