@@ -63,7 +63,7 @@ gzip -9n "$usr"/share/man/man1/*.1
 install -Dm 644 hack/package/apparmor "$usr/share/realm/apparmor/realm-shim"
 install -Dm 644 -t "$usr/share/realm" spec/policy.schema.json
 install -Dm 644 -t "$doc" README.md
-install -Dm 644 -t "$doc/docs" docs/*.md
+install -Dm 644 -t "$doc/docs" docs/*.md docs/*.svg
 install -m 644 LICENSE "$doc/copyright"
 licences >"$doc/third-party-licences"
 
