@@ -47,10 +47,12 @@ bench:
 	$(MAKE) build
 	hack/bench.sh $(TAGS) '$(BENCH)'
 
-# With the flags of the build, so that all three share what Go has compiled.
+# Nothing cached may come from another checkout, which may be gone. The linter keeps its findings
+# under absolute paths, so its cache is here. With -trimpath, Go would share cgo's output, which
+# names its sources by absolute path too.
 lint:
-	go vet -trimpath -tags $(TAGS),long ./...
-	GOFLAGS=-trimpath PATH="$(CURDIR)/.cache/lint/bin:$$PATH" golangci-lint run
+	go vet -tags $(TAGS),long ./...
+	GOLANGCI_LINT_CACHE="$(CURDIR)/.cache/lint-findings" PATH="$(CURDIR)/.cache/lint/bin:$$PATH" golangci-lint run
 	integration/peers/omp/node_modules/.bin/tsc -p integration/peers/omp
 
 dist:
