@@ -10,15 +10,23 @@ func (t Target) AllowHostSystem() error {
 	if !noted {
 		return nil
 	}
-	var running bool
-	_ = t.dir().Exclusively(func() error {
-		for _, r := range t.dir().LiveRecords() {
-			running = running || r.ContainerID != nil && *r.ContainerID == id
+	if t.Fork == "" {
+		if err := t.dir().Prepare(); err != nil {
+			return err
 		}
-		return nil
-	})
-	if running && t.Fork == "" {
-		return spec.Errorf(spec.PolicyDenied, "%s runs in an engine's container, %.12s", t, id).WithHint("end it with `realmctl down` first")
+		if err := t.dir().Exclusively(func() error { return t.checkEnded(id) }); err != nil {
+			return err
+		}
 	}
 	return t.dir().ForgetEngine(t.Workspace, t.Fork)
+}
+
+// checkEnded needs the state folder's lock.
+func (t Target) checkEnded(container string) error {
+	for _, r := range t.dir().LiveRecords() {
+		if r.ContainerID != nil && *r.ContainerID == container {
+			return spec.Errorf(spec.PolicyDenied, "%s runs in an engine's container, %.12s", t, container).WithHint("end it with `realmctl down` first")
+		}
+	}
+	return nil
 }
