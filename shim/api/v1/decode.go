@@ -1,4 +1,4 @@
-package lite
+package api
 
 import (
 	"time"
@@ -7,7 +7,8 @@ import (
 	"realm/spec"
 )
 
-// This file repeats package api's conversions for these types, since importing it would link its libraries.
+// hack/generate.sh copies this file into the client's package lite, which has the same
+// messages and cannot import this package without linking its libraries.
 
 // Err returns a *spec.Error, or nil for nil.
 func (e *Error) Err() error {
