@@ -77,7 +77,8 @@ func (s *Sandbox) raiseGate(ctx context.Context) (err error) {
 	return err
 }
 
-// confineCommands returns an obstacle if the container is as it was, and else an error.
+// confineCommands starts the gate and has the supervisor put commands behind it. After an obstacle
+// the container is unchanged, and can go on without the gate. After an err it cannot be used.
 func (s *Sandbox) confineCommands(ctx context.Context) (obstacle, err error) {
 	g, obstacle := gate.New(gate.Config{Supervisor: s.pid, Granted: s.granted(), Arbiter: s.config.Arbiter, Bind: s.bind, Data: s.limits.DataLimit()})
 	if obstacle != nil {
@@ -105,7 +106,8 @@ func (s *Sandbox) confineCommands(ctx context.Context) (obstacle, err error) {
 	return fmt.Errorf("make a seccomp listener: %w", r.Errno), nil
 }
 
-// bind waits for as long as the supervisor lives. The gate asks for one at a time.
+// bind has the supervisor bind a command's unix socket to name in dir. There is no timeout: it
+// waits for as long as the supervisor lives. The gate makes one such call at a time.
 func (s *Sandbox) bind(socket, dir int, name string, umask int) error {
 	r, err := s.binds.Call(context.Background(), supervisor.Request{Op: supervisor.Bind, Name: name, Arg: umask}, socket, dir)
 	if supervisor.CloseAll(r.FDs); err == nil && r.Errno != 0 {

@@ -35,7 +35,7 @@ type grafts struct {
 
 // redirect sends the masks of a staged tree to where it is. The caller holds mu.
 func (g *grafts) redirect(m spec.Mask) spec.Mask {
-	// A pin goes to the second view, which is in its place already.
+	// A pin is made in the second view, where the tree is already at its target, so its path stays.
 	if s := g.staged; s != nil && m.Kind != spec.MaskPin && spec.Within(m.Path, s.Bind.Target) {
 		m.Path = s.Place + m.Path[len(s.Bind.Target):]
 	}
@@ -91,7 +91,7 @@ func (s *Sandbox) AddMount(m spec.Mount, mask func() error) error {
 		err = s.take(step)
 	}
 	if err != nil {
-		// Each mask on its top is one more mount there.
+		// A mask on the tree's top is a further mount stacked at Place, and each Discard takes off only one.
 		step.Verb = graft.Discard
 		for range inspect.MountsAt(s.pid, step.Place) {
 			err = errors.Join(err, graft.Do(s.pid, step))
@@ -109,7 +109,8 @@ func (s *Sandbox) RemoveMount(ctx context.Context, m spec.Mount) (held bool, err
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	step := g.newStep(graft.Withdraw, m)
-	// Unmounting would take only the topmost, which is a mask.
+	// More than one mount here means that a mask covers the whole tree. Unmounting would
+	// take off the mask and expose the tree.
 	if inspect.MountsAt(s.pid, step.Bind.Target) != 1 {
 		return false, errors.New("the path rules hide or protect the whole of it")
 	}
@@ -129,7 +130,7 @@ func (s *Sandbox) RemoveMount(ctx context.Context, m spec.Mount) (held bool, err
 	return false, nil
 }
 
-// take ends the container if a step leaves a tree where it cannot be guarded.
+// take performs a step. If that leaves a tree where masks would miss it, take ends the container.
 func (s *Sandbox) take(step graft.Step) error {
 	err := graft.Do(s.pid, step)
 	if err != nil && strings.HasSuffix(err.Error(), graft.Astray) {

@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// CheckKernel holds the line at 5.14, before which RLIMIT_NPROC counted all
-// of a user's processes rather than those of one user namespace.
+// CheckKernel refuses a kernel older than 5.14, whose RLIMIT_NPROC counts all of a
+// user's processes rather than those of one user namespace.
 func CheckKernel() (release string, err error) {
 	var name unix.Utsname
 	if err := unix.Uname(&name); err != nil {
@@ -22,19 +22,19 @@ func CheckKernel() (release string, err error) {
 	return release, nil
 }
 
-// IdmapFailure is how libcontainer's error for an idmap is known.
+// IdmapFailure is the text in libcontainer's error when a mount cannot be idmapped.
 const IdmapFailure = "MOUNT_ATTR_IDMAP"
 
-// IdmapFix is the way round it.
+// IdmapFix is the hint for IdmapFailure.
 const IdmapFix = "give the workspace to an ordinary user with chown, or keep it on a file system with idmapped mounts (ext4, XFS, Btrfs)"
 
-// maskedProcFailure is how libcontainer's error is known where the kernel refuses a user
-// namespace a new /proc, as it does while mounts hide parts of the one that is there.
+// maskedProcFailure is the text in libcontainer's error when the kernel refuses a user
+// namespace a new /proc, as it does while mounts hide parts of the existing one.
 const maskedProcFailure = `error mounting "proc"`
 
 const maskedProcFix = "if Realm runs in a container, leave that one's /proc unmasked: in a pod, set procMount: Unmasked and hostUsers: false"
 
-// namespaceFailure is how its error is known where no user namespace may be made.
+// namespaceFailure is the text in libcontainer's error when no user namespace may be made.
 const namespaceFailure = "failed to unshare user namespace"
 
 const namespaceFix = "allow user namespaces: on a host, as `realmctl doctor` says; in a container, by its seccomp profile, which in a pod cannot be RuntimeDefault"

@@ -21,7 +21,7 @@ import (
 	"realm/spec/profile"
 )
 
-// Config describes a session's container. Its Dir is for Reap too.
+// Config describes a session's container. Its Dir is the folder to pass to Reap.
 type Config = layout.Config
 
 // Reap removes what a container left in and through its folder. Its processes
@@ -51,7 +51,7 @@ type Sandbox struct {
 
 	// remove is nil unless the container is Realm's own, and was made.
 	remove func() error
-	// starting guards closed, and is shared while a command is sent, so that none follows a shutdown.
+	// starting guards closed. It is read-locked while a command is sent, so that no command follows a shutdown.
 	starting sync.RWMutex
 	closed   bool
 	// emptied says that Empty has run to its end.
@@ -113,7 +113,8 @@ func (s *Sandbox) Empty(grace time.Duration) {
 	s.starting.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
-	// It signals every process, and an engine's are for Hosted.End to end.
+	// Shutdown signals every process in the container. An engine's container has the
+	// image's processes too, so it is left to Hosted.End.
 	alone := false
 	if s.config.Hosted == nil {
 		_, err := s.link.Call(ctx, supervisor.Request{Op: supervisor.Shutdown})

@@ -17,7 +17,7 @@ func (s *Sandbox) ListenUnix(path string) (listener net.Listener, err error) {
 	if filepath.Dir(path) != "/run" {
 		return nil, errors.New("a socket must be in /run")
 	}
-	// It is a mount point on a read-only root, so no command can swap it.
+	// /run is a mount point on a read-only root, so no command can swap it for a link.
 	run, err := unix.Open(fmt.Sprintf("/proc/%d/root/run", s.pid), unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, err

@@ -133,7 +133,8 @@ func (noRules) Locate(string) string              { return "" }
 func (noRules) Holds(string) bool                 { return false }
 func (noRules) Rule(*change.Change) change.Ruling { return change.Ruling{} }
 
-// trial returns the sandbox, which has ended, for what it says of itself.
+// trial runs argv in a sandbox on a scratch folder. It returns the ended sandbox,
+// whose limits and gate status can still be read.
 func trial(argv ...string) (_ *sandbox.Sandbox, code int, err error) {
 	scratch, err := os.MkdirTemp("", "realm-doctor-")
 	if err != nil {

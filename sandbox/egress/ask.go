@@ -26,7 +26,8 @@ type Question struct {
 	Deadline time.Time
 }
 
-// Answer is the user's word on a question, short of a grant, which answers too.
+// Answer is a reply to a question that grants nothing lasting. A new grant ends the
+// questions that it covers without one.
 type Answer int
 
 // The answers.
@@ -112,9 +113,9 @@ func (p *Proxy) ask(ctx context.Context, r *request, lift spec.EgressEntry) bool
 	if q == nil {
 		return false
 	}
-	// A grant may have come since the refusal.
+	// A grant that came between the refusal and put would never answer this question, so check the grants again.
 	p.desk.withdraw(p.grants.get())
-	// The question outlasts a program that gives up: the next try may be allowed.
+	// If the program gives up first, the question stays open, so that the user can still allow its next try.
 	select {
 	case <-q.done:
 	case <-ctx.Done():

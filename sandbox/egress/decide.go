@@ -121,7 +121,7 @@ func (p *Proxy) admit(ctx context.Context, r *request, scheme string) (rule, *ro
 	}
 	denial := spec.Errorf(spec.EgressDenied, "%s resolves to a loopback, private or link-local address, or to the host's own, and its entry is not private", r.to)
 	if found.narrowed() {
-		// A grant of the whole host would also lift its methods and paths.
+		// Offer no grant: one for the whole host would also undo the entry's limit on methods and paths.
 		return rule{}, nil, p.deny(*r, nil, denial.WithHint("the user can set private on that entry in the policy, and run `realmctl reload`"))
 	}
 	if lift.Private = true; p.ask(ctx, r, lift) {

@@ -53,7 +53,8 @@ func (p *Proxy) serveDirect(c *client, to netip.AddrPort) {
 	})
 }
 
-// resetOnClose keeps a refusal from passing for a server that had nothing to say.
+// resetOnClose makes Close send a TCP reset. After a plain close, the program would
+// take a refusal for a server's empty answer.
 func resetOnClose(conn net.Conn) {
 	if tcp, ok := conn.(*net.TCPConn); ok {
 		_ = tcp.SetLinger(0)

@@ -97,8 +97,8 @@ func (w *maskedWriter) WriteHeader(status int) {
 
 func (w *maskedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-// withoutQuotes keeps only the errors that cannot quote a response: net/http's
-// do, and may cut a secret short so that no mask would find it.
+// withoutQuotes replaces an error that may quote the response, if there are secrets to hide.
+// net/http's errors do quote it, and may cut a secret short, so that the mask would miss it.
 func (x *exchange) withoutQuotes(err error) error {
 	_, ours := errors.AsType[*spec.Error](err)
 	_, network := errors.AsType[*net.OpError](err)

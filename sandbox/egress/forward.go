@@ -88,7 +88,8 @@ func (p *Proxy) forward(w http.ResponseWriter, in *http.Request, c *client, r re
 		return err
 	}
 	if len(x.filters) > 0 {
-		// A tunnel's own connection ends with its client, and a filter may have to finish its request.
+		// The tunnel's connection to the server closes when the client leaves, but a filter
+		// may have to finish its request. So use the shared transport.
 		transport = p.transport
 	}
 	for _, filter := range x.filters {
@@ -122,8 +123,8 @@ func (p *Proxy) place(x *exchange, c *client) (way *route, _ http.RoundTripper, 
 // server finds the same requests in the stream as the proxy did.
 func (x *exchange) send(ctx context.Context, transport http.RoundTripper) (failed error) {
 	w := x.w
-	// Or net/http would close the request's body as the response begins, and
-	// the transport, if it has yet to read the body's end, would hang up.
+	// Without full duplex, net/http closes the request's body as the response begins. A
+	// transport that had yet to read the body's end would then hang up on the server.
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	// Keeps net/http from guessing a type that the server did not give.
 	w.Header()["Content-Type"] = nil

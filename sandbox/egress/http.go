@@ -14,7 +14,7 @@ import (
 	"realm/spec"
 )
 
-// serveHTTP runs for every request, so a kept-alive connection earns no trust.
+// serveHTTP judges each request afresh, also on a kept-alive connection whose earlier requests were allowed.
 func (p *Proxy) serveHTTP(w http.ResponseWriter, in *http.Request) {
 	c := in.Context().Value(clientKey{}).(*client)
 	if in.Method == http.MethodConnect && c.tunnelled == nil {
@@ -62,7 +62,8 @@ func (p *Proxy) destination(in *http.Request, c *client) (request, error) {
 }
 
 func (p *Proxy) refuse(w http.ResponseWriter, c *client, err error) {
-	// Inside TLS the program takes the answer for the server's own.
+	// Inside TLS the program takes our error response for the server's own, so send a
+	// notice too. A denial has one already.
 	if e := spec.Classify(err, spec.EgressFailed); c.link != nil && e.Code != spec.EgressDenied {
 		p.config.Notify(e)
 	}

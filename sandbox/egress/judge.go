@@ -58,7 +58,7 @@ func (x *exchange) allowedBy(g Grants, now rule, method, unsafePath string) erro
 	return narrow.Judge(g.entriesFor(x.request), x.to, method, cmp.Or(unsafePath, "/"))
 }
 
-// namesEndpoint lets the port be left out, and the whole header, as in HTTP/1.0.
+// namesEndpoint reports whether a Host header names to. It may lack the port, or be empty, as in HTTP/1.0.
 func namesEndpoint(unsafeHost string, to spec.Endpoint) bool {
 	named := url.URL{Host: unsafeHost}
 	host, err := spec.NewEndpoint(named.Hostname(), to.Port)

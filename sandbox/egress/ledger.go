@@ -32,7 +32,7 @@ type Refusal struct {
 // provokes. It is safe for concurrent use.
 type Ledger struct {
 	write func(d Decision, count int) error
-	// particular counts the watchers that have a call.
+	// particular counts the watchers from WatchCall. Without any, Record skips the slow Decision.Asker.
 	particular atomic.Int32
 
 	mu sync.Mutex
@@ -61,7 +61,7 @@ type Watcher struct {
 	ledger  *Ledger
 	notices []spec.Notice
 	more    bool
-	// call, if set, keeps it from hearing what is known to concern another.
+	// call, if set, makes the watcher skip denials that are known to come from another call's processes.
 	call uint64
 }
 
@@ -98,7 +98,8 @@ func (l *Ledger) Record(d Decision) error {
 		b.count(d)
 		return nil
 	}
-	// A failed line is not counted, or retrying would get past a broken log.
+	// Count only lines that were written. Past linesPerWindow a decision passes with no write,
+	// so counting failures would let a command get through a broken log by retrying.
 	err := l.write(d, 1)
 	if err == nil {
 		b.lines++
@@ -141,7 +142,8 @@ func (l *Ledger) Flush() {
 		l.closing.Stop()
 	}
 	for _, t := range append(l.books[0].tallies, l.books[1].tallies...) {
-		// These have taken effect. A log that stays broken stops the next one.
+		// These decisions have taken effect, so an error can refuse nothing. If the log stays
+		// broken, Record refuses the next connection.
 		_ = l.write(t.Decision, t.count)
 	}
 	l.closing, l.books = nil, [2]book{}

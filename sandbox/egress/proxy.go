@@ -197,8 +197,8 @@ func clientContext(base context.Context, conn net.Conn) context.Context {
 		conn = secure.NetConn()
 	}
 	c := conn.(*client)
-	// Only where it finds its server does ReverseProxy break off a response that
-	// was cut short. Otherwise the client would take a part for the whole.
+	// ReverseProxy aborts a response that the server cut short only if the context has
+	// ServerContextKey. Without it, the client would take a part for the whole.
 	ctx := context.WithValue(c.ctx, http.ServerContextKey, base.Value(http.ServerContextKey))
 	return context.WithValue(ctx, clientKey{}, c)
 }

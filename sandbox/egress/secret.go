@@ -57,7 +57,8 @@ func (p *Proxy) lendSecrets(x *exchange) error {
 				return slices.ContainsFunc(now.secrets, func(still spec.Secret) bool { return still.Env == s.Env })
 			})
 		} else if s.Command == nil {
-			// The server may know it from before the session.
+			// This request does not use the secret, but the server may have learnt it elsewhere
+			// and send it back. So fetch the value to hide it, unless that would run a command.
 			value, _ = p.valueOf(x, s)
 		}
 		x.hide(p.vault.remember(s.Env, value))

@@ -56,7 +56,7 @@ func (s *Server) accept(serve func(*client), full func(net.Conn)) {
 		case s.slots <- struct{}{}:
 			c := &client{Conn: conn}
 			c.ctx, c.cancel = context.WithCancel(s.ctx)
-			// In this order, a client that sees the end can use the slot at once.
+			// Free the slot before closing, so that a client which reconnects at once is not turned away.
 			c.free = sync.OnceFunc(func() { <-s.slots; conn.Close() })
 			context.AfterFunc(c.ctx, c.free)
 			go serve(c)

@@ -22,7 +22,8 @@ func (p *Proxy) tunnel(c *client, via, unsafeHost string, port int, reply func(e
 		return
 	}
 	if entry, ok := spec.MatchPlainEgress(p.grants.get().Entries, r.to); ok && entry.Inject != nil {
-		// Plain HTTP must get its header here too.
+		// The entry's header must also reach plain HTTP that is sent through a tunnel. The client
+		// sends nothing until the tunnel is open, so say that it is, and look at the first bytes.
 		reply(nil)
 		reply = func(error) {}
 		if first, err := c.peek(); err == nil && !opensTLS(first) {

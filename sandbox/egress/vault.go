@@ -27,8 +27,8 @@ type vault struct {
 	seen map[string][]string
 }
 
-// answer is what one of the user's programs printed. The rest is set before
-// done is closed, but for spoilt, which the vault's lock guards.
+// answer is what one of the user's programs printed. Its fields are set before done is
+// closed, except spoilt, which the vault's lock guards.
 type answer struct {
 	done   chan struct{}
 	value  string
@@ -69,7 +69,7 @@ func (v *vault) get(ctx, life context.Context, key string, rest time.Duration, f
 	}
 }
 
-// getLater waits until fewer programs run.
+// getLater is get for when maxPrograms are running: it waits for one to end, and tries again.
 func (v *vault) getLater(ctx, life context.Context, key string, rest time.Duration, fetch func(context.Context) (string, error)) (string, error) {
 	select {
 	case v.running <- struct{}{}:

@@ -184,8 +184,8 @@ func enter() error {
 	if err := unix.Stat("/", &root); err != nil || int(root.Uid) == os.Geteuid() {
 		return err
 	}
-	// The host's root has no id in the container. Taking another costs it the
-	// capabilities that concern files, which it then takes back.
+	// The host's root has no id in the container, so it could make no file there. Take the ids of
+	// the root folder's owner. Setfsuid drops the capabilities over files, so set them again.
 	header, sets := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
 	return errors.Join(unix.Capget(&header, &sets[0]), unix.Setfsgid(int(root.Gid)), unix.Setfsuid(int(root.Uid)), unix.Capset(&header, &sets[0]))
 }
@@ -228,7 +228,7 @@ func (s Step) park() error {
 	return attach(tree, s.Place)
 }
 
-// dropShadow needs no care: no command can have opened anything there.
+// dropShadow unmounts the tree's second view. Detaching is safe, since no command can have a file open there.
 func (s Step) dropShadow() {
 	if shadow := profile.Shadow + s.Bind.Target; s.Bind.Writable && unmount(shadow, unix.MNT_DETACH) == nil {
 		removeMountPoint(shadow)

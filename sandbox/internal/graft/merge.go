@@ -184,8 +184,8 @@ func (m *merger) kept(path string) bool {
 	return slices.ContainsFunc(m.Keep, func(dir string) bool { return spec.Within(path, dir) })
 }
 
-// addToRoot shows source at a path whose folder is the root's. What is there
-// stays, since Realm's own /etc/passwd and the like are.
+// addToRoot shows source at a path in one of the root's in-memory folders. A file that is
+// there already stays, so that a layer cannot replace Realm's own /etc/passwd and the like.
 func (m *merger) addToRoot(source, path string, kind fs.FileMode) error {
 	there, err := os.Lstat(path)
 	switch {
@@ -205,7 +205,8 @@ func (m *merger) addToRoot(source, path string, kind fs.FileMode) error {
 	case kind == fs.ModeSymlink:
 		return inRoot(path, func(dir int, name string) error { return copyLink(source, dir, name) })
 	case filepath.Dir(path) == "/":
-		// It stays the root's, so that a later grant can have a mount point in /opt.
+		// Make a top folder such as /opt in the root itself, not as a read-only mount, so that
+		// a later grant can make its mount point there.
 		if _, err := makePoint(path, unix.S_IFDIR); err != nil {
 			return err
 		}

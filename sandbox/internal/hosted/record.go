@@ -117,7 +117,8 @@ func OpenInit(c *libcontainer.Container) (*Init, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("pidfd_open: %w", err)
 	}
-	// Status compares start times, so it shows that the number was not reused.
+	// The pid may have been reused before the pidfd was opened. Status compares start
+	// times, and so rules that out.
 	if status, err := c.Status(); err != nil || status == libcontainer.Stopped {
 		unix.Close(fd)
 		return nil, errors.Join(libcontainer.ErrNotRunning, err)

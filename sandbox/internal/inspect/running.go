@@ -35,7 +35,7 @@ func Children(supervisor int) (all []Running) {
 			}
 			line, _ := io.ReadAll(io.LimitReader(f, 4096))
 			f.Close()
-			// A zombie has none.
+			// A zombie has an empty command line, and is left out.
 			if pid, _ := strconv.Atoi(child); len(line) > 0 {
 				argv := strings.Split(strings.TrimRight(string(line), "\x00"), "\x00")
 				if len(argv) > 3 && argv[0] == profile.Supervisor && argv[1] == profile.Keep {

@@ -35,7 +35,8 @@ func Run(args []string) error {
 		}
 		os.Exit(126)
 	}
-	// Only now, since the command would inherit it. The mark is printed from the background.
+	// We print the mark from the background, where SIGTTOU could stop us. Ignore it only
+	// after Start, or the command would inherit that.
 	signal.Ignore(unix.SIGTTOU)
 	go func() {
 		for s := range signals {
@@ -58,7 +59,8 @@ func Run(args []string) error {
 	}
 }
 
-// dieOf goes past os/signal, which never gives up SIGSEGV and its like.
+// dieOf ends this process by the signal s. os/signal cannot restore the default action
+// of SIGSEGV and its like, so this calls rt_sigaction itself.
 func dieOf(s unix.Signal) {
 	var defaultAction [4]uint64
 	_ = unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{})

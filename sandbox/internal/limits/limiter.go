@@ -105,8 +105,8 @@ func (l *Limiter) DataLimit() gate.DataLimit {
 	return gate.DataLimitFor(uint64(l.want.MemoryBytes), uint64(l.want.Pids))
 }
 
-// Restrict gives a command its rlimits. Without the gate nothing would raise
-// the soft one, so it has the room for all its threads from the start.
+// Restrict gives a command its rlimits. The gate raises the soft RLIMIT_DATA as threads
+// start. Without the gate nothing would, so the soft limit starts at the hard one.
 func (l *Limiter) Restrict(c *supervisor.Command, gated bool) {
 	data := l.DataLimit()
 	if c.MaxProcs, c.MaxData, c.SoftData = uint64(l.want.Pids-supervisorPids), data.Hard, data.Hard; gated {

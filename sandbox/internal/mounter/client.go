@@ -78,7 +78,8 @@ func (c *Client) request(batch Batch) error {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return fmt.Errorf("the mounter did not answer within %v, and was killed", timeout)
 	case !fresh:
-		// It may have been killed while idle, and a batch can be repeated.
+		// The mounter may have been killed while idle. Applying a batch twice is harmless, so
+		// try again with a new one.
 		return c.request(batch)
 	}
 	return fmt.Errorf("the mounter ended (%w): %q", err, said)

@@ -199,7 +199,7 @@ func lift(unsafePath string) error {
 	if err := on(filepath.Dir(unsafePath), func(fd int, _ *unix.Statx_t) error { return unix.Fchdir(fd) }); err != nil {
 		return err
 	}
-	// Staying would keep the folder's mount in use.
+	// Leave the folder afterwards, or the mounter would keep its mount busy.
 	defer unix.Chdir("/") //nolint:errcheck // Nothing else here is relative.
 	for {
 		err := unix.Unmount(filepath.Base(unsafePath), unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)

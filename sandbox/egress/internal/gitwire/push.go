@@ -60,7 +60,7 @@ func ReadCommands(r *http.Request) (c Commands, err error) {
 			return c, errMalformed
 		}
 	}
-	// With one, a forge can be told to merge the branch into another.
+	// A push option can tell a forge to merge the branch into another, which the list of refs would not show.
 	if slices.ContainsFunc(c.capabilities, func(name string) bool { return strings.HasPrefix(name, "push-options") }) {
 		return c, errors.New("it has push options")
 	}

@@ -69,7 +69,7 @@ func opensWithPacket(r *http.Request) bool {
 	return err == nil
 }
 
-// peek lends the first MaxCommandBytes of the body, until restore.
+// peek returns a reader of the first MaxCommandBytes of the body. restore puts back what was read from it.
 func peek(r *http.Request) (body io.Reader, restore func()) {
 	var seen bytes.Buffer
 	rest := r.Body

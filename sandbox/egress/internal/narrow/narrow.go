@@ -62,7 +62,7 @@ func ReadPath(unsafePath string) (string, error) {
 	switch {
 	case err != nil || !strings.HasPrefix(path, "/") || !utf8.ValidString(path) || strings.ContainsFunc(path, unicode.IsControl):
 		return "", errors.New("its path is malformed")
-	// The last are dots and slashes that Unicode normalization makes plain.
+	// A server that normalizes Unicode turns the escaped characters here into plain dots, slashes and backslashes.
 	case strings.Count(path, "/") != strings.Count(unsafePath, "/") || strings.ContainsAny(path, "\\?#\u2024\u2025\ufe52\ufe68\uff0e\uff0f\uff3c"):
 		return "", errors.New("its path has an encoded slash or another separator")
 	case isEncoded(path):
