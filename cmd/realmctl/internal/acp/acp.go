@@ -71,7 +71,7 @@ func inside(dir, workspace string) (string, error) {
 	if !filepath.IsAbs(dir) {
 		return "", spec.Errorf(spec.SchemaInvalid, "the folder %.256q is not an absolute path", dir)
 	}
-	// Resolving takes a step for each segment.
+	// Resolve works through the path segment by segment, so a peer's overlong path is refused unresolved.
 	if len(dir) <= 4096 {
 		if resolved := spec.Resolve(dir); spec.Within(resolved, workspace) {
 			return resolved, nil
@@ -110,7 +110,7 @@ func (w *work) start(id jsonrpc.Raw, reply jsonrpc.Reply, serve func(context.Con
 		w.running.Go(func() {
 			defer cancel()
 			result, err := serve(ctx)
-			// Before the answer, after which the peer may use the id again.
+			// The peer may reuse the id as soon as it has the answer, so forget the id first.
 			w.mu.Lock()
 			delete(w.cancels, key)
 			w.mu.Unlock()

@@ -83,7 +83,7 @@ func (r *relay) fromEditor(m jsonrpc.Message, reply jsonrpc.Reply) {
 			reply = screenIntroduction(reply)
 		}
 	case "session/list":
-		// Its cwd is only a filter.
+		// Here cwd only filters the list and opens no session, so it need not lie in the workspace.
 	default:
 		m.Params, err = confine(m.Params, r.client.Target().Workspace)
 	}

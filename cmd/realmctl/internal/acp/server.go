@@ -98,7 +98,8 @@ func (s *server) handle(m jsonrpc.Message, reply jsonrpc.Reply) {
 	}
 }
 
-// notified only ever stops work, since nobody would hear of a tool's refusal.
+// notified serves a notification. It only cancels work and never runs a tool: a
+// notification has no response, so the editor would not hear of a refusal.
 func (s *server) notified(m jsonrpc.Message) {
 	switch m.Method {
 	case cancelRequest:
@@ -177,7 +178,8 @@ func (s *server) startIn(sessionID string, m jsonrpc.Message, reply jsonrpc.Repl
 	}
 	turn := c.ctx
 	s.work.start(m.ID, reply, func(ctx context.Context) (any, error) {
-		// A child of turn, so that it has ended by the time turn has.
+		// Derive from turn and not from ctx, so that cancelling turn cancels this call
+		// in the same instant. AfterFunc would do so a moment later.
 		both, cancel := context.WithCancel(turn)
 		defer cancel()
 		defer context.AfterFunc(ctx, cancel)()

@@ -166,6 +166,6 @@ func (t *terminal) output() terminalOutput {
 			break
 		}
 	}
-	// One byte for one, so that the limit still holds.
+	// U+FFFD takes three bytes and could push the output past its limit, so invalid bytes become "?".
 	return terminalOutput{Output: strings.ToValidUTF8(string(kept), "?"), Truncated: truncated, ExitStatus: t.exit}
 }

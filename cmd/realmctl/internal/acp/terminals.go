@@ -101,7 +101,7 @@ func (ts *terminals) inline(params jsonrpc.Raw) jsonrpc.Raw {
 	}
 	sessionID, callID := p["sessionId"], call["toolCallId"]
 	for _, t := range embedded {
-		// The terminal keeps the content until it is released.
+		// show holds on to content until the terminal is released, so an oversized update gets no show.
 		if t != nil && len(params) <= maxTerminalBytes {
 			t.mu.Lock()
 			t.show = func() {

@@ -25,7 +25,7 @@ type watcher struct {
 
 // watch opens the session, reports its state, and follows it until it ends.
 func (w *watcher) watch(ctx context.Context) (any, error) {
-	// A failure to open comes back as the status.
+	// If the session cannot be opened, the status that report sends below says why.
 	c, _ := w.session.Client(ctx)
 	w.mu.Lock()
 	if c != nil && c != w.followed {
@@ -38,7 +38,7 @@ func (w *watcher) watch(ctx context.Context) (any, error) {
 }
 
 func (w *watcher) follow(c *client.Client) {
-	// The first event makes up for any change before the subscription.
+	// The shim sends an event as soon as we subscribe, so a change just before this call is reported too.
 	_ = c.Events(w.ctx, false, func(e tool.Event) error {
 		if e.Type != tool.EventDenial {
 			w.report()
@@ -61,7 +61,7 @@ func (w *watcher) report() {
 	}
 }
 
-// stop keeps the server's own leaving from being reported.
+// stop ends the reports, or the editor would hear of the state change that our own disconnecting causes.
 func (w *watcher) stop() {
 	w.mu.Lock()
 	defer w.mu.Unlock()

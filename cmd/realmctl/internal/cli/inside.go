@@ -11,12 +11,13 @@ import (
 	"realm/spec"
 )
 
-// yieldInside hands over to the sandbox's own realmctl, which says where it is.
-// The user's is often on PATH there, and would take the private home for theirs.
+// yieldInside replaces this process with the sandbox's own realmctl, if it runs in a
+// sandbox. The user's realmctl is often on PATH there, and would take the private home
+// for the user's; the sandbox's own explains that it is inside.
 func yieldInside(command *cobra.Command, args []string) {
 	needsNoSession := []string{"help", "completion", "policy", cobra.ShellCompRequestCmd}
 	if !slices.ContainsFunc(strings.Fields(command.CommandPath()), func(word string) bool { return slices.Contains(needsNoSession, word) }) {
-		// Outside there is no such file.
+		// Outside a sandbox this file does not exist, so Exec fails and realmctl goes on.
 		_ = unix.Exec(spec.OwnDir+"/bin/realmctl", append([]string{"realmctl"}, args...), os.Environ())
 	}
 }

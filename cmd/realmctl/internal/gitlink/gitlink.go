@@ -16,7 +16,7 @@ import (
 	"realm/spec"
 )
 
-// follow returns the git folder of a checkout, free of links, as its path is.
+// follow returns the git folder of a checkout, with links resolved. The checkout's path must be free of links.
 func follow(checkout string) (string, error) {
 	pointer := filepath.Join(checkout, ".git")
 	gitDir := spec.Resolve(pointer)

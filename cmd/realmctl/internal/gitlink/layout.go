@@ -40,7 +40,8 @@ func Find(workspace string) (l Layout, err error) {
 		return l, err
 	}
 	if top != workspace {
-		// A folder that merely lies in some checkout, as all do in a home that is one, has no claim to it.
+		// Where the home is a checkout, every folder in it lies in one. So the workspace gets
+		// the checkout's git folder only if the index tracks a file in the workspace.
 		if spec.CheckGitDir(gitDir) != nil || len(indexed(gitDir, top, workspace[len(strings.TrimSuffix(top, "/"))+1:])) == 0 {
 			return l, nil
 		}
@@ -88,8 +89,8 @@ func sharesCommit(gitDir, lender string) bool {
 
 const gitLimit = 10 * time.Second
 
-// readingGit is for commands that only read. The monitor, and a fetch of what a
-// partial clone lacks, are the programs that those would run.
+// readingGit returns a git command that only reads. Even that could run two programs which the
+// repository's config names, fsmonitor and the fetch of a partial clone, so both are turned off.
 func readingGit(ctx context.Context, gitDir string, args ...string) *exec.Cmd {
 	git := exec.CommandContext(ctx, "git", append([]string{"--literal-pathspecs", "--git-dir", gitDir, "-c", "core.fsmonitor=false"}, args...)...)
 	git.Dir, git.Env = "/", []string{"GIT_CONFIG_NOSYSTEM=1", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL="}

@@ -30,8 +30,8 @@ func program(p Paths) string {
 	return p.Realmctl
 }
 
-// checkOurs keeps another program's server of the same name from being lost.
-// Realm's own may have a version after its name.
+// checkOurs refuses an entry whose command is not realmctl, or a name such as realmctl-1.0.
+// Otherwise install and uninstall would destroy another program's server of the same name.
 func checkOurs(command string) error {
 	if !strings.HasPrefix(filepath.Base(command), programName) {
 		return fmt.Errorf("it has a server named %q that does not run realmctl", serverName)

@@ -82,7 +82,8 @@ func (c *Change) replace(path string) error {
 	if err := f.Sync(); err != nil {
 		return err
 	}
-	// A host that is running writes its own file, and takes no lock that we know.
+	// A running host, such as Claude Code, rewrites this file under no lock that we can
+	// take. So check that it is unchanged just before the rename.
 	if now, err := read(path); err != nil || !bytes.Equal(now, c.before) {
 		return spec.Errorf(spec.LockConflict, "%s changed meanwhile", c.File).WithHint("close %s and run this again", c.Host)
 	}

@@ -29,7 +29,7 @@ func parseJSON(data []byte) (f jsonFile, err error) {
 	if f.entry, err = f.servers.Child(serverName); err != nil || f.entry == nil {
 		return f, err
 	}
-	// A command that is no string is not ours either.
+	// If the command is not a string it stays empty, and checkOurs refuses it.
 	var command string
 	_ = f.entry.Get("command", &command)
 	return f, checkOurs(command)

@@ -155,7 +155,7 @@ func (o *Object) Delete(key string) {
 		return
 	}
 	n := o.node
-	// What precedes a member may be a comment on the one before.
+	// The text before this member's name may hold a comment on the previous member, so keep it.
 	comments := bytes.TrimRight(n.Members[i].Name.BeforeExtra, " \t")
 	if n.Members = slices.Delete(n.Members, i, i+1); len(bytes.TrimSpace(comments)) == 0 {
 		comments = nil
@@ -167,7 +167,7 @@ func (o *Object) Delete(key string) {
 	if n.AfterExtra = slices.Concat(comments, n.AfterExtra); o.IsBlank() {
 		n.AfterExtra = nil
 	} else if i > 0 {
-		// The library ends a last member that has anything after it with a comma.
+		// hujson writes a trailing comma after a last member that has AfterExtra, so move that text to the object.
 		last := &n.Members[i-1].Value
 		n.AfterExtra, last.AfterExtra = slices.Concat(last.AfterExtra, n.AfterExtra), nil
 	}

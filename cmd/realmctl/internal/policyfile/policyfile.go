@@ -83,7 +83,7 @@ func Where(doc *Object, file *spec.PolicyFile, workspace, key string, change fun
 // Entry runs change on a workspace's entry in workspaces, which is made if need be.
 func Entry(doc *Object, file *spec.PolicyFile, workspace string, change func(*Object) error) error {
 	key := workspace
-	// Of several spellings, the first is the one that counts.
+	// Several keys may resolve to this workspace. The policy obeys the first in sorted order, so edit that one.
 	for _, path := range slices.Backward(slices.Sorted(maps.Keys(file.Workspaces))) {
 		if spec.Resolve(path) == workspace {
 			key = path

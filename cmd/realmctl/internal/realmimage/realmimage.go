@@ -54,7 +54,8 @@ func Pull(ctx context.Context, user outside.Runner, stateDir, name string, ifMis
 	if ifMissing && local && !user.Trusts(path) {
 		image, err := imagestore.In(stateDir).Open(name)
 		if err != nil {
-			// A command could have made it a link to any of the user's other images.
+			// A command could have replaced the path with a link to another of the user's images,
+			// so only the user's own pull may read it.
 			return pin, spec.Errorf(spec.ImageMissing, "the image %s has not been pulled, and lies where commands can write", name).
 				WithHint("if it is what you expect, run `realmctl image pull`")
 		}

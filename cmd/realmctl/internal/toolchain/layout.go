@@ -30,7 +30,8 @@ func (h Host) recognise(dir string) *Toolchain {
 
 func (h Host) inHome(path string) string { return filepath.Join(h.Getenv("HOME"), path) }
 
-// rustup leaves CARGO_HOME unset, which puts the registry cache in the private home.
+// rustup recognises Cargo's bin folder. It leaves CARGO_HOME unset, so that Cargo
+// keeps its registry cache in the private home.
 func (h Host) rustup(dir string) *Toolchain {
 	home := cmp.Or(h.Getenv("RUSTUP_HOME"), h.inHome(".rustup"))
 	if !has(dir, "rustup", "cargo") || !has(home, "toolchains") {
@@ -65,7 +66,8 @@ func pyenv(dir string) *Toolchain {
 	}
 }
 
-// asdf looks for .tool-versions in each folder above the project, which finds the home's.
+// asdf recognises asdf's shims. It mounts ~/.tool-versions too, which asdf finds as it
+// looks in each folder above the project.
 func (h Host) asdf(dir string) *Toolchain {
 	data := filepath.Dir(dir)
 	if filepath.Base(dir) != "shims" || !has(data, "installs", "plugins") {
@@ -101,7 +103,7 @@ func mise(dir string) *Toolchain {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	ask := exec.CommandContext(ctx, binary, "bin-paths")
-	// In a workspace it would obey that workspace's mise.toml.
+	// Run in a workspace, mise would obey a mise.toml that a command may have written.
 	ask.Dir = "/"
 	answer, err := ask.Output()
 	if err != nil {
@@ -175,7 +177,7 @@ func (h Host) userPrograms(dir string) *Toolchain {
 // linkedFrom returns what the links in a folder of programs lead to.
 func (h Host) linkedFrom(dir string) (mounts []string) {
 	for _, link := range entriesOf(dir) {
-		// One link into a project must not cost the user the whole folder.
+		// Skip a link whose target may not be mounted, such as one into a project, and still grant the others.
 		needs := h.linked(link)
 		if !slices.ContainsFunc(needs, func(mount string) bool { return !isSystem(mount) && h.Admit(mount) != nil }) {
 			mounts = append(mounts, needs...)
@@ -205,10 +207,10 @@ func (h Host) linked(link string) []string {
 	case dir == filepath.Dir(link):
 		return h.linked(target)
 	case has(prefix, "pyvenv.cfg") && filepath.Base(link) != "python":
-		// A tool of pipx or uv, whose interpreter lies elsewhere again.
+		// This is the venv of a pipx or uv tool, whose python is a further link to follow.
 		return append(below(prefix, "bin", "lib", "lib64", "pyvenv.cfg"), h.linked(filepath.Join(dir, "python"))...)
 	case filepath.Base(dir) == "versions":
-		// A program that updates itself moves its link to a sibling.
+		// A program that updates itself points its link at a new file in this folder, so mount the whole folder.
 		return []string{dir}
 	}
 	if modules, _, ok := strings.Cut(target, "/node_modules/"); ok && (filepath.Base(modules) == "lib" || h.projectOf(modules) == "") {

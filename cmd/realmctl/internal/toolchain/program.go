@@ -21,7 +21,7 @@ const (
 	maxHops = 40
 	// scriptBytes of a program are read, to see whether it starts another.
 	scriptBytes = 1 << 20
-	// bundleBytes is more than anyone writes by hand to start a program.
+	// bundleBytes is the size from which a script counts as a generated bundle, and is not searched for keys.
 	bundleBytes = 64 << 10
 )
 
@@ -37,7 +37,7 @@ type Program struct {
 	Interpreter string
 }
 
-// search is one program's.
+// search is the state of the search for one program.
 type search struct {
 	Host
 	// writable holds for a path that a command could have changed. What such a
@@ -56,7 +56,7 @@ func (h Host) Program(name string, writable func(path string) bool) (Program, er
 		return p, err
 	}
 	for _, script := range s.withKeys {
-		// One that was passed over may still lie in a folder that is needed.
+		// A wrapper with a key is not run inside, but would still be readable there if one of the mounts holds it.
 		if slices.ContainsFunc(p.Mounts, func(mount string) bool { return spec.Within(script, mount) && (script == p.Path || !isSystem(mount)) }) {
 			return Program{}, spec.Errorf(spec.PolicyDenied, "%s holds what looks like a key, and would be readable inside", script).
 				WithHint("take the key out of that script, and set it in your environment")
@@ -110,12 +110,13 @@ func (s *search) at(path string) (Program, error) {
 		return p, nil
 	}
 	isShell := strings.HasSuffix(interpreter[len(interpreter)-1], "sh")
-	// A package or a bundle is not the user's writing, and the keys in it are public.
+	// Look for keys only in what the user may have written. Those in a published package or bundle are public.
 	if (isShell || len(script) < bundleBytes && !strings.Contains(path, "/node_modules/")) && redact.InScript(script) {
 		s.withKeys = append(s.withKeys, path)
 	}
 	if isShell {
-		// A wrapper is passed over. It may set a key, and its $HOME is another inside.
+		// Run the wrapped file in place of a shell wrapper, which may set a key, or use $HOME,
+		// which differs inside.
 		if wrapped, plain := wrappedBy(path, script, s.Getenv("HOME")); plain {
 			return s.at(wrapped)
 		} else if wrapped != "" && !isSystem(wrapped) {
@@ -129,7 +130,7 @@ func (s *search) at(path string) (Program, error) {
 	}
 	p.Interpreter = runner.Path
 	if p.Mounts = append(p.Mounts, runner.Mounts...); len(interpreter) == 1 {
-		// The kernel looks for it as the script spells it.
+		// The kernel opens the interpreter by the path in the #! line, so that path must exist inside too.
 		p.Mounts = slices.Concat(p.Mounts, packageOf(interpreter[0]), s.linked(interpreter[0]))
 	} else if !isSystem(runner.Path) {
 		p.Bin = filepath.Dir(runner.Path)
@@ -157,7 +158,7 @@ func (s *search) askManager(shim string) string {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	ask := exec.CommandContext(ctx, candidates[i], "which", filepath.Base(shim))
-	// In a workspace it would obey that workspace's files.
+	// Run in a workspace, the manager would obey settings that a command may have written.
 	ask.Dir = "/"
 	if answer, err := ask.Output(); err == nil && filepath.IsAbs(string(answer)) {
 		return strings.TrimSpace(string(answer))

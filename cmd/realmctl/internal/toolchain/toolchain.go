@@ -120,7 +120,7 @@ func (f Found) Mounts() []string {
 // user's order, so that the same compiler is found inside and out.
 func (f Found) Env() map[string]string {
 	env := map[string]string{}
-	// The first on PATH has the last word.
+	// Where two toolchains set one variable, the one that comes first on PATH wins.
 	for _, t := range slices.Backward(f.Toolchains) {
 		maps.Copy(env, t.Env)
 	}

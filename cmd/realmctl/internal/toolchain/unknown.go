@@ -20,7 +20,8 @@ import (
 // caches lie beside them, under other names.
 var (
 	libraries = []string{"bin", "lib", "lib64", "libexec", "include", "boot", "conf/logging", "pyvenv.cfg"}
-	// parts are for a hidden folder or one outside the home, where such names are not the user's own choice.
+	// parts adds names that the user might also give to folders of their own. So it is
+	// used only in a hidden folder or outside the home, where an installer chose them.
 	parts = append([]string{"shims", "share", "versions", "version", "installs", "plugins", "tools", "toolchains", "Cellar", "opt"}, libraries...)
 )
 

@@ -103,14 +103,16 @@ func AgentCommand(a *base.App) *cobra.Command {
 	return command
 }
 
-// findProgram mounts nothing that a file which commands can write points to.
+// findProgram finds an agent's program and the mounts that it needs. A command could point a link or
+// script at any host folder, so what a file within a command's reach points to is never mounted.
 func findProgram(name string, target client.Target, policy *spec.Policy) (toolchain.Program, error) {
 	host := setup.UserHost(spec.Reserve(target.Policy, target.StateDir), target.Workspace)
 	runner := outside.For(target.Workspace, policy)
 	return host.Program(name, func(path string) bool { return !runner.Trusts(path) })
 }
 
-// offerInit leaves the refusal to the shim where nobody can be asked.
+// offerInit asks whether to grant the workspace. With no terminal to ask on it returns
+// nil, and the shim then refuses the workspace.
 func offerInit(a *base.App, target client.Target) error {
 	if a.JSON || !term.IsTerminal(0) || !term.IsTerminal(2) || !run.InForeground() {
 		return nil
@@ -148,7 +150,7 @@ func runAgent(ctx context.Context, a *base.App, target client.Target, params lau
 		result, err := runner.Attach(ctx, c, tool.ExecParams{Argv: argv, Cwd: base.Subfolder(target.Workspace)}, signals)
 		if run.Ran(result) {
 			report := agentReport{ExecResult: result}
-			// The steps are on record all the same.
+			// If this fails, only the summary is lost: the history still has the agent's steps.
 			_ = c.Call(ctx, base.UserRequest(launch.Summarize, struct{}{}), &report.Changes)
 			_ = a.Report(report, func() {
 				base.ShowNotices(result.Notices)

@@ -36,7 +36,7 @@ func OnFileFor(a *base.App, life client.Lifetime, cmd *cobra.Command, args []str
 	}
 	defer c.Close()
 	path := base.ToolPath(given, c.Target().Workspace)
-	// JSON would put another character in its place, and so name another file.
+	// JSON would replace the invalid bytes with U+FFFD, and the shim would act on another file.
 	if !utf8.ValidString(path) {
 		return spec.Errorf(spec.SchemaInvalid, "the path %q is not UTF-8", path).WithHint("reach this file with `realmctl exec`")
 	}

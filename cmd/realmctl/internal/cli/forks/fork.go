@@ -176,7 +176,7 @@ func forkDropCommand(a *base.App) *cobra.Command {
 	})
 }
 
-// checkAccepted also refuses a fork that cannot be compared with its workspace.
+// checkAccepted fails if dropping the fork would lose work, or if the fork cannot be compared with its workspace.
 func checkAccepted(ctx context.Context, target client.Target) error {
 	var f tool.Fork
 	if err := inWorkspace(ctx, target, func(c *client.Client) error {

@@ -71,7 +71,7 @@ func accept(ctx context.Context, a *base.App, c *client.Client, params tool.Fork
 		if !refused {
 			base.Table(history.ChangeRows(result.Changes, result.ChangeCounts))
 		}
-		// All of them, since each needs the user's hand.
+		// The list is never cut short, since the user has to resolve every conflict.
 		for _, conflict := range result.Conflicts {
 			base.Say("conflict: %s (%s)", conflict.Path, conflict.Reason)
 		}
@@ -81,7 +81,8 @@ func accept(ctx context.Context, a *base.App, c *client.Client, params tool.Fork
 	}))
 }
 
-// unresolved makes a dry run or markers fail as git merge does, so that a script goes no further.
+// unresolved is the error for conflicts after --dry-run or --markers. These fail as
+// git merge does, so that a script goes no further.
 func unresolved(result *tool.ForkAcceptResult) error {
 	if result.DryRun {
 		return spec.Errorf(spec.MergeConflict, "an accept would conflict").WithHint("accept other paths, or see what --markers or --theirs would do")

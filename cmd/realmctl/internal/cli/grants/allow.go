@@ -129,7 +129,8 @@ func grant(ctx context.Context, a *base.App, grants spec.Grants, save bool, noti
 	})
 }
 
-// allowParams names plain hosts as every version of the shim takes them.
+// allowParams builds the parameters of the allow tool. Hosts go in Targets where they
+// can, since an older shim does not know Grants.
 func allowParams(grants spec.Grants, save bool) tool.AllowParams {
 	params := tool.AllowParams{Saved: save}
 	if grants.Sign || len(grants.Git) > 0 {

@@ -18,7 +18,8 @@ import (
 	"realm/spec"
 )
 
-// offerDenied grants nothing without a yes, since a command chose these names.
+// offerDenied lists the hosts that were refused, and offers to allow each. A command
+// chose these names, so none is granted without the user's yes.
 func offerDenied(ctx context.Context, a *base.App, save bool) error {
 	value, err := Egress(ctx, a)
 	if err != nil {

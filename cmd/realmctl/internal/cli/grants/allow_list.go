@@ -86,7 +86,7 @@ func AllowsGit(g tool.Granted, to spec.Endpoint) bool {
 func Egress(ctx context.Context, a *base.App) (tool.Egress, error) {
 	value := tool.Egress{Policy: []spec.EgressEntry{}, Session: []spec.EgressEntry{}, Denied: []tool.Denied{}, HostPorts: []int{}}
 	if live, err := callLive(ctx, a, "allow", nil, &value); live {
-		// An older shim knows only these.
+		// An older shim leaves Granted empty, and reports its hosts only in Policy and Session.
 		value.Granted.Policy.EgressAllow, value.Granted.Session.EgressAllow = value.Policy, value.Session
 		return value, err
 	}
@@ -118,7 +118,8 @@ func listAllowed(ctx context.Context, a *base.App) error {
 				rows = append(rows, []string{row.name, from, row.options})
 			}
 		}
-		// A host adds to one of its name, where other grants replace it.
+		// A session's grant replaces the policy's of the same name, which is then not listed.
+		// Hosts are the exception: both entries apply.
 		replacing := g.Session
 		replacing.EgressAllow = nil
 		add("policy", g.Policy.Minus(replacing))

@@ -23,15 +23,16 @@ func policyInUse(ctx context.Context, a *base.App) (client.Target, error) {
 	return target, err
 }
 
-// saveGrants writes what edit makes of the workspace's grants. apply tells the
-// session, last of all before the file is replaced: what either refuses, neither gets.
+// saveGrants writes to the policy what edit makes of the workspace's grants. apply gives them to the
+// live session just before the file is replaced, so if the session refuses them, nothing is saved.
 func saveGrants(ctx context.Context, a *base.App, edit func(have spec.Grants) (spec.Grants, error), apply func() error) (path string, err error) {
 	target, err := policyInUse(ctx, a)
 	if err != nil {
 		return "", err
 	}
 	return target.Policy, policyfile.Edit(target.Policy, func(doc *policyfile.Object, file *spec.PolicyFile) error {
-		// A policy with no roots would take from run the folder that it has now.
+		// With no policy, `realmctl run` grants the current folder. A new file with no
+		// workspaceRoots would end that.
 		if file.Missing {
 			return spec.Errorf(spec.PolicyDenied, "there is no policy at %s to save to", file.Path).WithHint("run `realmctl init` first")
 		}
@@ -41,7 +42,8 @@ func saveGrants(ctx context.Context, a *base.App, edit func(have spec.Grants) (s
 			return err
 		}
 		added := want.Beyond(policy.Granted())
-		// These go to the workspace's own entry, which in a folder that is none would do nothing.
+		// Grants other than hosts are saved in the workspace's own entry, which has no effect
+		// unless the policy grants the folder.
 		if added.Len() > len(added.EgressAllow) && !policy.Grants(target.Workspace) {
 			return spec.Errorf(spec.PolicyDenied, "%s is not within any of the policy's workspaceRoots", target.Workspace).
 				WithHint("go to the workspace that it is for, or run `realmctl init` here")

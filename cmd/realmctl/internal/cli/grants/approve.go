@@ -19,7 +19,7 @@ import (
 	"realm/spec"
 )
 
-// The answers that are calls of allow.
+// These two answers are sent as a call of the allow tool, not of approve_answer.
 const answerSession, answerAlways = "session", "always"
 
 const approvePrompt = "Allow it? [o]nce, for the [s]ession, [a]lways, [n]o, ne[v]er: "
@@ -64,8 +64,8 @@ type approver struct {
 }
 
 func (p *approver) run(ctx context.Context) error {
-	// What is typed while no question shows must not answer one unseen. A
-	// script's answers wait their turn.
+	// A line typed while no question shows would answer the next one unseen, so on a terminal
+	// such lines are dropped. Lines from a script are kept for the questions to come.
 	var strays <-chan string
 	if term.IsTerminal(int(os.Stdin.Fd())) {
 		strays = p.lines
@@ -86,9 +86,8 @@ func (p *approver) run(ctx context.Context) error {
 	return nil
 }
 
-// ask reports whether the session and the input go on. A question that waits no
-// more stays until the user answers it: another in its place would take an
-// answer that was meant for this one.
+// ask puts q to the user, and reports whether the session and stdin are still open. If q expires meanwhile, it
+// stays on the screen until the user answers: the next question would take the answer that was meant for q.
 func (p *approver) ask(ctx context.Context, q tool.Question) (open bool, err error) {
 	p.asked = q.ID
 	if err := p.Report(q, func() { describeQuestion(q) }); err != nil {

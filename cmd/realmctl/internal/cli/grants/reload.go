@@ -56,7 +56,7 @@ func describeReload(r tool.Reloaded) {
 	if len(r.Pending) > 0 {
 		base.Say("run `realmctl down` to apply the rest; that ends the session's commands")
 	}
-	// The file alone does not tell what is in force.
+	// What allow and revoke changed outlasts a reload, and the policy file does not show it, so list it.
 	list := func(title string, g spec.Grants) {
 		var names []string
 		for _, row := range describeGrants(g, "") {

@@ -52,14 +52,15 @@ func RevokeCommand(a *base.App) *cobra.Command {
 	return c
 }
 
-// revoke requires each of names to be granted, but none of packages.
+// revoke takes back names and packages. It fails if one of names is not granted, but
+// passes over those of packages that are not.
 func revoke(ctx context.Context, a *base.App, names, packages spec.Grants, save bool) error {
 	state, err := Egress(ctx, a)
 	if err != nil {
 		return err
 	}
 	var result revocation
-	// Revoking twice is no mistake.
+	// What is already revoked counts as granted here, so that revoking it again succeeds.
 	have := state.Granted.Revoked.Plus(state.Granted.Policy).Plus(state.Granted.Session)
 	have.EgressAllow = slices.Concat(state.Granted.Revoked.EgressAllow, state.Policy, state.Session)
 	choose := func(have spec.Grants) (err error) {
@@ -121,7 +122,8 @@ func granted(names, have spec.Grants) (spec.Grants, error) {
 	return names, spec.Errorf(spec.NotFound, "%s is not granted", describeGrants(missing, "")[0].name).WithHint("`realmctl allow` lists what is")
 }
 
-// stillAllowed keeps a user from believing that a host is closed when it is not.
+// stillAllowed returns a notice for each revoked host that a wildcard or a git grant
+// keeps open, since the user would believe it closed.
 func stillAllowed(revoked spec.Grants, state tool.Egress) (notices []spec.Notice) {
 	for _, e := range revoked.EgressAllow {
 		by := "a git grant"

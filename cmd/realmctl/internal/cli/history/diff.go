@@ -53,7 +53,8 @@ func DiffCommand(a *base.App) *cobra.Command {
 	return command
 }
 
-// checkStepFlag keeps an unset variable in a script from meaning another step.
+// checkStepFlag refuses --step with a checkpoint, or with an id below 1. A script's
+// unset variable could give 0, which would pass for no --step at all.
 func checkStepFlag(cmd *cobra.Command, step int, hasCheckpoint bool) error {
 	switch {
 	case !cmd.Flags().Changed("step"):

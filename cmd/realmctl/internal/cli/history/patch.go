@@ -62,7 +62,8 @@ func StreamPatch(ctx context.Context, a *base.App, c *client.Client, r client.Re
 	return nil
 }
 
-// PrintPatch copies a patch byte for byte, unless it is for the eye.
+// PrintPatch copies a patch byte for byte, unless it goes to a terminal or is
+// coloured. Then control characters are spelt out.
 func PrintPatch(to io.Writer, patch io.Reader, onTerminal, colored bool) error {
 	if !onTerminal && !colored {
 		_, err := io.Copy(to, patch)

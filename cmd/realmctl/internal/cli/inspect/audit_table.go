@@ -66,7 +66,7 @@ func (t *auditTable) row(line tool.AuditLine, outcome string) {
 	base.Say(format, line.At.Local().Format(time.DateTime), cmp.Or(line.Client, "-"), line.Tool, outcome, subject(line))
 }
 
-// subject picks from a line what a person would ask first.
+// subject returns the WHAT column for a line: the command, path or host that the call was about.
 func subject(line tool.AuditLine) string {
 	var words []string
 	if argv, ok := line.Detail["argv"].([]any); ok {

@@ -25,14 +25,14 @@ type egressVerdict struct {
 	Hint   string            `json:"hint,omitempty"`
 }
 
-// asEndpoint tells HOST:PORT from a path, which ./ always makes one.
+// asEndpoint reports whether arg is HOST:PORT rather than a path. With a slash, as in ./a:80, it is a path.
 func asEndpoint(arg string) (to spec.Endpoint, ok bool) {
 	host, number, err := net.SplitHostPort(arg)
 	port, portErr := strconv.Atoi(number)
 	return spec.Endpoint{Host: host, Port: port}, err == nil && portErr == nil && !strings.Contains(host, "/")
 }
 
-// whyEgress looks no name up, so asking tells nobody of it.
+// whyEgress judges an endpoint by the grants alone. It resolves no name, so no DNS server learns of the question.
 func whyEgress(ctx context.Context, a *base.App, to spec.Endpoint) error {
 	state, err := grants.Egress(ctx, a)
 	if err != nil {

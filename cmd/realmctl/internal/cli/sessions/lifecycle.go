@@ -73,7 +73,8 @@ func DownCommand(a *base.App) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			// A shim that does not answer must not hold up its own end.
+			// The status only names the commands that ran. A hung shim must still be ended, so
+			// wait a second at most.
 			asking, cancel := context.WithTimeout(cmd.Context(), time.Second)
 			defer cancel()
 			before, _ := probe(asking, target)

@@ -48,10 +48,10 @@ type pruneReport struct {
 	Homes  []client.Pruned `json:"homes"`
 	Bytes  int64           `json:"bytes"`
 	DryRun bool            `json:"dryRun"`
-	// These are parts of Bytes.
+	// Bytes includes these two.
 	PackageBytes int64 `json:"packageBytes"`
 	BuildBytes   int64 `json:"buildBytes"`
-	// These have a workspace that is gone.
+	// The forks, packages and policy entries whose workspace is gone.
 	OrphanedForks    []tool.Fork `json:"orphanedForks"`
 	OrphanedPackages []string    `json:"orphanedPackages"`
 	OrphanedEntries  []string    `json:"orphanedPolicyEntries"`

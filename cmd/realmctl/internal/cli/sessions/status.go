@@ -110,7 +110,7 @@ func writeGateRows(s tool.Status) [][]string {
 	case s.WriteGate.Active:
 		return [][]string{{"write gate", "active"}}
 	case s.ContainerID == "":
-		// No command can run, so nothing is lost.
+		// With no container no command can run, so there is no missing gate to warn of.
 		return nil
 	}
 	// An older shim gives no reason.

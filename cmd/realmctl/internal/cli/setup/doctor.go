@@ -54,7 +54,8 @@ func finding(name string, err error, fine string) spec.Check {
 	return spec.Check{Name: name, Status: spec.CheckFail, Detail: e.Reason, Fix: e.Hint}
 }
 
-// checkHost asks realm-shim, since AppArmor's rules go by the binary.
+// checkHost has realm-shim run the checks of the host. AppArmor allows user namespaces
+// by binary, so realmctl would get other results.
 func checkHost(ctx context.Context, target client.Target) []spec.Check {
 	binary, err := target.ShimBinary()
 	if err != nil {

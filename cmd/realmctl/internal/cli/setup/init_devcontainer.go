@@ -115,7 +115,7 @@ func (d *adoption) user() outside.Runner { return outside.For(d.target.Workspace
 func (d *adoption) fetchImage(ctx context.Context) (pin imagestore.Pin, err error) {
 	name := d.Plan.Image
 	if d.Plan.Build != nil {
-		// It is held until the archive has been pulled.
+		// Another build or a prune could replace the archive, so hold the lock until it has been pulled.
 		lock, err := dirlock.Take(devcontainer.BuildsIn(d.target.StateDir), func() { base.Warn("waiting for another build to end", "") })
 		if err != nil {
 			return pin, spec.Classify(err, spec.StateUnusable)
@@ -150,7 +150,7 @@ func (d *adoption) build(ctx context.Context) (string, error) {
 	output := text.NewLines(os.Stderr)
 	defer output.Flush()
 	b := devcontainer.Builder{Workspace: d.workspace, User: d.user(), Engine: d.Engine, Scratch: dir + "/build", Output: output}
-	// An interrupted build leaves its copy of the context.
+	// Clear away the copy of the context that an interrupted build may have left.
 	if err := errors.Join(os.RemoveAll(b.Scratch), os.MkdirAll(b.Scratch, 0o700)); err != nil {
 		return "", spec.Classify(err, spec.StateUnusable)
 	}
@@ -219,7 +219,7 @@ func (d *adoption) setUp(ctx context.Context, pin imagestore.Pin) error {
 	if err := c.StartError(); err != nil {
 		return err
 	}
-	// First, since the last command may be the server.
+	// Forward the ports before the commands run, since the last command may be a server that never returns.
 	for _, p := range d.Plan.Ports {
 		if err := c.Call(ctx, base.UserRequest("forward", tool.ForwardParams{Port: p.Port, HostPort: p.HostPort}), nil); err != nil {
 			e := spec.Classify(err, spec.Internal)

@@ -10,7 +10,8 @@ import (
 	"realm/internal/hint"
 )
 
-// describePlan shows all that the user agrees to, uncut, with what is taken nearest to the question.
+// describePlan shows the plan before the user is asked. What will be taken is shown in
+// full and last, so that it is on the screen with the question.
 func (d *adoption) describePlan() {
 	p := d.Plan
 	base.Say("read %s", p.File)

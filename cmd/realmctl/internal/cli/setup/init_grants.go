@@ -34,7 +34,8 @@ func findToolchains(reserved spec.Reserved, workspace string) *toolchainGrant {
 	return &toolchainGrant{Found: found, Env: found.Env(), Dropped: []string{}}
 }
 
-// record keeps what the user added by hand, unless it no longer exists.
+// record writes the toolchains' mounts and variables to the policy. It keeps those
+// that are there already, but for read-only mounts whose source is gone.
 func (g *toolchainGrant) record(doc *policyfile.Object, file *spec.PolicyFile, workspace string) error {
 	policy := file.For(workspace)
 	mounts := []spec.Mount{}
@@ -51,7 +52,8 @@ func (g *toolchainGrant) record(doc *policyfile.Object, file *spec.PolicyFile, w
 		}
 	}
 	path := filepath.SplitList(g.Env["PATH"])
-	// This PATH is for all workspaces, and a workspace's own may have come from its devcontainer.json.
+	// Merge with the top-level PATH only. The workspace's own may come from its
+	// devcontainer.json, and must not spread to other workspaces.
 	for _, dir := range filepath.SplitList(file.Base.Env["PATH"]) {
 		if !slices.Contains(path, dir) && !slices.ContainsFunc(g.Dropped, func(gone string) bool { return spec.Within(dir, gone) }) {
 			path = append(path, dir)

@@ -32,7 +32,8 @@ func examineProject(reserved spec.Reserved, workspace string, policy *spec.Polic
 	}
 	p := project{GitDir: layout.GitDir, Needs: host.Needs(workspace)}
 	if recorded := policy.GitDir; err != nil && recorded != "" && spec.CheckGitDir(filepath.Clean(recorded)) == nil {
-		// The user's own grant, of a folder that has no way to point back.
+		// The git folder failed the checks, but the policy grants one already, perhaps by the
+		// user's hand. Keep that.
 		p.GitDir = recorded
 	} else if err != nil {
 		p.GitDirRefused = err.Error()
@@ -46,7 +47,8 @@ func examineProject(reserved spec.Reserved, workspace string, policy *spec.Polic
 	return p
 }
 
-// record keeps the projectMounts that the user added by hand, unless they no longer exist.
+// record writes gitDir and projectMounts to the workspace's entry. It keeps the mounts
+// that are there already, unless they no longer exist.
 func (p project) record(doc *policyfile.Object, file *spec.PolicyFile, workspace string) (err error) {
 	policy := file.For(workspace)
 	set := func(key string, value any) {

@@ -133,7 +133,7 @@ func changePackages(ctx context.Context, a *base.App, update bool, choose func(h
 	}
 	progress := text.NewLines(os.Stderr)
 	in := debian.Installer{Store: store, Workspace: target.Workspace, Progress: progress}
-	// Taking all away needs nothing, so it works whatever became of the workspace, its policy or apt.
+	// Removing the last package skips findSystem, so it works even if the workspace, its policy or apt is broken.
 	if len(wanted) > 0 {
 		release, err := findSystem(ctx, target, &in)
 		if err != nil {
@@ -151,7 +151,8 @@ func changePackages(ctx context.Context, a *base.App, update bool, choose func(h
 	return a.Report(report, report.describe)
 }
 
-// findSystem fills in the policy, and the system that it names. That stays until release.
+// findSystem gives the installer the policy, and the root of the system that the
+// policy names. If that is an image, no prune removes it until release is called.
 func findSystem(ctx context.Context, target client.Target, in *debian.Installer) (release func(), err error) {
 	if err := checkGrantable(target); err != nil {
 		return nil, err
@@ -200,7 +201,8 @@ func tellSessions(ctx context.Context, target client.Target) (told []toldSession
 	return told
 }
 
-// tellSession also starts one that its packages had kept from starting.
+// tellSession has a session show the workspace's packages anew. If they had kept its
+// sandbox from starting, it retries the start.
 func tellSession(ctx context.Context, c *client.Client) error {
 	if err := c.Call(ctx, base.UserRequest(packages.Tool, nil), nil); err != nil {
 		return err
