@@ -11,6 +11,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -86,7 +87,19 @@ func (l *local) chooseEntry(entries []v1.Descriptor) (v1.Descriptor, error) {
 	if err != nil {
 		return v1.Descriptor{}, err
 	}
-	return forThisMachine(entries)
+	entry, err := forThisMachine(entries)
+	// Saving to a layout again adds an entry, and nothing says which is the newer.
+	if err == nil && slices.ContainsFunc(entries, func(d v1.Descriptor) bool {
+		return d.Digest != entry.Digest && reflect.DeepEqual(d.Platform, entry.Platform)
+	}) {
+		err = l.errSeveral()
+	}
+	return entry, err
+}
+
+func (l *local) errSeveral() error {
+	return spec.Errorf(spec.ImagePullFailed, "%s stands for several images, which no tag tells apart", l.fullName()).
+		WithHint("save the one that you want to a new path, or with a tag of its own")
 }
 
 // choose returns the entries that have the tag, or with no tag all, if they are
@@ -123,6 +136,9 @@ func (l *local) findSaved(data []byte, err error) (*found, error) {
 	}
 	if images, err = choose(l, images, func(d tarball.Descriptor) []string { return slices.Clone(d.RepoTags) }); err != nil {
 		return nil, err
+	}
+	if len(images[0].RepoTags) == 0 && slices.ContainsFunc(images, func(d tarball.Descriptor) bool { return d.Config != images[0].Config }) {
+		return nil, l.errSeveral()
 	}
 	config, err := l.read(images[0].Config)
 	if err != nil {

@@ -318,6 +318,31 @@ func TestLayoutsAndArchives(t *testing.T) {
 	u.refuses(u.home+"/saved.tar.gz:a:6", spec.ImagePullFailed, "example.com/a:4")
 }
 
+// A second `podman push` to a layout adds an entry, and leaves the old one first.
+func TestNoGuessAmongImagesOfOneName(t *testing.T) {
+	u, one, two := newUser(t), versioned(t, "one"), versioned(t, "two")
+	dir, err := layout.Write(u.home+"/layout", forPlatforms(t, v1.Platform{OS: "linux", Architecture: "s390x"}, platform))
+	u.must(err)
+	u.pulls(string(dir), platform.String())
+	u.must(dir.AppendImage(two, layout.WithPlatform(platform)))
+	u.refuses(string(dir), spec.ImagePullFailed, "several images")
+
+	dir, err = layout.Write(u.home+"/untagged", empty.Index)
+	u.must(errors.Join(err, dir.AppendImage(one), dir.AppendImage(one)))
+	u.pulls(string(dir), "one")
+	u.must(dir.AppendImage(two))
+	u.refuses(string(dir), spec.ImagePullFailed, "several images")
+
+	untagged := map[name.Reference]v1.Image{}
+	for _, image := range []v1.Image{one, two} {
+		ref, err := name.NewDigest("example.com/a@" + it.Digest(t, image))
+		u.must(err)
+		untagged[ref] = image
+	}
+	u.must(tarball.MultiRefWriteToFile(u.home+"/saved.tar", untagged))
+	u.refuses(u.home+"/saved.tar", spec.ImagePullFailed, "several images")
+}
+
 func TestUnfitLayoutsAndArchives(t *testing.T) {
 	u, image := newUser(t), versioned(t, "one")
 	dir, err := layout.Write(u.home+"/layout", empty.Index)
