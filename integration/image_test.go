@@ -167,6 +167,20 @@ func TestHostsSystemInPlaceOfAnImageIsNamed(t *testing.T) {
 	})
 }
 
+func TestOldImageInPlaceOfThePolicysIsNamed(t *testing.T) {
+	system, registry := layerOf(t, it.BusyBox(t)...), it.NewRegistry(t)
+	old, next := registry.Push("dev:1", versioned(t, system, "one")), registry.Push("dev:2", versioned(t, system, "two"))
+	r := rig.New(t, rig.Ordinary())
+	r.SetPolicy(map[string]any{"image": old})
+	r.Inside("cat /etc/version").Prints("one").Omits("notice")
+	r.SetPolicy(map[string]any{"image": old, "env": map[string]string{"A": "b"}})
+	r.Inside("cat /etc/version").Prints("one").Omits("notice")
+	r.SetPolicy(map[string]any{"image": next})
+	r.Inside("cat /etc/version").Prints("one").Says("does not run on the policy's image, " + next)
+	r.Ctl("down").OK()
+	r.Inside("cat /etc/version").Prints("two").Omits("notice")
+}
+
 func TestKilledPullLeavesTheOldImageAndGoesOn(t *testing.T) {
 	system, late := layerOf(t, it.BusyBox(t)...), layerOf(t, it.File("etc/version", "two"), it.File("noise", strings.Repeat(rand.Text(), 1000)))
 	early := layerOf(t, it.File("etc/early", "early"))

@@ -19,11 +19,12 @@ type Opener func() (*client.Client, error)
 // pulled, it does that, and opens the session again.
 func Start(ctx context.Context, target client.Target, open Opener) (*client.Client, error) {
 	c, err := open()
-	if err == nil && c.Opened().Image == nil {
-		warnOfUnusedImage(ctx, target, c)
-	}
-	if err != nil || !lacksImage(c) {
+	if err != nil {
 		return c, err
+	}
+	if !lacksImage(c) {
+		warnOfUnusedImage(ctx, target, c)
+		return c, nil
 	}
 	c.Close()
 	file, err := spec.LoadPolicy(target.Policy)
@@ -42,7 +43,7 @@ func Start(ctx context.Context, target client.Target, open Opener) (*client.Clie
 	return Retried(ctx, c, open)
 }
 
-// warnOfUnusedImage is for a session that has no image where the user would expect one.
+// warnOfUnusedImage is for a session that is not on the image that the user would expect.
 func warnOfUnusedImage(ctx context.Context, target client.Target, c *client.Client) {
 	// Most policies name none, and are not parsed.
 	data, _ := spec.ReadPolicy(target.Policy)
@@ -53,7 +54,11 @@ func warnOfUnusedImage(ctx context.Context, target client.Target, c *client.Clie
 	if err != nil {
 		return
 	}
-	if image := file.For(target.Workspace).Image; image != "" {
+	image, live := file.For(target.Workspace).Image, c.Opened().Image
+	if live != nil && (image == "" || image == live.Name) {
+		return
+	}
+	if image != "" {
 		// With an unchanged policy, this is an engine's container, which has its own image.
 		if status, _ := c.Status(ctx); status.PolicyChanged {
 			Warn("notice: the live session does not run on the policy's image, "+image, "run `realmctl down`, and the next session does")
