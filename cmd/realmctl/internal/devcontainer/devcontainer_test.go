@@ -105,6 +105,22 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestTheContextIsTheDockerfilesFolderUnlessNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"build": {"dockerfile": "../Dockerfile"}}`:                 ".",
+		`{"dockerFile": "../docker/Dockerfile"}`:                     "docker",
+		`{"build": {"dockerfile": "../Dockerfile", "context": "."}}`: ".devcontainer",
+	} {
+		p, err := workspaceWith(t, map[string]string{".devcontainer/devcontainer.json": text, "Dockerfile": "", "docker/Dockerfile": ""}).Load("")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if p.Build.Context != want {
+			t.Errorf("%s: the context is %q", text, p.Build.Context)
+		}
+	}
+}
+
 func TestHostReach(t *testing.T) {
 	for text, want := range map[string]bool{
 		"# a note \\\nRUN --network=host true":         true,

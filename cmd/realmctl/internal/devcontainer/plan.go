@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -153,8 +154,10 @@ func (p *parser) system(top object) {
 	p.take(top, "build", "an object", &build.keys)
 	p.Image = p.text(top, "image")
 	// The first form of the file had these two at the top.
-	b := &Build{Dockerfile: cmp.Or(p.text(build, "dockerfile"), p.text(top, "dockerFile")), Context: cmp.Or(p.text(build, "context"), p.text(top, "context"), ".")}
+	b := &Build{Dockerfile: cmp.Or(p.text(build, "dockerfile"), p.text(top, "dockerFile")), Context: cmp.Or(p.text(build, "context"), p.text(top, "context"))}
 	if b.Dockerfile != "" {
+		// The specification says ".", but projects are written for its tools, which take the Dockerfile's folder.
+		b.Context = cmp.Or(b.Context, filepath.Dir(b.Dockerfile))
 		p.Build, b.Target, b.Args = b, p.text(build, "target"), p.values(build, "args")
 		if p.Image != "" {
 			p.Image = ""
