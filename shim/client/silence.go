@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"math"
 	"time"
 
 	"realm/shim/internal/lite"
@@ -15,11 +16,11 @@ const patience = 2 * time.Second
 
 // timeoutOf leaves bad parameters for the shim to refuse.
 func timeoutOf(r *lite.CallRequest) time.Duration {
-	var p struct{ TimeoutMs uint32 }
+	var p struct{ TimeoutMs int64 }
 	if r.Tool == "exec" {
 		_ = json.Unmarshal(r.Params, &p)
 	}
-	return time.Duration(p.TimeoutMs) * time.Millisecond
+	return time.Duration(min(max(p.TimeoutMs, 0), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
 }
 
 // giveUpOnSilence ends the wait for a call that should be ending, if the shim
