@@ -47,6 +47,8 @@ func read(_ context.Context, r *request, p *tool.ReadParams) (action, error) {
 			if dst, err = openContent(ctx, a.Stream, true); err != nil {
 				return nil, err
 			}
+		} else {
+			content.Grow(int(min(place.Stat.Size, p.MaxBytes)))
 		}
 		reading, err := place.Read(ctx, dst, hostfs.Range{FirstLine: p.StartLine, LastLine: p.EndLine, MaxBytes: p.MaxBytes})
 		if err != nil {

@@ -161,9 +161,9 @@ func (r Result) Text() string {
 	return text
 }
 
-// Render returns Text, and a value that encodes as Structured does but faster.
-// If the result was cut short, the value also says how to go on.
-func (r Result) Render() (rendered string, structured any) {
+// Render returns Text and Structured. If the result was cut short, the latter
+// also says how to go on.
+func (r Result) Render() (rendered string, structured json.RawMessage) {
 	t := text{params: r.params}
 	t.Grow(len(r.Value) + 256)
 	if r.Err != nil {
@@ -171,15 +171,9 @@ func (r Result) Render() (rendered string, structured any) {
 		t.hint(r.Err.Hint)
 	}
 	if len(r.Value) > 0 && string(r.Value) != "null" {
-		if i := slices.IndexFunc(Tools(), func(t Tool) bool { return t.Name == r.Tool }); i >= 0 {
-			structured = Tools()[i].render(&t, r.Value)
-		}
-		if structured == nil {
+		if i := slices.IndexFunc(Tools(), func(t Tool) bool { return t.Name == r.Tool }); i < 0 || Tools()[i].render(&t, r.Value) != nil {
 			t.line("%s", r.Value)
 		}
-	}
-	if structured == nil || r.Err != nil {
-		structured = r.Structured()
 	}
 	if t.next != "" {
 		// Some hosts show a model nothing but the structured value.
@@ -188,6 +182,8 @@ func (r Result) Render() (rendered string, structured any) {
 			more["nextLine"] = t.nextLine
 		}
 		structured = r.structuredWith(more)
+	} else {
+		structured = r.Structured()
 	}
 	return strings.TrimSuffix(t.String(), "\n"), structured
 }

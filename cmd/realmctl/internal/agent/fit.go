@@ -59,8 +59,7 @@ func (r Result) fit() Result {
 // out again with a space after each comma and colon.
 func (r Result) size() int {
 	text, structured := r.Render()
-	encoded, _ := json.Marshal(structured)
-	value := string(encoded)
+	value := string(structured)
 	return max(characters(text), characters(value)+strings.Count(value, `":`)*2)
 }
 

@@ -26,8 +26,8 @@ type Tool struct {
 	// ReadOnly, Destructive, Idempotent and OpenWorld are MCP's hints.
 	ReadOnly, Destructive, Idempotent, OpenWorld bool
 
-	// render returns the value that it decoded, or nil if it could not.
-	render func(*text, []byte) any
+	// render fails if it cannot decode the value.
+	render func(*text, []byte) error
 }
 
 // Tools returns the catalogue, which must not be changed. It is built on first
@@ -48,13 +48,13 @@ func define[P, V any](t Tool, parameters help, render func(*text, *V)) Tool {
 	if t.Name == "read" {
 		t.Output.Properties["nextLine"] = &Schema{Type: "integer", Description: "The startLine to go on from."}
 	}
-	t.render = func(out *text, encoded []byte) any {
+	t.render = func(out *text, encoded []byte) error {
 		value := new(V)
-		if json.Unmarshal(encoded, value) != nil {
-			return nil
+		err := json.Unmarshal(encoded, value)
+		if err == nil {
+			render(out, value)
 		}
-		render(out, value)
-		return value
+		return err
 	}
 	return t
 }

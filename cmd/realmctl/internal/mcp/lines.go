@@ -24,7 +24,8 @@ type lines struct {
 	out *jsonrpc.Conn
 
 	// wanted holds the requests that are neither answered nor cancelled.
-	wanted sync.Map
+	wanted  sync.Map
+	results results
 }
 
 func newLines(in io.Reader, out io.Writer) *lines {
@@ -81,12 +82,14 @@ func sdkID(raw jsonrpc.Raw) (sdkrpc.ID, bool) {
 
 func (l *lines) Write(_ context.Context, message sdkrpc.Message) error {
 	if r, ok := message.(*sdkrpc.Response); ok {
+		// First, so that the result of a cancelled call is let go too.
+		start, rest := l.results.redeem(r.Result)
 		if _, wanted := l.wanted.LoadAndDelete(r.ID); !wanted {
 			return nil
 		}
 		if r.Error == nil {
-			// The SDK has just encoded the result, and would scan it again.
-			return l.out.WriteLine(slices.Concat[[]byte]([]byte(`{"jsonrpc":"2.0","id":`), jsonrpc.Encode(r.ID.Raw()), []byte(`,"result":`), r.Result, []byte("}")))
+			// The result is encoded already, and the SDK would scan it again.
+			return l.out.WriteLine(slices.Concat[[]byte]([]byte(`{"jsonrpc":"2.0","id":`), jsonrpc.Encode(r.ID.Raw()), []byte(`,"result":`), start, rest, []byte("}")))
 		}
 	}
 	line, err := sdkrpc.EncodeMessage(message)

@@ -25,17 +25,18 @@ func Serve(ctx context.Context, session *agent.Session, in io.Reader, out io.Wri
 		// These are only listed: the middleware takes every call.
 		server.AddTool(describe(t), nil)
 	}
+	transport := newLines(in, out)
 	// The SDK would refuse an unknown name or bad input before the dispatcher
 	// could give it a code and an audit line.
 	server.AddReceivingMiddleware(func(next sdk.MethodHandler) sdk.MethodHandler {
 		return func(ctx context.Context, method string, r sdk.Request) (sdk.Result, error) {
 			if r, ok := r.(*sdk.CallToolRequest); ok {
-				return call(ctx, session, r), nil
+				return call(ctx, session, &transport.results, r), nil
 			}
 			return next(ctx, method, r)
 		}
 	})
-	return server.Run(ctx, newLines(in, out))
+	return server.Run(ctx, transport)
 }
 
 func describe(t agent.Tool) *sdk.Tool {
@@ -50,29 +51,14 @@ func describe(t agent.Tool) *sdk.Tool {
 // statelessRevision is the first that has resultType.
 const statelessRevision = "2026-07-28"
 
-// callResult stands in for the SDK's, whose nested marshallers scan the
-// content four times over, which is most of what a read costs.
-type callResult struct {
-	sdk.ResultBase
-	ResultType        string         `json:"resultType,omitempty"`
-	Content           [1]textContent `json:"content"`
-	StructuredContent any            `json:"structuredContent"`
-	IsError           bool           `json:"isError,omitempty"`
-}
-
-type textContent struct {
-	Type string `json:"type"`
-	Text string `json:"text"`
-}
-
-func call(ctx context.Context, session *agent.Session, r *sdk.CallToolRequest) *callResult {
+func call(ctx context.Context, session *agent.Session, results *results, r *sdk.CallToolRequest) sdk.Result {
 	progress, stop := reportProgress(ctx, r)
 	defer stop()
 	outcome := session.CallToFit(ctx, r.Params.Name, r.Params.Arguments, progress)
 	text, structured := outcome.Render()
-	result := &callResult{Content: [1]textContent{{"text", text}}, StructuredContent: structured, IsError: outcome.Err != nil}
+	t := results.keep(text, structured, outcome.Err != nil)
 	if r.ProtocolVersion() >= statelessRevision {
-		result.ResultType = "complete"
+		t.ResultType = "complete"
 	}
-	return result
+	return t
 }
