@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -141,6 +142,9 @@ func TestMissingImageIsNeverTheHostsSystem(t *testing.T) {
 
 		// What a command could have written is pulled only when the user says so.
 		rig.Must(t, tarball.WriteToFile(r.Path("dev.tar"), nil, image))
+		rig.Must(t, os.Symlink(r.Path("dev.tar"), r.Base+"/link"))
+		r.SetPolicy(map[string]any{"image": r.Base + "/link:v2"})
+		r.Ctl("exec", "--", "touch", "ran").Refused(spec.ImageMissing)
 		r.SetPolicy(map[string]any{"image": r.Path("dev.tar")})
 		r.Ctl("exec", "--", "touch", "ran").Refused(spec.ImageMissing).Says("realmctl image pull")
 		r.Ctl("packages", "add", "realm-any").Refused(spec.ImageMissing)
@@ -160,6 +164,7 @@ func TestHostsSystemInPlaceOfAnImageIsNamed(t *testing.T) {
 		r.Ctl("exec", "--", "true").OK().Omits("image")
 		r.SetPolicy(map[string]any{"workspaces": map[string]any{r.Workspace: map[string]any{"image": image}}})
 		r.Ctl("exec", "--", "true").OK().Says("does not run on the policy's image, " + image)
+		startMCPWire(r, r.Command("realmctl", "mcp")).call("status", nil).says("does not run on the policy's image")
 		r.Ctl("reload")
 		r.Ctl("run", "--", "true").OK().Says("does not run on the policy's image")
 		r.Ctl("down").OK()

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"realm/cmd/realmctl/internal/unusedimage"
 	"realm/shim/client"
 	"realm/shim/tool"
 	"realm/spec"
@@ -69,7 +70,9 @@ func (s *Session) call(ctx context.Context, r client.Request) (value json.RawMes
 // callStatus fails only for bad parameters: a missing session is its answer.
 func (s *Session) callStatus(ctx context.Context, r client.Request) (json.RawMessage, error) {
 	var refusal error
+	var amiss, remedy string
 	status, cause := s.status(ctx, func(c *client.Client) (status tool.Status, err error) {
+		amiss, remedy = unusedimage.Check(ctx, c)
 		if err = c.Call(ctx, r, &status); err == nil {
 			return status, nil
 		}
@@ -87,6 +90,8 @@ func (s *Session) callStatus(ctx context.Context, r client.Request) (json.RawMes
 		value.Hint = forModel(cause).Hint
 	} else if status.State == tool.Error {
 		value.Hint = "call the retry tool; if that fails, have the user run `realmctl doctor`"
+	} else if amiss != "" {
+		value.Hint = amiss + "; tell the user: " + remedy
 	}
 	return json.Marshal(value)
 }

@@ -216,6 +216,9 @@ func (t *text) status(s *statusValue) {
 	if s.Fork != "" {
 		t.line("fork: %s", s.Fork)
 	}
+	if s.Image != nil {
+		t.line("image: %s", name(s.Image.Name))
+	}
 	if s.Mode != "" {
 		t.line("mode: %s", s.Mode)
 	}

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"realm/cmd/realmctl/internal/devcontainer"
@@ -51,7 +52,7 @@ func Run(ctx context.Context, user outside.Runner, value any, args ...string) er
 // if it has no pin. The state folder must exist.
 func Pull(ctx context.Context, user outside.Runner, stateDir, name string, ifMissing bool) (pin imagestore.Pin, err error) {
 	path, local := spec.ImagePath(name)
-	if ifMissing && local && !user.Trusts(path) {
+	if ifMissing && local && !trustsEveryReading(user, path) {
 		image, err := imagestore.In(stateDir).Open(name)
 		if err != nil {
 			// A command could have replaced the path with a link to another of the user's images,
@@ -67,4 +68,14 @@ func Pull(ctx context.Context, user outside.Runner, stateDir, name string, ifMis
 		err = spec.Errorf(spec.ImagePullFailed, "the archive of the dev container's build, %s, is gone", path).WithHint("build it again with `realmctl init --devcontainer`")
 	}
 	return pin, err
+}
+
+// trustsEveryReading takes PATH or PATH:TAG. Either part may have colons, so the path may end at any of them.
+func trustsEveryReading(user outside.Runner, name string) bool {
+	for at := len(name); at > 0; at = strings.LastIndexByte(name[:at], ':') {
+		if !user.Trusts(name[:at]) {
+			return false
+		}
+	}
+	return true
 }

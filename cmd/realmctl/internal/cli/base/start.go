@@ -1,11 +1,10 @@
 package base
 
 import (
-	"bytes"
 	"context"
 
 	"realm/cmd/realmctl/internal/realmimage"
-	"realm/internal/hint"
+	"realm/cmd/realmctl/internal/unusedimage"
 	"realm/internal/outside"
 	"realm/shim/client"
 	"realm/shim/tool"
@@ -23,7 +22,9 @@ func Start(ctx context.Context, target client.Target, open Opener) (*client.Clie
 		return c, err
 	}
 	if !lacksImage(c) {
-		warnOfUnusedImage(ctx, target, c)
+		if amiss, remedy := unusedimage.Check(ctx, c); amiss != "" {
+			Warn("notice: "+amiss, remedy)
+		}
 		return c, nil
 	}
 	c.Close()
@@ -41,41 +42,6 @@ func Start(ctx context.Context, target client.Target, open Opener) (*client.Clie
 		return c, err
 	}
 	return Retried(ctx, c, open)
-}
-
-// warnOfUnusedImage is for a session that is not on the image that the user would expect.
-func warnOfUnusedImage(ctx context.Context, target client.Target, c *client.Client) {
-	// Most policies name none, and are not parsed.
-	data, _ := spec.ReadPolicy(target.Policy)
-	if !bytes.Contains(data, []byte(`"image"`)) {
-		return
-	}
-	file, err := spec.CheckPolicy(target.Policy, data)
-	if err != nil {
-		return
-	}
-	image, live := file.For(target.Workspace).Image, c.Opened().Image
-	if live != nil && (image == "" || image == live.Name) {
-		return
-	}
-	if image != "" {
-		// With an unchanged policy, this is an engine's container, which has its own image.
-		if status, _ := c.Status(ctx); status.PolicyChanged {
-			Warn("notice: the live session does not run on the policy's image, "+image, "run `realmctl down`, and the next session does")
-		}
-		return
-	}
-	var above string
-	for path, policy := range file.Workspaces {
-		if path = spec.Resolve(path); path == target.Workspace {
-			return
-		} else if policy.Image != "" && spec.Within(target.Workspace, path) {
-			above = max(above, path)
-		}
-	}
-	if above != "" {
-		Warn("notice: this folder is a workspace of its own, and does not run on the image of "+above, "pass --workspace "+hint.Path(above)+", or give this one an entry in the policy")
-	}
 }
 
 // lacksImage goes by the status, since only the client that started a session gets its error.
