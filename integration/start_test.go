@@ -61,6 +61,28 @@ func TestAnInstallWithNoInitWorksAndABrokenOneIsNamed(t *testing.T) {
 	})
 }
 
+// The attack holds a process's /proc/PID/exe until the process has ended, and then writes through it.
+func TestTheProgramThatMakesContainersCannotBeWrittenThroughProc(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		const attack = `
+import os, socket, subprocess, sys, time
+ours, theirs = socket.socketpair()
+p = subprocess.Popen(sys.argv[1:], preexec_fn=lambda: os.dup2(theirs.fileno(), 3), close_fds=False)
+while len(os.listdir(f"/proc/{p.pid}/task")) < int(os.environ["THREADS"]): time.sleep(.01)
+exe = os.open(f"/proc/{p.pid}/exe", os.O_PATH)
+p.kill(); p.wait()
+print(os.fstat(exe).st_size < 8192)
+try: os.chmod(f"/proc/self/fd/{exe}", 0o755)
+except OSError: pass
+os.write(os.open(f"/proc/self/fd/{exe}", os.O_WRONLY), b"spoilt")`
+		r.Host(`cp "$1"/realm-init /bin/sleep .`, rig.Bin).OK()
+		r.Host(`THREADS=1 /usr/bin/python3 -c "$1" ./sleep 60 && head -c 6 sleep`, attack).Prints("False\nspoilt")
+		// Go starts its threads after the maker has sealed itself.
+		r.Host(`THREADS=2 /usr/bin/python3 -c "$1" ./realm-init make`, attack).Fails().Says("PermissionError", "True")
+		r.Host(`cmp realm-init "$1"/realm-init`, rig.Bin).OK()
+	})
+}
+
 func TestCommandsGoBeforeTheSupervisorWhenMemoryRunsOut(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		own := r.Host("cat /proc/self/oom_score_adj").OK().Stdout

@@ -1,5 +1,5 @@
 // Command realm-init makes a session's container for realm-shim, and is its
-// first process. libcontainer copies and starts the program that calls it, so
+// first process. libcontainer starts the program that calls it again, so
 // this one holds nothing else. It is not for people to run.
 //
 //go:debug containermaxprocs=0

@@ -2,7 +2,7 @@
 // supervisor. Each is a process of its own. realm-init plays them for a
 // session's container, and realm-shim for an engine's.
 //
-// Every package that this one imports is copied and started with each
+// Every package that this one imports is started twice with each
 // container, so it imports little.
 package boot
 

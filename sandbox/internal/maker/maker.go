@@ -1,8 +1,8 @@
 // Package maker is the short-lived child of the shim that calls libcontainer. It
 // runs on the host with the shim's rights, and trusts the shim.
 //
-// libcontainer starts a container by running its caller's program again, from a
-// sealed copy. A small caller makes that copy and that start cheap.
+// libcontainer starts a container by running its caller's program again. A small
+// caller makes that start cheap.
 package maker
 
 import (

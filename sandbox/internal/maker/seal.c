@@ -1,13 +1,21 @@
-// The maker's first step. libcontainer starts a container from a sealed copy of
-// this program, so that nothing inside can reach the file through /proc/PID/exe.
-// Root gets an overlay, which is cheap. For others the copy takes milliseconds,
-// so it is made now, while the shim is still starting, and the maker runs from
-// it. If any step fails, libcontainer makes its own.
+// The maker's first step. libcontainer runs its caller's program again as the
+// container's init, and requires that /proc/PID/exe be a sealed file, so that
+// nothing inside can write the program through that link. Left to itself it
+// copies all of the program to memory, which takes milliseconds.
+//
+// So the maker runs itself again from a tiny sealed file, the launcher, which holds no
+// code and names the real program as its interpreter. The kernel maps that
+// program, and /proc/PID/exe leads to the sealed file alone. The only other link
+// to a mapped file is in /proc/PID/map_files, which takes a capability on the host.
+// If any step fails, libcontainer makes its copy.
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <limits.h>
+#include <link.h>
+#include <stdbool.h>
+#include <stddef.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -17,28 +25,65 @@
 #define SEAL_EXEC 0x20
 #define CLOSE_RANGE 436
 
+// The kernel starts the C heap after the launcher, so it lies far above the program.
+#define LAUNCHER_ADDRESS 0x40000000
+#define MAX_SEGMENTS 24
+
+struct launcher {
+	ElfW(Ehdr) header;
+	ElfW(Phdr) segments[MAX_SEGMENTS];
+	char interpreter[PATH_MAX];
+};
+
+// The linker's name for this program's own header.
+extern const ElfW(Ehdr) __ehdr_start;
+
+// Returns false unless this program is static and has a fixed address.
+static bool describe(struct launcher *l)
+{
+	const ElfW(Ehdr) *own = &__ehdr_start;
+	ssize_t length = readlink("/proc/self/exe", l->interpreter, PATH_MAX - 1);
+	if (length <= 0 || own->e_type != ET_EXEC || own->e_phnum > MAX_SEGMENTS - 2)
+		return false;
+	ElfW(Phdr) *next = l->segments;
+	*next++ = (ElfW(Phdr)){.p_type = PT_INTERP, .p_offset = offsetof(struct launcher, interpreter), .p_filesz = length + 1};
+	*next++ = (ElfW(Phdr)){.p_type = PT_LOAD, .p_flags = PF_R, .p_vaddr = LAUNCHER_ADDRESS, .p_filesz = sizeof *l, .p_memsz = sizeof *l};
+	// The kernel shows the C library the launcher's segments, among which it looks for these.
+	const ElfW(Phdr) *segments = (const void *)own + own->e_phoff;
+	for (const ElfW(Phdr) *s = segments; s < segments + own->e_phnum; s++) {
+		if (s->p_type == PT_INTERP)
+			return false;
+		if (s->p_type == PT_TLS || s->p_type == PT_GNU_STACK || s->p_type == PT_GNU_RELRO)
+			*next++ = *s;
+	}
+	l->header = *own;
+	l->header.e_phoff = offsetof(struct launcher, segments);
+	l->header.e_phnum = next - l->segments;
+	l->header.e_shoff = l->header.e_shnum = l->header.e_shstrndx = 0;
+	return true;
+}
+
 __attribute__((constructor)) static void seal(int argc, char **argv, char **env)
 {
 	if (argc < 2 || strcmp(argv[1], "make") != 0)
 		return;
 	// Only the socket to the shim is meant for the maker.
 	syscall(CLOSE_RANGE, 4, ~0U, 0);
+
 	const int seals = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE;
 	int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
 	int has = fcntl(self, F_GET_SEALS);
-	struct stat st;
-	if (geteuid() == 0 || (has >= 0 && (has & seals) == seals) || fstat(self, &st) < 0) {
-		close(self);
-		return;
-	}
-	int copy = memfd_create("realm-init", MFD_ALLOW_SEALING | MFD_CLOEXEC | MEMFD_EXEC);
-	if (copy < 0)
-		copy = memfd_create("realm-init", MFD_ALLOW_SEALING | MFD_CLOEXEC);
-	if (sendfile(copy, self, NULL, st.st_size) == st.st_size && fchmod(copy, 0511) == 0) {
-		fcntl(copy, F_ADD_SEALS, SEAL_EXEC);
-		if (fcntl(copy, F_ADD_SEALS, seals) == 0)
-			fexecve(copy, argv, env);
-	}
-	close(copy);
 	close(self);
+	struct launcher l = {0};
+	if (self < 0 || (has >= 0 && (has & seals) == seals) || !describe(&l))
+		return;
+	int file = memfd_create("realm-init", MFD_ALLOW_SEALING | MFD_CLOEXEC | MEMFD_EXEC);
+	if (file < 0)
+		file = memfd_create("realm-init", MFD_ALLOW_SEALING | MFD_CLOEXEC);
+	if (write(file, &l, sizeof l) == sizeof l && fchmod(file, 0511) == 0) {
+		fcntl(file, F_ADD_SEALS, SEAL_EXEC);
+		if (fcntl(file, F_ADD_SEALS, seals) == 0)
+			fexecve(file, argv, env);
+	}
+	close(file);
 }

@@ -123,9 +123,8 @@ func compileFilter(allowSetgid bool) ([]unix.SockFilter, error) {
 	return filter.Compile(rules)
 }
 
-// Started lets the maker go. Whichever of it and the container's init is last
-// to leave their program frees its sealed copy, which takes milliseconds; so
-// this is for when the supervisor has answered.
+// Started lets the maker go. Its exit would compete with the supervisor's start,
+// so this is for when the supervisor has answered.
 func (c *Container) Started() { c.release() }
 
 // Wait returns how the supervisor ended. The kernel lets it go only after every
