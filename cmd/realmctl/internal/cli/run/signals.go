@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+	"golang.org/x/term"
 
 	"realm/cmd/realmctl/internal/cli/base"
 	"realm/shim/client"
@@ -29,9 +30,13 @@ func catchSignals(ctx context.Context) (context.Context, *Relay) {
 	ctx, giveUp := context.WithCancelCause(ctx)
 	r := &Relay{catching: make(chan struct{}), started: make(chan *client.Process, 1)}
 	go func() {
+		// Each signal costs two switches of thread, so none is caught without need.
 		// Catching SIGPIPE turns a closed stdout into an error, which the command
 		// then meets itself.
-		caught := []os.Signal{unix.SIGPIPE, unix.SIGWINCH}
+		caught := []os.Signal{unix.SIGPIPE}
+		if term.IsTerminal(1) {
+			caught = append(caught, unix.SIGWINCH)
+		}
 		for _, s := range []os.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2} {
 			if !signal.Ignored(s) {
 				caught = append(caught, s)
