@@ -57,7 +57,7 @@ func (c *Client) decode(r *lite.CallResponse, value any) error {
 // ctx cancels the call, and kills its command.
 func (c *Client) Call(ctx context.Context, r Request, value any) error {
 	if ctx.Done() != nil || r.Progress != nil {
-		s, err := c.stream(ctx, r, nil)
+		s, err := c.stream(ctx, r, nil, nil)
 		if err != nil {
 			return err
 		}
@@ -97,10 +97,11 @@ type Stream struct {
 // Stream starts a call, and returns when it has handed over its descriptors
 // or has ended.
 func (c *Client) Stream(ctx context.Context, r Request) (*Stream, error) {
-	return c.stream(ctx, r, &lite.Stdio{})
+	return c.stream(ctx, r, &lite.Stdio{}, nil)
 }
 
-func (c *Client) stream(ctx context.Context, r Request, stdio *lite.Stdio) (*Stream, error) {
+// stream runs sent, unless it is nil, once the call is on its way.
+func (c *Client) stream(ctx context.Context, r Request, stdio *lite.Stdio, sent func()) (*Stream, error) {
 	request, err := c.encode(r)
 	if err != nil {
 		return nil, err
@@ -111,6 +112,9 @@ func (c *Client) stream(ctx context.Context, r Request, stdio *lite.Stdio) (*Str
 	start := &lite.StreamInput{Input: &lite.StreamInput_Start{Start: &lite.StreamStart{Call: request, Stdio: stdio}}}
 	if s.rpc, err = c.rpc.Converse("Stream", start); err != nil {
 		return nil, unreachable(err)
+	}
+	if sent != nil {
+		sent()
 	}
 	s.unwatch = context.AfterFunc(ctx, func() {
 		s.rpc.Send(&lite.StreamInput{Input: &lite.StreamInput_Cancel{Cancel: true}})

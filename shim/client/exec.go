@@ -36,6 +36,8 @@ type Command struct {
 	Background bool
 	// Progress is as in Request.
 	Progress func(message string)
+	// Sent, if set, runs while the shim starts the command, and before any stream is copied.
+	Sent func()
 }
 
 // Process is a running command. Wait must follow.
@@ -65,7 +67,7 @@ func (c *Client) Exec(ctx context.Context, command Command) (*Process, error) {
 		}
 		command.Argv = nil
 	}
-	s, err := c.stream(ctx, Request{Tool: "exec", Params: command.ExecParams, Progress: command.Progress}, stdio)
+	s, err := c.stream(ctx, Request{Tool: "exec", Params: command.ExecParams, Progress: command.Progress}, stdio, command.Sent)
 	if err != nil {
 		return nil, err
 	}

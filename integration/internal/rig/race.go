@@ -2,6 +2,7 @@ package rig
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"testing"
@@ -33,10 +34,10 @@ func (r *Rig) Spawn(name string, argv ...string) Contender {
 func Race(b *testing.B, title string, rounds int, contenders ...Contender) []time.Duration {
 	b.Helper()
 	times := make([][]time.Duration, len(contenders))
+	// Each round has its own order, so that none always meets what one other has left to the kernel.
+	order := rand.New(rand.NewPCG(1, 1))
 	for round := range rounds + 1 {
-		for turn := range contenders {
-			// The order turns round, so that none always follows the same other.
-			i := (turn + round) % len(contenders)
+		for _, i := range order.Perm(len(contenders)) {
 			if contenders[i].Prepare != nil {
 				contenders[i].Prepare()
 			}

@@ -18,6 +18,7 @@ import (
 	"realm/cmd/realmctl/internal/cli/run"
 	"realm/cmd/realmctl/internal/cli/sessions"
 	"realm/cmd/realmctl/internal/cli/setup"
+	"realm/cmd/realmctl/internal/narrow"
 	"realm/spec"
 )
 
@@ -34,6 +35,7 @@ func tree(a *base.App, args []string) *cobra.Command {
 	case len(args) > 0 && args[0] == "run":
 		root.AddCommand(run.Command(a))
 	default:
+		narrow.Widen()
 		addCommands(root, a)
 		return root
 	}

@@ -5,7 +5,6 @@ package run
 import (
 	"context"
 	"errors"
-	"runtime"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -88,9 +87,6 @@ func ShellCommand(a *base.App) *cobra.Command {
 
 // Execute runs params in the current folder, in a session that it starts if need be.
 func (r *Runner) Execute(ctx context.Context, life client.Lifetime, params tool.ExecParams) error {
-	// This process only waits and copies. With more processors, Go would wake a
-	// thread for each goroutine that becomes ready, which takes longer than its work.
-	runtime.GOMAXPROCS(1)
 	target, err := r.Options.Resolve()
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 
@@ -16,21 +17,24 @@ import (
 
 // Relay passes this process's signals to a command, for as long as the program lasts.
 type Relay struct {
-	// catching is closed once the handlers are in place.
-	catching chan struct{}
-	started  chan *client.Process
+	// catch returns once the handlers are in place. It can be repeated.
+	catch   func()
+	started chan *client.Process
 	// hasTerminal is set before started is sent on.
 	hasTerminal bool
 }
 
-// catchSignals returns at once: Go takes half a millisecond to install
-// handlers, in which the session can be opened. A signal that comes before the
-// command has started ends the context, with the exit status as its cause.
+// catchAfter is above the time that a live session takes to open.
+const catchAfter = 2 * time.Millisecond
+
+// catchSignals does not catch them yet. Go takes half a millisecond to install
+// handlers, which is best spent waiting for a slow session or the command's
+// start. Until then a signal ends this process, and with it any command. Later
+// but before the command has started, one ends the context, with the exit status as its cause.
 func catchSignals(ctx context.Context) (context.Context, *Relay) {
 	ctx, giveUp := context.WithCancelCause(ctx)
-	r := &Relay{catching: make(chan struct{}), started: make(chan *client.Process, 1)}
-	go func() {
-		// Each signal costs two switches of thread, so none is caught without need.
+	r := &Relay{started: make(chan *client.Process, 1)}
+	r.catch = sync.OnceFunc(func() {
 		// Catching SIGPIPE turns a closed stdout into an error, which the command
 		// then meets itself.
 		caught := []os.Signal{unix.SIGPIPE}
@@ -44,18 +48,18 @@ func catchSignals(ctx context.Context) (context.Context, *Relay) {
 		}
 		signals := make(chan os.Signal, 16)
 		signal.Notify(signals, caught...)
-		close(r.catching)
-		r.pass(signals, giveUp)
-	}()
+		go r.pass(signals, giveUp)
+	})
+	time.AfterFunc(catchAfter, r.catch)
 	return ctx, r
 }
 
-// start runs exec once no signal can be missed.
-func (r *Relay) start(hasTerminal bool, exec func() (*client.Process, error)) (*client.Process, error) {
-	<-r.catching
-	process, err := exec()
+// start runs the command. No input or output passes until signals do.
+func (r *Relay) start(ctx context.Context, c *client.Client, command client.Command) (*client.Process, error) {
+	command.Sent = r.catch
+	process, err := c.Exec(ctx, command)
 	if err == nil {
-		r.hasTerminal = hasTerminal
+		r.hasTerminal = command.Terminal != nil
 		r.started <- process
 	}
 	return process, err

@@ -31,6 +31,8 @@ func (r *Runner) Attach(ctx context.Context, c *client.Client, params tool.ExecP
 	if !r.JSON && term.IsTerminal(0) && term.IsTerminal(1) && InForeground() {
 		rows, columns := terminalSize()
 		command.Terminal = &tool.Terminal{Rows: rows, Columns: columns, Name: os.Getenv("TERM")}
+		// A signal that ended this process would leave the terminal raw.
+		signals.catch()
 		var raw rawTerminal
 		if err := raw.take(); err != nil {
 			return nil, err
@@ -56,7 +58,7 @@ func (r *Runner) Attach(ctx context.Context, c *client.Client, params tool.ExecP
 		}
 	}
 
-	process, err = signals.start(command.Terminal != nil, func() (*client.Process, error) { return c.Exec(ctx, command) })
+	process, err = signals.start(ctx, c, command)
 	if err != nil {
 		return nil, err
 	}

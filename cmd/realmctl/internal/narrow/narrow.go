@@ -1,0 +1,12 @@
+// Package narrow starts realmctl on one processor. Most commands only wait and
+// copy. With more processors, Go wakes a thread for each goroutine that becomes
+// ready, which takes longer than its work. The package imports nothing else, so
+// that it is set up before the others have filled a second processor's caches.
+package narrow
+
+import "runtime"
+
+func init() { runtime.GOMAXPROCS(1) }
+
+// Widen is for a command that may have work for more.
+func Widen() { runtime.SetDefaultGOMAXPROCS() }
