@@ -15,9 +15,13 @@ import (
 // sandbox. The user's realmctl is often on PATH there, and would take the private home
 // for the user's; the sandbox's own explains that it is inside.
 func yieldInside(command *cobra.Command, args []string) {
+	const own = spec.OwnDir + "/bin/realmctl"
+	// Outside there is no such file.
+	if unix.Access(own, unix.F_OK) != nil {
+		return
+	}
 	needsNoSession := []string{"help", "completion", "policy", cobra.ShellCompRequestCmd}
 	if !slices.ContainsFunc(strings.Fields(command.CommandPath()), func(word string) bool { return slices.Contains(needsNoSession, word) }) {
-		// Outside a sandbox this file does not exist, so Exec fails and realmctl goes on.
-		_ = unix.Exec(spec.OwnDir+"/bin/realmctl", append([]string{"realmctl"}, args...), os.Environ())
+		_ = unix.Exec(own, append([]string{"realmctl"}, args...), os.Environ())
 	}
 }
