@@ -14,6 +14,7 @@ import (
 
 	"realm/cmd/realmctl/internal/agent"
 	"realm/cmd/realmctl/internal/mcp"
+	_ "realm/cmd/realmctl/internal/narrow" // The server too only waits and copies.
 	"realm/shim/client"
 )
 

@@ -2,16 +2,16 @@ package mcp
 
 import (
 	"bytes"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
 
-	"github.com/go-json-experiment/json/jsontext"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 // results takes tools' results past the SDK, whose encoder would scan and copy
-// all of their content again, which is most of what a read costs. The SDK gets
+// all of their content again. The SDK gets
 // a ticket in a result's place, and the transport swaps the two back.
 type results struct {
 	last atomic.Uint64
@@ -26,15 +26,13 @@ type ticket struct {
 	ResultType string `json:"resultType,omitempty"`
 }
 
-// keep takes structured as valid JSON on one line. redeem must follow.
-func (r *results) keep(text string, structured []byte, failed bool) *ticket {
-	start := append(make([]byte, 0, 2*len(structured)+1024), `{"content":[{"type":"text","text":`...)
-	// It fails only to say that it has replaced what is not UTF-8.
-	start, _ = jsontext.AppendQuote(start, text)
-	start = append(append(start, `}],"structuredContent":`...), structured...)
+// keep takes a JSON string and a JSON object, each valid and on one line. redeem must follow.
+func (r *results) keep(text, structured []byte, failed bool) *ticket {
+	var verdict []byte
 	if failed {
-		start = append(start, `,"isError":true`...)
+		verdict = []byte(`,"isError":true`)
 	}
+	start := slices.Concat([]byte(`{"content":[{"type":"text","text":`), text, []byte(`}],"structuredContent":`), structured, verdict)
 	t := &ticket{Number: strconv.FormatUint(r.last.Add(1), 10)}
 	r.kept.Store(t.Number, start)
 	return t

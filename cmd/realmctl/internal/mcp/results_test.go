@@ -9,11 +9,11 @@ import (
 
 func TestATicketBecomesItsResultWithWhatTheSDKAdded(t *testing.T) {
 	var r results
-	plain, failed := r.keep("a \"line\"\n\xff", []byte(`{"n":1}`), false), r.keep("", []byte(`{}`), true)
+	plain, failed := r.keep([]byte(`"a line"`), []byte(`{"n":1}`), false), r.keep([]byte(`""`), []byte(`{}`), true)
 	failed.ResultType = "complete"
 	failed.SetMeta(map[string]any{"server": "realm"})
 	for result, want := range map[any]string{
-		plain:  `{"content":[{"type":"text","text":"a \"line\"\n\ufffd"}],"structuredContent":{"n":1}}`,
+		plain:  `{"content":[{"type":"text","text":"a line"}],"structuredContent":{"n":1}}`,
 		failed: `{"content":[{"type":"text","text":""}],"structuredContent":{},"isError":true,"resultType":"complete","_meta":{"server":"realm"}}`,
 
 		struct{ Other string }{"ticket"}: `{"Other":"ticket"}`,

@@ -55,7 +55,7 @@ func call(ctx context.Context, session *agent.Session, results *results, r *sdk.
 	progress, stop := reportProgress(ctx, r)
 	defer stop()
 	outcome := session.CallToFit(ctx, r.Params.Name, r.Params.Arguments, progress)
-	text, structured := outcome.Render()
+	text, structured := outcome.Quoted()
 	t := results.keep(text, structured, outcome.Err != nil)
 	if r.ProtocolVersion() >= statelessRevision {
 		t.ResultType = "complete"

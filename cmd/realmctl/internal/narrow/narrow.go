@@ -1,4 +1,4 @@
-// Package narrow starts realmctl on one processor. Most commands only wait and
+// Package narrow starts a client on one processor. Most only wait and
 // copy. With more processors, Go wakes a thread for each goroutine that becomes
 // ready, which takes longer than its work. The package imports nothing else, so
 // that it is set up before the others have filled a second processor's caches.
