@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -270,10 +271,14 @@ func (p *Place) Match(ctx context.Context, sum string) error {
 	return failure(p.Path, err)
 }
 
+var copyBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
 // copyDigest is io.Copy that hashes, and stops when ctx ends.
 func copyDigest(ctx context.Context, dst io.Writer, src io.Reader) (Digest, error) {
 	hash := sha256.New()
-	n, err := io.Copy(io.MultiWriter(dst, hash), interruptible{ctx, src})
+	buffer := copyBuffers.Get().(*[32 << 10]byte)
+	defer copyBuffers.Put(buffer)
+	n, err := io.CopyBuffer(io.MultiWriter(dst, hash), interruptible{ctx, src}, buffer[:])
 	return Digest{SHA256: hex.EncodeToString(hash.Sum(nil)), Bytes: n}, err
 }
 

@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"realm/cmd/realmctl/internal/agent"
 	"realm/cmd/realmctl/internal/mcp"
 	_ "realm/cmd/realmctl/internal/narrow" // The server too only waits and copies.
@@ -29,6 +31,8 @@ func main() {
 	// this small the default would collect every few calls.
 	debug.SetGCPercent(400)
 
+	// The answer to a read can be just over a pipe's usual size, and would wait for its reader.
+	_, _ = unix.FcntlInt(1, unix.F_SETPIPE_SZ, 128<<10)
 	// A signal needs no handler: the shim takes a closed connection as a detach.
 	session := agent.NewSession(options)
 	err := mcp.Serve(context.Background(), session, polled(os.Stdin), polled(os.Stdout))

@@ -15,32 +15,43 @@ import (
 // file goes into it as the shim encoded it: to decode it and encode it again
 // would be a fifth of a large read's time.
 func (r Result) Quoted() (quoted, structured []byte) {
-	var read struct {
-		tool.ReadResult
-		Content jsontext.Value `json:"content"`
+	var read tool.ReadResult
+	if r.Tool == "read" && r.Err == nil {
+		content, others := cutContent(r.Value)
+		if json.Unmarshal(others, &read) == nil && read.Encoding == tool.UTF8 && !read.Truncated && len(content) > 0 {
+			var after text
+			if last := len(content) - 1; content[last] != 'n' || !escaped(content, last) {
+				after.WriteByte('\n')
+			}
+			after.read(&read)
+			return slices.Concat([]byte(`"`), content, quote(strings.TrimSuffix(after.String(), "\n"))[1:]), r.Value
+		}
 	}
-	if r.Tool != "read" || r.Err != nil || json.Unmarshal(r.Value, &read) != nil ||
-		read.Encoding != tool.UTF8 || read.Truncated || read.Content.Kind() != '"' {
-		rendered, structured := r.Render()
-		return quote(rendered), structured
+	rendered, structured := r.Render()
+	return quote(rendered), structured
+}
+
+// cutContent returns what stands between the quotes of a read's content, and the value without it.
+func cutContent(value []byte) (content, others []byte) {
+	const key = `"content":"`
+	before, rest, _ := bytes.Cut(value, []byte(key))
+	for end := 0; ; end++ {
+		next := bytes.IndexByte(rest[end:], '"')
+		if end += next; next < 0 {
+			return nil, value
+		} else if !escaped(rest, end) {
+			return rest[:end], slices.Concat(before, []byte(key), rest[end:])
+		}
 	}
-	var after text
-	open := read.Content[:len(read.Content)-1]
-	if len(open) > 1 && !endsInNewline(open) {
-		after.WriteByte('\n')
-	}
-	after.read(&read.ReadResult)
-	return slices.Concat([]byte(open), quote(strings.TrimSuffix(after.String(), "\n"))[1:]), r.Value
+}
+
+// escaped reports whether an odd number of backslashes comes before text[at].
+func escaped(text []byte, at int) bool {
+	return (at-len(bytes.TrimRight(text[:at], `\`)))%2 == 1
 }
 
 func quote(s string) []byte {
 	// It fails only to say that it has replaced what is not UTF-8.
 	quoted, _ := jsontext.AppendQuote(nil, s)
 	return quoted
-}
-
-// endsInNewline takes escaped text. An n is a newline after an odd number of backslashes.
-func endsInNewline(escaped []byte) bool {
-	before, ok := bytes.CutSuffix(escaped, []byte("n"))
-	return ok && (len(before)-len(bytes.TrimRight(before, `\`)))%2 == 1
 }

@@ -83,13 +83,14 @@ func sdkID(raw jsonrpc.Raw) (sdkrpc.ID, bool) {
 func (l *lines) Write(_ context.Context, message sdkrpc.Message) error {
 	if r, ok := message.(*sdkrpc.Response); ok {
 		// First, so that the result of a cancelled call is let go too.
-		start, rest := l.results.redeem(r.Result)
+		result := l.results.redeem(r.Result)
 		if _, wanted := l.wanted.LoadAndDelete(r.ID); !wanted {
 			return nil
 		}
 		if r.Error == nil {
 			// The result is encoded already, and the SDK would scan it again.
-			return l.out.WriteLine(slices.Concat[[]byte]([]byte(`{"jsonrpc":"2.0","id":`), jsonrpc.Encode(r.ID.Raw()), []byte(`,"result":`), start, rest, []byte("}")))
+			parts := append([][]byte{[]byte(`{"jsonrpc":"2.0","id":`), jsonrpc.Encode(r.ID.Raw()), []byte(`,"result":`)}, result...)
+			return l.out.WriteLine(slices.Concat(append(parts, []byte("}"))...))
 		}
 	}
 	line, err := sdkrpc.EncodeMessage(message)

@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"bytes"
-	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -15,7 +14,7 @@ import (
 // a ticket in a result's place, and the transport swaps the two back.
 type results struct {
 	last atomic.Uint64
-	// kept holds each result without its closing brace, by its ticket's number.
+	// kept holds the parts of each result, without its closing brace, by its ticket's number.
 	kept sync.Map
 }
 
@@ -32,20 +31,19 @@ func (r *results) keep(text, structured []byte, failed bool) *ticket {
 	if failed {
 		verdict = []byte(`,"isError":true`)
 	}
-	start := slices.Concat([]byte(`{"content":[{"type":"text","text":`), text, []byte(`}],"structuredContent":`), structured, verdict)
 	t := &ticket{Number: strconv.FormatUint(r.last.Add(1), 10)}
-	r.kept.Store(t.Number, start)
+	r.kept.Store(t.Number, [][]byte{[]byte(`{"content":[{"type":"text","text":`), text, []byte(`}],"structuredContent":`), structured, verdict})
 	return t
 }
 
-// redeem returns, in two parts, the result that an encoded ticket stands for. Any other result stands for itself.
-func (r *results) redeem(encoded []byte) (start, rest []byte) {
+// redeem returns, in parts, the result that an encoded ticket stands for. Any other result stands for itself.
+func (r *results) redeem(encoded []byte) [][]byte {
 	rest, isTicket := bytes.CutPrefix(encoded, []byte(`{"ticket":"`))
 	if !isTicket {
-		return encoded, nil
+		return [][]byte{encoded}
 	}
 	number, rest, _ := bytes.Cut(rest, []byte(`"`))
 	kept, _ := r.kept.LoadAndDelete(string(number))
-	start, _ = kept.([]byte)
-	return start, rest
+	parts, _ := kept.([][]byte)
+	return append(parts, rest)
 }

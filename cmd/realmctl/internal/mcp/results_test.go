@@ -19,7 +19,7 @@ func TestATicketBecomesItsResultWithWhatTheSDKAdded(t *testing.T) {
 		struct{ Other string }{"ticket"}: `{"Other":"ticket"}`,
 	} {
 		encoded, _ := json.Marshal(result)
-		whole := slices.Concat(r.redeem(encoded))
+		whole := slices.Concat(r.redeem(encoded)...)
 		var got, wanted any
 		_ = json.Unmarshal([]byte(want), &wanted)
 		if err := json.Unmarshal(whole, &got); err != nil || !reflect.DeepEqual(got, wanted) {
