@@ -45,6 +45,9 @@ func BenchmarkGateUntar(b *testing.B) {
 	native, gated := gatedPair(b, packGoSource)
 	files := native.Host("tar -tf go.tar | wc -l").Text()
 	raceGate(b, native, gated, "untar Go's source, "+files+" entries (goal: at most 1.6x)", 5, "rm -rf src", "tar -xf go.tar")
+	// tar makes two trapped calls for each entry. The gate lets this open through at once, so no gate could add less.
+	raceGate(b, native, gated, "as many calls, trapped and let through", 5, "",
+		fmt.Sprintf(`i=0; while [ $((i += 1)) -le $((2 * %s)) ]; do : >/dev/null; done`, files))
 }
 
 func BenchmarkGateNpmCI(b *testing.B) {

@@ -44,10 +44,12 @@ var readers = map[string]func(content []byte) []string{
 }
 
 func readerOf(rel string) func([]byte) []string {
-	parts := strings.Split(rel, "/")
-	if len(parts) < 2 || len(parts) > 2 && parts[0] != "worktrees" && parts[0] != "modules" {
+	// The gate asks for every folder above every change, so most must cost no allocation.
+	first, rest, below := strings.Cut(rel, "/")
+	if !below || strings.Contains(rest, "/") && first != "worktrees" && first != "modules" {
 		return nil
 	}
+	parts := strings.Split(rel, "/")
 	dir := parts[len(parts)-2]
 	if read := readers[dir+"/"+path.Base(rel)]; read != nil || len(parts) > 2 {
 		return read

@@ -81,7 +81,7 @@ func (w *worker) apply(r *request, fd int) unix.Errno {
 	case doChmod:
 		return errnoOf(unix.Fchmodat(w.own, itoa(fd), r.mode, 0))
 	case doTouch:
-		return errnoOf(unix.UtimesNanoAt(w.own, itoa(fd), r.times, 0))
+		return errnoOf(unix.UtimesNanoAt(fd, "", r.times, unix.AT_EMPTY_PATH))
 	case doChown:
 		uid, knownUser := w.rights.uids.outside(r.uid)
 		gid, knownGroup := w.rights.gids.outside(r.gid)

@@ -25,9 +25,16 @@ type claim struct {
 	paths [2]string
 	// alone claims everything.
 	alone bool
+	// handing says that the call has made its change, and only has its copy of the new
+	// descriptor left to close. touches says that the call only sets times, which that
+	// copy cannot affect. tar does so right after each open, and would always wait.
+	handing, touches bool
 }
 
 func (c *claim) overlaps(other *claim) bool {
+	if c.touches && other.handing && !c.alone && !other.alone {
+		return false
+	}
 	for _, a := range c.paths {
 		for _, b := range other.paths {
 			if a != "" && b != "" && (within(a, b) || within(b, a)) {
@@ -51,6 +58,14 @@ func (l *locks) acquire(c *claim) {
 	l.held = append(l.held, c)
 }
 
+// handOver marks a claim that is held as handing, until it is released.
+func (l *locks) handOver(c *claim) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c.handing = true
+	l.changed.Broadcast()
+}
+
 // try is acquire that does not wait.
 func (l *locks) try(c *claim) bool {
 	l.mu.Lock()
@@ -66,6 +81,7 @@ func (l *locks) try(c *claim) bool {
 func (l *locks) release(c *claim) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	c.handing = false
 	if i := slices.Index(l.held, c); i >= 0 {
 		l.held = slices.Delete(l.held, i, i+1)
 		l.changed.Broadcast()

@@ -4,6 +4,7 @@ import "testing"
 
 func TestClaimsOverlap(t *testing.T) {
 	on := func(a, b string) *claim { return &claim{paths: [2]string{a, b}} }
+	touching, handing := &claim{paths: [2]string{"/w/a"}, touches: true}, claim{paths: [2]string{"/w/a"}, handing: true}
 	for i, c := range []struct {
 		held, asked *claim
 		free        bool
@@ -14,6 +15,10 @@ func TestClaimsOverlap(t *testing.T) {
 		{on("/w/a", ""), on("/w/b", "/w/a/c"), false},
 		{on("/w/b", "/w/a/c"), on("/w/a", ""), false},
 		{on("/", ""), on("/w", ""), false},
+		{on("/w/a", ""), touching, false},
+		{new(handing), touching, true},
+		{new(handing), on("/w/a", ""), false},
+		{&claim{alone: true, handing: true}, touching, false},
 		{on("/w/a", ""), &claim{alone: true}, false},
 		{&claim{alone: true}, on("/w/a", ""), false},
 	} {

@@ -200,7 +200,9 @@ func (w *worker) openNameless(r *request) unix.Errno {
 // has it open for writing, so with closeFirst the caller waits until the gate's copy
 // is closed. Any other file needs a chmod first, which waits for the path's lock.
 func (w *worker) hand(fd, flags int, closeFirst bool) unix.Errno {
-	w.retire()
+	if w.retire(); !closeFirst {
+		w.locks.handOver(&w.claim)
+	}
 	theirs, errno := w.listener.give(w.call.id, fd, flags&unix.O_CLOEXEC != 0, !closeFirst)
 	unix.Close(fd)
 	if errno != 0 {

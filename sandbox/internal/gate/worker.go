@@ -86,7 +86,7 @@ func (w *worker) serve() unix.Errno {
 	// The caller may have just closed a staged file, and now rename or reopen it. Commit
 	// such files first, so that this call finds their content.
 	w.flushStages()
-	w.claim.alone, w.waits, w.pending = false, 0, 0
+	w.claim.alone, w.claim.touches, w.waits, w.pending = false, r.verb == doTouch, 0, 0
 	for attempt := 0; attempt < maxAttempts+w.waits; attempt++ {
 		if w.claim.alone {
 			// Before the names are resolved, so that each folder on their way stays put.
