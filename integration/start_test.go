@@ -2,6 +2,7 @@ package integration
 
 import (
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -58,6 +59,15 @@ func TestAnInstallWithNoInitWorksAndABrokenOneIsNamed(t *testing.T) {
 		}
 		r.Host(`cp "$1"/realm-init "$2"`, rig.Bin, bin).OK()
 		run().OK()
+	})
+}
+
+// For root this is `sudo` of an install in a user's home.
+func TestAnInstallInAUsersClosedFolderWorks(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		home := r.Mkdir(r.Base + "/closed")
+		r.Host(`mkdir "$2"/bin && cp "$1"/realm* "$2"/bin && chmod 700 "$2" && chown "$3" "$2"`, rig.Bin, home, strconv.Itoa(rig.Ordinary())).OK()
+		r.Host(`"$1"/bin/realmctl run -- ls /proc/self/fd`, home).Prints("0\n1\n2\n3\n")
 	})
 }
 

@@ -32,7 +32,10 @@ func main() {
 	debug.SetGCPercent(400)
 
 	// The answer to a read can be just over a pipe's usual size, and would wait for its reader.
-	_, _ = unix.FcntlInt(1, unix.F_SETPIPE_SZ, 128<<10)
+	const pipeBytes = 128 << 10
+	if size, err := unix.FcntlInt(1, unix.F_GETPIPE_SZ, 0); err == nil && size < pipeBytes {
+		_, _ = unix.FcntlInt(1, unix.F_SETPIPE_SZ, pipeBytes)
+	}
 	// A signal needs no handler: the shim takes a closed connection as a detach.
 	session := agent.NewSession(options)
 	err := mcp.Serve(context.Background(), session, polled(os.Stdin), polled(os.Stdout))

@@ -74,8 +74,8 @@ func (w *worker) attributed(r *request) (s spot, errno unix.Errno) {
 	return s, errno
 }
 
-// apply names the file by its link in /proc/self/fd, which leads to it and no
-// further, even if it is a link itself.
+// apply names the file by its descriptor or, where a call takes none of this kind, by
+// its link in /proc/self/fd. That leads to it and no further, even if it is a link itself.
 func (w *worker) apply(r *request, fd int) unix.Errno {
 	switch r.verb {
 	case doChmod:

@@ -10,7 +10,6 @@
 // If any step fails, libcontainer makes its copy.
 #define _GNU_SOURCE
 #include <fcntl.h>
-#include <limits.h>
 #include <link.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -29,10 +28,17 @@
 #define LAUNCHER_ADDRESS 0x40000000
 #define MAX_SEGMENTS 24
 
+// The launcher names the program by a descriptor, which the maker keeps and its
+// children lose on exec. A path could lead to a newer file by then, and root's
+// child in a user namespace could not follow one through another user's folder.
+// The number is above any that Go moves a child's descriptors to.
+#define PROGRAM_FD 200
+#define PROGRAM_PATH "/proc/self/fd/200"
+
 struct launcher {
 	ElfW(Ehdr) header;
 	ElfW(Phdr) segments[MAX_SEGMENTS];
-	char interpreter[PATH_MAX];
+	char interpreter[sizeof PROGRAM_PATH];
 };
 
 // The linker's name for this program's own header.
@@ -42,11 +48,10 @@ extern const ElfW(Ehdr) __ehdr_start;
 static bool describe(struct launcher *l)
 {
 	const ElfW(Ehdr) *own = &__ehdr_start;
-	ssize_t length = readlink("/proc/self/exe", l->interpreter, PATH_MAX - 1);
-	if (length <= 0 || own->e_type != ET_EXEC || own->e_phnum > MAX_SEGMENTS - 2)
+	if (own->e_type != ET_EXEC || own->e_phnum > MAX_SEGMENTS - 2)
 		return false;
 	ElfW(Phdr) *next = l->segments;
-	*next++ = (ElfW(Phdr)){.p_type = PT_INTERP, .p_offset = offsetof(struct launcher, interpreter), .p_filesz = length + 1};
+	*next++ = (ElfW(Phdr)){.p_type = PT_INTERP, .p_offset = offsetof(struct launcher, interpreter), .p_filesz = sizeof PROGRAM_PATH};
 	*next++ = (ElfW(Phdr)){.p_type = PT_LOAD, .p_flags = PF_R, .p_vaddr = LAUNCHER_ADDRESS, .p_filesz = sizeof *l, .p_memsz = sizeof *l};
 	// The kernel shows the C library the launcher's segments, among which it looks for these.
 	const ElfW(Phdr) *segments = (const void *)own + own->e_phoff;
@@ -67,15 +72,18 @@ __attribute__((constructor)) static void seal(int argc, char **argv, char **env)
 {
 	if (argc < 2 || strcmp(argv[1], "make") != 0)
 		return;
-	// Only the socket to the shim is meant for the maker.
-	syscall(CLOSE_RANGE, 4, ~0U, 0);
-
 	const int seals = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE;
+	// Only the socket to the shim is meant for the maker.
+	syscall(CLOSE_RANGE, 4, PROGRAM_FD - 1, 0);
+	syscall(CLOSE_RANGE, PROGRAM_FD + 1, ~0U, 0);
+	fcntl(PROGRAM_FD, F_SETFD, FD_CLOEXEC);
+
 	int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
 	int has = fcntl(self, F_GET_SEALS);
+	struct launcher l = {.interpreter = PROGRAM_PATH};
+	bool ready = (has < 0 || (has & seals) != seals) && describe(&l) && dup2(self, PROGRAM_FD) == PROGRAM_FD;
 	close(self);
-	struct launcher l = {0};
-	if (self < 0 || (has >= 0 && (has & seals) == seals) || !describe(&l))
+	if (!ready)
 		return;
 	int file = memfd_create("realm-init", MFD_ALLOW_SEALING | MFD_CLOEXEC | MEMFD_EXEC);
 	if (file < 0)
@@ -86,4 +94,5 @@ __attribute__((constructor)) static void seal(int argc, char **argv, char **env)
 			fexecve(file, argv, env);
 	}
 	close(file);
+	close(PROGRAM_FD);
 }

@@ -29,8 +29,9 @@ const catchAfter = 2 * time.Millisecond
 
 // catchSignals does not catch them yet. Go takes half a millisecond to install
 // handlers, which is best spent waiting for a slow session or the command's
-// start. Until then a signal ends this process, and with it any command. Later
-// but before the command has started, one ends the context, with the exit status as its cause.
+// start. Until then a signal has Go's default effect, and one that ends this process
+// ends the command too. Later, but before the command has started, one ends the
+// context, with the exit status as its cause.
 func catchSignals(ctx context.Context) (context.Context, *Relay) {
 	ctx, giveUp := context.WithCancelCause(ctx)
 	r := &Relay{started: make(chan *client.Process, 1)}

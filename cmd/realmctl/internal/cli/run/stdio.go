@@ -29,10 +29,10 @@ func (r *Runner) Attach(ctx context.Context, c *client.Client, params tool.ExecP
 		command.Stderr = nil
 	}
 	if !r.JSON && term.IsTerminal(0) && term.IsTerminal(1) && InForeground() {
+		// First, or a resize could be missed, and a signal could leave the terminal raw.
+		signals.catch()
 		rows, columns := terminalSize()
 		command.Terminal = &tool.Terminal{Rows: rows, Columns: columns, Name: os.Getenv("TERM")}
-		// A signal that ended this process would leave the terminal raw.
-		signals.catch()
 		var raw rawTerminal
 		if err := raw.take(); err != nil {
 			return nil, err
