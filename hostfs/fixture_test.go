@@ -14,17 +14,7 @@ import (
 // canary is the content of every file outside a test's workspace.
 const canary = "the canary"
 
-var defaultJudge = nameJudge{RuleJudge{Rules: spec.NewRules(&spec.Policy{})}}
-
-// nameJudge stands in for the guard, and knows protected paths by name alone.
-type nameJudge struct{ RuleJudge }
-
-func (j nameJudge) MayWrite(o Object) error {
-	if err := j.MayRead(o); err != nil || !j.Rules.Protected(o.Path, o.IsDir()).Denied {
-		return err
-	}
-	return spec.Errorf(spec.ProtectedPathDenied, "%q is protected", o.Path)
-}
+var defaultJudge = RuleJudge{Rules: spec.NewRules(&spec.Policy{})}
 
 // fixture is a workspace "ws" beside "ws-other", which holds a canary named "f".
 type fixture struct {

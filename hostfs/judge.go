@@ -26,14 +26,24 @@ type Judge interface {
 	MayWrite(Object) error
 }
 
-// RuleJudge judges reads by name and content alone. Whether a path may be
-// written depends on other files too, so only the guard is a whole Judge.
+// RuleJudge judges by name and content alone.
 type RuleJudge struct{ Rules *spec.Rules }
 
 // MayRead refuses credentials.
 func (j RuleJudge) MayRead(o Object) error {
 	if v := j.Rules.Credential(o.Path, o.IsDir(), o.Head); v.Denied && !v.Installed(o.Path) {
 		return CredentialDenied(o.Path, v.Rule)
+	}
+	return nil
+}
+
+// MayWrite refuses credentials and protected paths.
+func (j RuleJudge) MayWrite(o Object) error {
+	if err := j.MayRead(o); err != nil {
+		return err
+	}
+	if v := j.Rules.Protected(o.Path, o.IsDir()); v.Denied {
+		return spec.Errorf(spec.ProtectedPathDenied, "%q is protected, because the host runs or obeys it (rule: %s)", o.Path, v.Rule)
 	}
 	return nil
 }

@@ -13,18 +13,6 @@ import (
 
 const oneCommit = `git init -q -b main; echo 1 > a; echo 1 > b; git add .; git commit -qm one`
 
-// nameJudge stands in for the guard, and knows protected paths by name alone.
-type nameJudge struct{ hostfs.RuleJudge }
-
-func judgeBy(rules *spec.Rules) nameJudge { return nameJudge{hostfs.RuleJudge{Rules: rules}} }
-
-func (j nameJudge) MayWrite(o hostfs.Object) error {
-	if err := j.MayRead(o); err != nil || !j.Rules.Protected(o.Path, o.IsDir()).Denied {
-		return err
-	}
-	return spec.Errorf(spec.ProtectedPathDenied, "%q is protected", o.Path)
-}
-
 func TestHostEditsAreKept(t *testing.T) {
 	w := newWorld(t, "echo 1 > a; echo 1 > b")
 	w.call("echo 2 > a; mkdir new; echo 2 > new/x")
@@ -100,7 +88,7 @@ func TestWorkspaceGetsItsOwnModeBack(t *testing.T) {
 	w := newWorld(t, "chmod 750 .; echo 1 > a")
 	for _, script := range []string{"chmod 777 .", "rm a; chmod -R a-w ."} {
 		w.call(script)
-		w.undo(Request{Judge: judgeBy(w.Rules)})
+		w.undo(Request{Judge: hostfs.RuleJudge{Rules: w.Rules}})
 		w.prints("stat -c %a .; cat a", "750\n1")
 	}
 	w.call("echo 2 > a; chmod 700 .")
@@ -203,7 +191,7 @@ func TestEditDuringARestoreIsNotOverwritten(t *testing.T) {
 func TestJudgeSeesEveryStep(t *testing.T) {
 	w := newWorld(t, "echo 1 > a; echo 1 > .envrc")
 	w.call("rm a .envrc")
-	judge := judgeBy(w.Rules)
+	judge := hostfs.RuleJudge{Rules: w.Rules}
 	w.refused(Request{Judge: judge}, spec.ProtectedPathDenied)
 	w.undo(Request{Judge: judge, Paths: []string{"a"}})
 	w.prints("ls -A", "a")
@@ -213,7 +201,7 @@ func TestPatchNamesWhatItLeavesOut(t *testing.T) {
 	w := newWorld(t, oneCommit+"; echo hunter2 > secret")
 	w.call("echo 2 > a; git commit -qam two; echo hunter3 > secret")
 	w.policy.CredentialDeny = []string{"secret"}
-	d, patch := w.diff(DiffRequest{Judge: judgeBy(spec.NewRules(&w.policy))})
+	d, patch := w.diff(DiffRequest{Judge: hostfs.RuleJudge{Rules: spec.NewRules(&w.policy)}})
 	if len(d.Files) != 1 || len(d.LeftOut) != 2 || strings.Contains(patch, "hunter") || !strings.HasSuffix(patch, "@@ -1 +1 @@\n-1\n+2\n") {
 		t.Errorf("got %+v\n%s", d, patch)
 	}

@@ -27,13 +27,6 @@ func (r namedRules) Withholds(path string, st *unix.Stat_t) bool {
 	return r.MayRead(hostfs.Object{Path: path, Stat: st, Head: func() []byte { return nil }}) != nil
 }
 
-func (r namedRules) MayWrite(o hostfs.Object) error {
-	if err := r.MayRead(o); err != nil || !r.Rules.Protected(o.Path, o.IsDir()).Denied {
-		return err
-	}
-	return spec.Errorf(spec.ProtectedPathDenied, "%q is protected", o.Path)
-}
-
 func (r namedRules) MayMake(path, _ string) error {
 	return r.MayWrite(hostfs.Object{Path: path, Head: func() []byte { return nil }})
 }
