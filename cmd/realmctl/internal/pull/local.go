@@ -18,6 +18,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
+	"realm/internal/imagestore"
 	"realm/spec"
 )
 
@@ -30,12 +31,12 @@ type local struct {
 	path, tag string
 }
 
-// openLocal takes PATH or PATH:TAG. Either part may have colons.
+// openLocal takes PATH or PATH:TAG, with the longest path that exists.
 func openLocal(name, scratch string) (*local, error) {
 	l := &local{path: name}
-	for at := len(name); at > 0; at = strings.LastIndexByte(name[:at], ':') {
-		if _, err := os.Stat(name[:at]); err == nil {
-			l.path, l.tag = name[:at], strings.TrimPrefix(name[at:], ":")
+	for path, tag := range imagestore.Readings(name) {
+		if _, err := os.Stat(path); err == nil {
+			l.path, l.tag = path, tag
 			break
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"syscall"
 
 	"realm/cmd/realmctl/internal/devcontainer"
@@ -70,10 +69,10 @@ func Pull(ctx context.Context, user outside.Runner, stateDir, name string, ifMis
 	return pin, err
 }
 
-// trustsEveryReading takes PATH or PATH:TAG. Either part may have colons, so the path may end at any of them.
+// trustsEveryReading covers whichever path the pull will find.
 func trustsEveryReading(user outside.Runner, name string) bool {
-	for at := len(name); at > 0; at = strings.LastIndexByte(name[:at], ':') {
-		if !user.Trusts(name[:at]) {
+	for path := range imagestore.Readings(name) {
+		if !user.Trusts(path) {
 			return false
 		}
 	}
