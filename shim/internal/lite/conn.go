@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -38,14 +39,22 @@ type Message interface {
 	UnmarshalVT([]byte) error
 }
 
+// Socket is a unix socket whose descriptor does not block.
+type Socket interface {
+	io.ReadWriteCloser
+	syscall.Conn
+}
+
 // Conn is one connection. It is safe for concurrent use.
 type Conn struct {
-	conn io.ReadWriteCloser
+	conn Socket
 	gone chan struct{}
 
-	// sending is held for each write, and keeps ids rising on the wire, as the shim requires.
+	// sending keeps ids rising on the wire, as the shim requires. It is never held across a wait.
 	sending sync.Mutex
 	lastID  uint32
+	// backlog is what the socket had no room for. Its first part is being written.
+	backlog [][]byte
 
 	// mu guards streams, and each one's unread and end. It is taken after sending.
 	mu      sync.Mutex
@@ -53,7 +62,7 @@ type Conn struct {
 }
 
 // NewConn takes over conn.
-func NewConn(conn io.ReadWriteCloser) *Conn {
+func NewConn(conn Socket) *Conn {
 	c := &Conn{conn: conn, gone: make(chan struct{}), streams: map[uint32]*Stream{}}
 	go c.read()
 	return c
@@ -148,7 +157,7 @@ func (c *Conn) begin(request *Envelope, flags byte, first Message) (*Stream, err
 	c.mu.Lock()
 	c.streams[s.id] = s
 	c.mu.Unlock()
-	if _, err := c.conn.Write(frames); err != nil {
+	if err := c.post(frames); err != nil {
 		s.Forget()
 		return nil, ErrClosed
 	}

@@ -69,21 +69,27 @@ func must(t *testing.T, err error) {
 }
 
 func connect(t *testing.T) *lite.Conn {
+	c, serve := connectUnserved(t)
+	serve()
+	return c
+}
+
+// connectUnserved returns a connection that nobody reads until serve is called.
+func connectUnserved(t *testing.T) (c *lite.Conn, serve func()) {
 	path := filepath.Join(t.TempDir(), "s")
 	listener, err := net.Listen("unix", path)
 	must(t, err)
 	rpc, err := ttrpc.NewServer()
 	must(t, err)
 	api.RegisterRealmService(rpc, server{})
-	go rpc.Serve(t.Context(), listener) //nolint:errcheck // It ends with the test.
-	conn, err := net.Dial("unix", path)
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: path})
 	must(t, err)
-	c := lite.NewConn(conn)
+	c = lite.NewConn(conn)
 	t.Cleanup(func() {
 		c.Close()
 		_ = rpc.Close()
 	})
-	return c
+	return c, func() { go rpc.Serve(t.Context(), listener) } //nolint:errcheck // It ends with the test.
 }
 
 func TestAStatusArrivesWhole(t *testing.T) {
@@ -129,6 +135,23 @@ func TestAFailedCallLeavesTheConnectionUsable(t *testing.T) {
 		t.Errorf("a call past its deadline gave %v", err)
 	}
 	must(t, c.Call(t.Context(), "Status", &lite.SessionRequest{}, &r))
+}
+
+func TestCallsEndWithTheirContextsWhileTheShimReadsNothing(t *testing.T) {
+	c, serve := connectUnserved(t)
+	// The first fills the socket, and the second waits behind it.
+	for _, size := range []int{lite.MaxJSONBytes, 1} {
+		brief, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+		err := c.Call(brief, "Call", &lite.CallRequest{Params: make([]byte, size)}, new(lite.CallResponse))
+		if cancel(); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("a call of %d bytes gave %v", size, err)
+		}
+	}
+	serve()
+	var r lite.CallResponse
+	if err := c.Call(t.Context(), "Call", &lite.CallRequest{Params: []byte("after")}, &r); err != nil || string(r.Value) != "after" {
+		t.Errorf("once the shim read again, a call gave %q and %v", r.Value, err)
+	}
 }
 
 func TestStreamsKeepTheirOrderAndEnd(t *testing.T) {

@@ -53,7 +53,7 @@ func (s *Stream) send(flags byte, m Message) {
 	defer s.conn.sending.Unlock()
 	if err == nil && !s.closed {
 		s.closed = flags&flagClosed != 0
-		_, _ = s.conn.conn.Write(frame)
+		_ = s.conn.post(frame)
 	}
 }
 
