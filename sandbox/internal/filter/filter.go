@@ -1,116 +1,121 @@
 // Package filter compiles the profile's seccomp rules for the supervisor to load.
-// libcontainer would compile them in the container's init, after the mounts; done
-// here, the two overlap.
+// libseccomp takes three milliseconds over them at each start, so it is asked only
+// for the calls' numbers. The tests hold the program to the one that it would make.
 package filter
 
 import (
-	"encoding/binary"
 	"fmt"
-	"io"
-
-	"realm/sandbox/internal/supervisor"
+	"runtime"
+	"slices"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	libseccomp "github.com/seccomp/libseccomp-golang"
 	"golang.org/x/sys/unix"
 )
 
-var operators = map[specs.LinuxSeccompOperator]libseccomp.ScmpCompareOp{
-	specs.OpEqualTo: libseccomp.CompareEqual, specs.OpNotEqual: libseccomp.CompareNotEqual,
-	specs.OpLessThan: libseccomp.CompareLess, specs.OpLessEqual: libseccomp.CompareLessOrEqual,
-	specs.OpGreaterThan: libseccomp.CompareGreater, specs.OpGreaterEqual: libseccomp.CompareGreaterEqual,
-	specs.OpMaskedEqual: libseccomp.CompareMaskedEqual,
+// Offsets in the kernel's struct seccomp_data.
+const numberAt, archAt, argsAt = 0, 4, 16
+
+// x32 is the lowest number of a call of that ABI, which shares amd64's architecture word.
+const x32 = 1 << 30
+
+var native = map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}[runtime.GOARCH]
+
+// span is the code for the calls from one number up to the next span's. It always returns.
+type span struct {
+	from uint32
+	code code
 }
 
 // Compile returns the program for an allowlist. A call of another architecture
 // kills its thread. It refuses rules that it does not fully understand.
 func Compile(rules *specs.LinuxSeccomp) ([]unix.SockFilter, error) {
-	otherwise, err := action(rules.DefaultAction, rules.DefaultErrnoRet)
+	otherwise, err := verdict(rules.DefaultAction, rules.DefaultErrnoRet)
 	if err != nil {
 		return nil, err
 	}
-	f, err := libseccomp.NewFilter(otherwise)
+	calls, err := byNumber(rules.Syscalls)
 	if err != nil {
-		return nil, fmt.Errorf("compile the seccomp filter: %w", err)
+		return nil, err
 	}
-	defer f.Release()
-	// A binary tree, where the library has it; a list is slower but as strict.
-	_ = f.SetOptimize(2)
-	var newest libseccomp.ScmpSyscall
-	for _, rule := range rules.Syscalls {
+	var spans []span
+	for number, call := range calls {
+		if !call.always {
+			call.code = slices.Concat(call.code, answer(otherwise))
+		}
+		spans = append(spans, span{uint32(number), call.code})
+	}
+	kill := answer(unix.SECCOMP_RET_KILL_THREAD)
+	// C libraries take ENOSYS as their cue to use an older call.
+	spans = append(spans, span{uint32(len(calls)), answer(unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS))}, span{x32, kill})
+	// A tracer sets the number to -1 to skip a call.
+	spans = append(spans, span{1<<32 - 1, answer(otherwise)})
+	spans = slices.CompactFunc(spans, func(a, b span) bool { return slices.Equal(a.code, b.code) })
+	return slices.Concat(code{load(archAt), jump(unix.BPF_JEQ, native, 1, 0)}, kill, code{load(numberAt)}, search(spans)), nil
+}
+
+// call is what the rules say of one system call.
+type call struct {
+	// code returns verdict if a rule matches, and otherwise runs off its end.
+	code    code
+	verdict uint32
+	always  bool
+}
+
+func byNumber(rules []specs.LinuxSyscall) ([]call, error) {
+	var calls []call
+	for _, rule := range rules {
+		result, err := verdict(rule.Action, rule.ErrnoRet)
+		if err != nil {
+			return nil, err
+		}
+		test, err := when(rule.Args, answer(result))
+		if err != nil {
+			return nil, fmt.Errorf("compile the seccomp rule for %s: %w", rule.Names, err)
+		}
 		for _, name := range rule.Names {
-			// A name that the library does not know stays denied.
-			call, err := libseccomp.GetSyscallFromName(name)
-			if err != nil {
+			// A name that the library does not know stays denied. One of another architecture is negative.
+			number, err := libseccomp.GetSyscallFromName(name)
+			if err != nil || number < 0 {
 				continue
 			}
-			if err := add(f, call, rule, otherwise); err != nil {
-				return nil, fmt.Errorf("compile the seccomp rule for %s: %w", name, err)
+			calls = append(calls, make([]call, max(0, int(number)+1-len(calls)))...)
+			switch c := &calls[number]; {
+			case c.code != nil && c.verdict != result:
+				// OCI does not say which would win.
+				return nil, fmt.Errorf("the seccomp rules give %s two actions", name)
+			case len(rule.Args) == 0:
+				*c = call{test, result, true}
+			case !c.always:
+				c.code, c.verdict = append(c.code, test...), result
 			}
-			newest = max(newest, call)
 		}
 	}
-	program, err := export(f)
-	if err != nil {
-		return nil, fmt.Errorf("compile the seccomp filter: %w", err)
-	}
-	return append(newerAreMissing(uint32(newest)), program...), nil
+	return calls, nil
 }
 
-func action(name specs.LinuxSeccompAction, errno *uint) (libseccomp.ScmpAction, error) {
+func verdict(name specs.LinuxSeccompAction, errno *uint) (uint32, error) {
 	switch {
 	case name == specs.ActAllow:
-		return libseccomp.ActAllow, nil
+		return unix.SECCOMP_RET_ALLOW, nil
 	case name != specs.ActErrno:
-		return libseccomp.ActInvalid, fmt.Errorf("the seccomp action %s is not supported", name)
+		return 0, fmt.Errorf("the seccomp action %s is not supported", name)
 	case errno == nil:
-		return libseccomp.ActErrno.SetReturnCode(int16(unix.EPERM)), nil
+		return unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM), nil
 	}
-	return libseccomp.ActErrno.SetReturnCode(int16(*errno)), nil
+	return unix.SECCOMP_RET_ERRNO | uint32(*errno)&unix.SECCOMP_RET_DATA, nil
 }
 
-func add(f *libseccomp.ScmpFilter, call libseccomp.ScmpSyscall, rule specs.LinuxSyscall, otherwise libseccomp.ScmpAction) error {
-	verdict, err := action(rule.Action, rule.ErrnoRet)
-	if err != nil || verdict == otherwise {
-		return err
+// search runs the span that holds the number which was last loaded.
+func search(spans []span) code {
+	if len(spans) == 1 {
+		return spans[0].code
 	}
-	var conditions []libseccomp.ScmpCondition
-	for _, arg := range rule.Args {
-		condition, err := libseccomp.MakeCondition(arg.Index, operators[arg.Op], arg.Value, arg.ValueTwo)
-		if err != nil {
-			return err
-		}
-		conditions = append(conditions, condition)
+	middle := len(spans) / 2
+	below := search(spans[:middle])
+	fork := code{jump(unix.BPF_JGE, spans[middle].from, len(below), 0)}
+	if len(below) > maxJump {
+		fork = code{jump(unix.BPF_JGE, spans[middle].from, 0, 1), {Code: unix.BPF_JMP | unix.BPF_JA, K: uint32(len(below))}}
 	}
-	return f.AddRuleConditional(call, verdict, conditions)
-}
-
-func export(f *libseccomp.ScmpFilter) ([]unix.SockFilter, error) {
-	file, err := supervisor.MemoryFile("filter")
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if err := f.ExportBPF(file); err != nil {
-		return nil, err
-	}
-	size, err := file.Seek(0, io.SeekCurrent)
-	if err != nil {
-		return nil, err
-	}
-	program := make([]unix.SockFilter, size/unix.SizeofSockFilter)
-	return program, binary.Read(io.NewSectionReader(file, 0, size), binary.NativeEndian, program)
-}
-
-// newerAreMissing answers ENOSYS for calls above newest, which C libraries take
-// as their cue to use an older one. It can only refuse: all else goes on to the
-// rules, as do the numbers of the x32 ABI, which the rules kill.
-func newerAreMissing(newest uint32) []unix.SockFilter {
-	const x32 = 1 << 30
-	return []unix.SockFilter{
-		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: 0},
-		{Code: unix.BPF_JMP | unix.BPF_JSET, K: x32, Jt: 2},
-		{Code: unix.BPF_JMP | unix.BPF_JGT, K: newest, Jf: 1},
-		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)},
-	}
+	return slices.Concat(fork, below, search(spans[middle:]))
 }
