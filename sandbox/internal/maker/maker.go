@@ -86,7 +86,6 @@ type Receipt struct {
 // Run serves one Order, and exits as soon as the shim hangs up, which a shim
 // that needs no container does without one.
 func Run() error {
-	go warmCgroupLock()
 	// JSON builds its tables on first use, which takes a millisecond. The order is not here yet.
 	_, _ = json.Marshal(libcontainer.State{})
 	files, err := receiveFiles()

@@ -68,7 +68,7 @@ static bool describe(struct launcher *l)
 	return true;
 }
 
-__attribute__((constructor)) static void seal(int argc, char **argv, char **env)
+__attribute__((constructor(101))) static void seal(int argc, char **argv, char **env)
 {
 	if (argc < 2 || strcmp(argv[1], "make") != 0)
 		return;

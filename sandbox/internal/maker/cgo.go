@@ -1,0 +1,3 @@
+package maker
+
+import "C" // for seal.c and cgroup.c

@@ -1,3 +1,0 @@
-package maker
-
-import "C" // for seal.c
