@@ -3,9 +3,11 @@
 package cli
 
 import (
+	"context"
 	"errors"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"realm/cmd/realmctl/internal/cli/agents"
 	"realm/cmd/realmctl/internal/cli/base"
@@ -19,32 +21,16 @@ import (
 	"realm/cmd/realmctl/internal/cli/sessions"
 	"realm/cmd/realmctl/internal/cli/setup"
 	"realm/cmd/realmctl/internal/narrow"
+	"realm/shim/client"
 	"realm/spec"
 )
 
 // Root returns the whole command tree.
-func Root() *cobra.Command { return tree(new(base.App), nil) }
+func Root() *cobra.Command { return tree(newApp()) }
 
-// tree returns as much of the command tree as args need. Building all of it
-// takes a twentieth of an exec's time.
-func tree(a *base.App, args []string) *cobra.Command {
-	root := bareRoot(a)
-	switch {
-	case len(args) > 0 && args[0] == "exec":
-		root.AddCommand(run.ExecCommand(a))
-	case len(args) > 0 && args[0] == "run":
-		root.AddCommand(run.Command(a))
-	default:
-		narrow.Widen()
-		addCommands(root, a)
-		return root
-	}
-	root.CompletionOptions.DisableDefaultCmd = true
-	return root
-}
+func newApp() *base.App { return &base.App{Options: client.Options{Surface: "cli"}} }
 
-func bareRoot(a *base.App) *cobra.Command {
-	a.Options.Surface = "cli"
+func tree(a *base.App) *cobra.Command {
 	root := &cobra.Command{
 		Use:     "realmctl",
 		Short:   "Work freely in one folder, and touch nothing else",
@@ -57,13 +43,17 @@ func bareRoot(a *base.App) *cobra.Command {
   realmctl doctor              what is wrong with this host`,
 		SilenceErrors: true, SilenceUsage: true,
 	}
-	flags := root.PersistentFlags()
+	addGlobalFlags(root.PersistentFlags(), a)
+	addCommands(root, a)
+	return root
+}
+
+func addGlobalFlags(flags *pflag.FlagSet, a *base.App) {
 	flags.StringVar(&a.Options.Workspace, "workspace", "", "the workspace `folder` (default: the nearest live session, granted checkout, or here)")
 	flags.StringVar(&a.Options.Fork, "fork", "", "act on the workspace's fork of this `name`, in place of the workspace")
 	flags.StringVar(&a.Options.Policy, "policy", "", "the policy `file` (default: ~/.config/realm/policy.json)")
 	flags.StringVar(&a.Options.StateDir, "state-dir", "", "the state `folder` (default: ~/.local/state/realm)")
 	flags.BoolVar(&a.JSON, "json", false, "report in JSON")
-	return root
 }
 
 func addCommands(root *cobra.Command, a *base.App) {
@@ -137,16 +127,19 @@ func addCommands(root *cobra.Command, a *base.App) {
 
 // Main runs one command line, and returns the exit status.
 func Main(args []string) int {
-	a := new(base.App)
-	root := tree(a, args)
+	if status, ran := runDirectly(args); ran {
+		return status
+	}
+	narrow.Widen()
+	a := newApp()
+	root := tree(a)
 	root.SetArgs(args)
 	// Cobra has checked flags and arguments by then, so a later error is not one of usage.
 	started := false
 	root.PersistentPreRunE = func(c *cobra.Command, _ []string) error {
-		yieldInside(c, args)
+		yieldInside(c.CommandPath(), args)
 		err := errors.Join(c.ValidateRequiredFlags(), c.ValidateFlagGroups())
-		// An unset variable in a script must not aim a command at the real workspace.
-		if c.Flags().Changed("fork") && a.Options.Fork == "" {
+		if forkIsEmpty(c.Flags(), a) {
 			err = errors.New("--fork is empty")
 		}
 		// The fork commands themselves act on the workspace.
@@ -160,4 +153,24 @@ func Main(args []string) int {
 		err = base.UsageError(err.Error())
 	}
 	return a.Finish(err, command.CommandPath(), command.Annotations[base.RunsCommand] != "")
+}
+
+// runDirectly runs a sound exec or run without the command tree, which would take a
+// twentieth of its time. Help and mistakes are left to the tree.
+func runDirectly(args []string) (status int, ran bool) {
+	a, flags := newApp(), pflag.NewFlagSet("", pflag.ContinueOnError)
+	addGlobalFlags(flags, a)
+	execute := run.Parse(a, flags, args)
+	if execute == nil || forkIsEmpty(flags, a) {
+		return 0, false
+	}
+	path := "realmctl " + args[0]
+	yieldInside(path, args)
+	base.HintedFork = a.Options.Fork
+	return a.Finish(execute(context.Background()), path, true), true
+}
+
+// forkIsEmpty keeps an unset variable in a script from aiming a command at the real workspace.
+func forkIsEmpty(flags *pflag.FlagSet, a *base.App) bool {
+	return flags.Changed("fork") && a.Options.Fork == ""
 }

@@ -6,7 +6,19 @@ package narrow
 
 import "runtime"
 
-func init() { runtime.GOMAXPROCS(1) }
+func init() {
+	runtime.GOMAXPROCS(1)
+	growStack(0)
+}
 
 // Widen is for a command that may have work for more.
 func Widen() { runtime.SetDefaultGOMAXPROCS() }
+
+// growStack gives the main goroutine all the stack that a command needs, while it has
+// few frames. Go doubles a stack by moving it, for which it pages in each frame's tables.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [12 << 10]byte
+	return frame[i]
+}

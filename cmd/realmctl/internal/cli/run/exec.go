@@ -30,8 +30,7 @@ type Runner struct {
 
 // ExecCommand is `realmctl exec`.
 func ExecCommand(a *base.App) *cobra.Command {
-	r := &Runner{App: a}
-	return r.command(client.Lingering, &cobra.Command{
+	return newVerb(a, "exec").command(&cobra.Command{
 		Use: "exec [--timeout D] -- ARGV...", Short: "Run a command in the workspace's session",
 		Long:    "Runs a command in the session, starting that if need be. /tmp and background processes last between commands.\n\n" + ExitStatuses,
 		Example: "  realmctl exec -- go test ./...\n  realmctl exec --timeout 30s -- sh -c 'make && ./a.out'",
@@ -40,36 +39,11 @@ func ExecCommand(a *base.App) *cobra.Command {
 
 // Command is `realmctl run`.
 func Command(a *base.App) *cobra.Command {
-	r := &Runner{App: a}
-	command := r.command(client.OneCommand, &cobra.Command{
+	return newVerb(a, "run").command(&cobra.Command{
 		Use: "run [--timeout D] [--checkpoint] -- ARGV...", Short: "Run one command in a session that ends with it",
 		Long:    "Runs a command in a session that ends with it. With no policy file, the workspace alone is granted.\n\n" + ExitStatuses,
 		Example: "  realmctl run -- make test",
 	})
-	command.Flags().BoolVar(&r.Checkpoint, "checkpoint", false, "take checkpoints, so that realmctl diff and undo cover the command")
-	return command
-}
-
-func (r *Runner) command(life client.Lifetime, command *cobra.Command) *cobra.Command {
-	var timeout time.Duration
-	command.Flags().DurationVar(&timeout, "timeout", 0, "kill the command after this long, such as 30s or 5m")
-	command.Flags().BoolVar(&r.Background, "background", false, "for a server that runs beside your own work: without the write gate, files that appear meanwhile count as yours")
-	// What follows the program's name is the program's, with or without "--".
-	command.Flags().SetInterspersed(false)
-	command.Annotations = map[string]string{base.RunsCommand: "yes"}
-	command.Args = func(_ *cobra.Command, argv []string) error {
-		switch {
-		case len(argv) == 0:
-			return base.UsageError("name a command after --")
-		case timeout < 0:
-			return base.UsageError("--timeout must not be negative")
-		}
-		return nil
-	}
-	command.RunE = func(cmd *cobra.Command, argv []string) error {
-		return r.Execute(cmd.Context(), life, tool.ExecParams{Argv: argv, TimeoutMs: (timeout + time.Millisecond - 1).Milliseconds()})
-	}
-	return command
 }
 
 // ShellCommand is `realmctl shell`.
