@@ -42,6 +42,11 @@ func (c *connection) Stream(ctx context.Context, stream api.Realm_StreamServer) 
 		return err
 	}
 	start := first.GetStart()
+	if join := first.GetJoin(); join != nil {
+		if start = join.Start; !c.join(join) {
+			return stream.Send(&api.StreamOutput{Output: &api.StreamOutput_NotJoined{NotJoined: true}})
+		}
+	}
 	if start == nil {
 		return errors.New("a stream must begin with start")
 	}

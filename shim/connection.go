@@ -109,9 +109,20 @@ func (c *connection) after(err error) (*api.SessionResponse, error) {
 }
 
 func (c *connection) Create(_ context.Context, r *api.CreateRequest) (*api.SessionResponse, error) {
+	return c.after(c.create(r))
+}
+
+// join reports whether the call that came with it may be made.
+func (c *connection) join(r *api.StreamJoin) bool {
+	s := c.session.Snapshot()
+	// A shim that was stopped may find the call of a client that has long given up.
+	return s.State == tool.Active && s.Persistent && r.Create != nil && !c.conn.HungUp() && c.create(r.Create) == nil
+}
+
+func (c *connection) create(r *api.CreateRequest) error {
 	if r.Attach {
 		if err := c.attach(); err != nil {
-			return c.after(err)
+			return err
 		}
 	}
 	err := c.session.Create(session.Request{
@@ -124,7 +135,7 @@ func (c *connection) Create(_ context.Context, r *api.CreateRequest) (*api.Sessi
 		c.session.Reconsider()
 	default:
 	}
-	return c.after(err)
+	return err
 }
 
 func (c *connection) Start(ctx context.Context, _ *api.SessionRequest) (*api.SessionResponse, error) {

@@ -47,7 +47,10 @@ func (c *Client) decode(r *lite.CallResponse, value any) error {
 		}
 	}
 	err := r.Error.Err()
-	if shim := c.opened.ShimVersion; spec.CodeOf(err) == spec.SchemaInvalid && shim != "" && shim != spec.Version() {
+	if spec.CodeOf(err) != spec.SchemaInvalid {
+		return err
+	}
+	if shim := c.shimVersion(); shim != "" && shim != spec.Version() {
 		return spec.Classify(err, spec.Internal).WithHint("the session runs version %s, and this is %s; if the input is right, run `realmctl down` and call again", shim, spec.Version())
 	}
 	return err
@@ -57,7 +60,7 @@ func (c *Client) decode(r *lite.CallResponse, value any) error {
 // ctx cancels the call, and kills its command.
 func (c *Client) Call(ctx context.Context, r Request, value any) error {
 	if ctx.Done() != nil || r.Progress != nil {
-		s, err := c.stream(ctx, r, nil, nil)
+		s, err := c.stream(ctx, r, opening{})
 		if err != nil {
 			return err
 		}
@@ -88,6 +91,9 @@ type Stream struct {
 	rpcCtx  context.Context
 	abandon context.CancelCauseFunc
 
+	// joining is true of a join until the shim has sent something about its call.
+	joining bool
+
 	// result or err is set before done is closed.
 	done   chan struct{}
 	result *lite.CallResponse
@@ -97,24 +103,34 @@ type Stream struct {
 // Stream starts a call, and returns when it has handed over its descriptors
 // or has ended.
 func (c *Client) Stream(ctx context.Context, r Request) (*Stream, error) {
-	return c.stream(ctx, r, &lite.Stdio{}, nil)
+	return c.stream(ctx, r, opening{stdio: &lite.Stdio{}})
 }
 
-// stream runs sent, unless it is nil, once the call is on its way.
-func (c *Client) stream(ctx context.Context, r Request, stdio *lite.Stdio, sent func()) (*Stream, error) {
+// opening says how a stream begins. sent and join are as in Command.
+type opening struct {
+	stdio *lite.Stdio
+	sent  func()
+	join  bool
+}
+
+func (c *Client) stream(ctx context.Context, r Request, o opening) (*Stream, error) {
 	request, err := c.encode(r)
 	if err != nil {
 		return nil, err
 	}
 	// Cancelling is a message, so that the result still says what happened.
-	s := &Stream{client: c, done: make(chan struct{})}
+	s := &Stream{client: c, done: make(chan struct{}), joining: o.join}
 	s.rpcCtx, s.abandon = context.WithCancelCause(context.WithoutCancel(ctx))
-	start := &lite.StreamInput{Input: &lite.StreamInput_Start{Start: &lite.StreamStart{Call: request, Stdio: stdio}}}
-	if s.rpc, err = c.rpc.Converse("Stream", start); err != nil {
-		return nil, unreachable(err)
+	start := &lite.StreamStart{Call: request, Stdio: o.stdio}
+	first := &lite.StreamInput{Input: &lite.StreamInput_Start{Start: start}}
+	if o.join {
+		first = c.joinWith(start)
 	}
-	if sent != nil {
-		sent()
+	if s.rpc, err = c.rpc.Converse("Stream", first); err != nil {
+		return nil, s.failure(err)
+	}
+	if o.sent != nil {
+		o.sent()
 	}
 	s.unwatch = context.AfterFunc(ctx, func() {
 		s.rpc.Send(&lite.StreamInput{Input: &lite.StreamInput_Cancel{Cancel: true}})
@@ -141,7 +157,10 @@ func (c *Client) stream(ctx context.Context, r Request, stdio *lite.Stdio, sent 
 // receive handles one message, and reports whether the call goes on.
 func (s *Stream) receive(progress func(string)) bool {
 	var out lite.StreamOutput
-	s.err = s.rpc.Receive(s.rpcCtx, &out)
+	if s.err = s.rpc.Receive(s.rpcCtx, &out); out.GetNotJoined() {
+		s.err = ErrNotJoined
+	}
+	s.joining = s.joining && s.err != nil
 	if opened := out.GetOpened(); opened != nil {
 		s.Files, s.err = s.client.conn.Take(opened.First, int(opened.Count))
 	}
@@ -166,7 +185,7 @@ func (s *Stream) Commit() {
 func (s *Stream) Wait(value any) error {
 	<-s.done
 	if s.result == nil {
-		return cmp.Or(context.Cause(s.rpcCtx), unreachable(s.err))
+		return cmp.Or(context.Cause(s.rpcCtx), s.failure(s.err))
 	}
 	return s.client.decode(s.result, value)
 }

@@ -38,6 +38,9 @@ type Command struct {
 	Progress func(message string)
 	// Sent, if set, runs while the shim starts the command, and before any stream is copied.
 	Sent func()
+	// Join, as the first use of a client from Connect, also does what Open does for Lingering, and
+	// so saves a round trip. Exec fails with ErrNotJoined wherever Open could have more to do or to tell.
+	Join bool
 }
 
 // Process is a running command. Wait must follow.
@@ -67,7 +70,7 @@ func (c *Client) Exec(ctx context.Context, command Command) (*Process, error) {
 		}
 		command.Argv = nil
 	}
-	s, err := c.stream(ctx, Request{Tool: "exec", Params: command.ExecParams, Progress: command.Progress}, stdio, command.Sent)
+	s, err := c.stream(ctx, Request{Tool: "exec", Params: command.ExecParams, Progress: command.Progress}, opening{stdio, command.Sent, command.Join})
 	if err != nil {
 		return nil, err
 	}

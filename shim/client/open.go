@@ -45,12 +45,13 @@ func (t Target) Open(ctx context.Context, life Lifetime) (*Client, error) {
 // that it has to make is as for OneCommand.
 func (t Target) Bind(ctx context.Context) (*Client, error) { return t.open(ctx, OneCommand, false) }
 
+func (t Target) createRequest(life Lifetime) *lite.CreateRequest {
+	return &lite.CreateRequest{PolicyPath: t.Policy, PolicyMustMatch: t.options.Policy != "", GrantWithoutPolicy: life == OneCommand, Attach: true}
+}
+
 func (t Target) open(ctx context.Context, life Lifetime, start bool) (*Client, error) {
-	self, _ := os.Executable()
-	request := &lite.CreateRequest{
-		PolicyPath: t.Policy, PolicyMustMatch: t.options.Policy != "", GrantWithoutPolicy: life == OneCommand,
-		ClientBinary: self, Attach: true,
-	}
+	request := t.createRequest(life)
+	request.ClientBinary, _ = os.Executable()
 	// Each round lost is a session that ended as this client arrived.
 	const rounds = 20
 	for round := 1; ; round++ {

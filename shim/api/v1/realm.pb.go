@@ -10,12 +10,11 @@
 package api
 
 import (
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -968,6 +967,7 @@ type StreamInput struct {
 	//	*StreamInput_CloseOutput
 	//	*StreamInput_Commit
 	//	*StreamInput_Cancel
+	//	*StreamInput_Join
 	Input         isStreamInput_Input `protobuf_oneof:"input"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1055,12 +1055,21 @@ func (x *StreamInput) GetCancel() bool {
 	return false
 }
 
+func (x *StreamInput) GetJoin() *StreamJoin {
+	if x != nil {
+		if x, ok := x.Input.(*StreamInput_Join); ok {
+			return x.Join
+		}
+	}
+	return nil
+}
+
 type isStreamInput_Input interface {
 	isStreamInput_Input()
 }
 
 type StreamInput_Start struct {
-	// Comes first, and once.
+	// This or join comes first, and once.
 	Start *StreamStart `protobuf:"bytes,1,opt,name=start,proto3,oneof"`
 }
 
@@ -1082,6 +1091,10 @@ type StreamInput_Cancel struct {
 	Cancel bool `protobuf:"varint,5,opt,name=cancel,proto3,oneof"`
 }
 
+type StreamInput_Join struct {
+	Join *StreamJoin `protobuf:"bytes,6,opt,name=join,proto3,oneof"`
+}
+
 func (*StreamInput_Start) isStreamInput_Input() {}
 
 func (*StreamInput_Signal) isStreamInput_Input() {}
@@ -1091,6 +1104,62 @@ func (*StreamInput_CloseOutput) isStreamInput_Input() {}
 func (*StreamInput_Commit) isStreamInput_Input() {}
 
 func (*StreamInput_Cancel) isStreamInput_Input() {}
+
+func (*StreamInput_Join) isStreamInput_Input() {}
+
+// Create and a call in one round trip. Both are made only where the client has no need of
+// Create's answer: the session is active and persistent, and Create succeeds.
+type StreamJoin struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Create        *CreateRequest         `protobuf:"bytes,1,opt,name=create,proto3" json:"create,omitempty"`
+	Start         *StreamStart           `protobuf:"bytes,2,opt,name=start,proto3" json:"start,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StreamJoin) Reset() {
+	*x = StreamJoin{}
+	mi := &file_shim_api_v1_realm_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamJoin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamJoin) ProtoMessage() {}
+
+func (x *StreamJoin) ProtoReflect() protoreflect.Message {
+	mi := &file_shim_api_v1_realm_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamJoin.ProtoReflect.Descriptor instead.
+func (*StreamJoin) Descriptor() ([]byte, []int) {
+	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *StreamJoin) GetCreate() *CreateRequest {
+	if x != nil {
+		return x.Create
+	}
+	return nil
+}
+
+func (x *StreamJoin) GetStart() *StreamStart {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
 
 type StreamStart struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1103,7 +1172,7 @@ type StreamStart struct {
 
 func (x *StreamStart) Reset() {
 	*x = StreamStart{}
-	mi := &file_shim_api_v1_realm_proto_msgTypes[13]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1115,7 +1184,7 @@ func (x *StreamStart) String() string {
 func (*StreamStart) ProtoMessage() {}
 
 func (x *StreamStart) ProtoReflect() protoreflect.Message {
-	mi := &file_shim_api_v1_realm_proto_msgTypes[13]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1128,7 +1197,7 @@ func (x *StreamStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamStart.ProtoReflect.Descriptor instead.
 func (*StreamStart) Descriptor() ([]byte, []int) {
-	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{13}
+	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *StreamStart) GetCall() *CallRequest {
@@ -1166,7 +1235,7 @@ type Stdio struct {
 
 func (x *Stdio) Reset() {
 	*x = Stdio{}
-	mi := &file_shim_api_v1_realm_proto_msgTypes[14]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1178,7 +1247,7 @@ func (x *Stdio) String() string {
 func (*Stdio) ProtoMessage() {}
 
 func (x *Stdio) ProtoReflect() protoreflect.Message {
-	mi := &file_shim_api_v1_realm_proto_msgTypes[14]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1191,7 +1260,7 @@ func (x *Stdio) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stdio.ProtoReflect.Descriptor instead.
 func (*Stdio) Descriptor() ([]byte, []int) {
-	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{14}
+	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Stdio) GetTerminal() *Terminal {
@@ -1247,7 +1316,7 @@ type Terminal struct {
 
 func (x *Terminal) Reset() {
 	*x = Terminal{}
-	mi := &file_shim_api_v1_realm_proto_msgTypes[15]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1259,7 +1328,7 @@ func (x *Terminal) String() string {
 func (*Terminal) ProtoMessage() {}
 
 func (x *Terminal) ProtoReflect() protoreflect.Message {
-	mi := &file_shim_api_v1_realm_proto_msgTypes[15]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1272,7 +1341,7 @@ func (x *Terminal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Terminal.ProtoReflect.Descriptor instead.
 func (*Terminal) Descriptor() ([]byte, []int) {
-	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{15}
+	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Terminal) GetRows() uint32 {
@@ -1303,6 +1372,7 @@ type StreamOutput struct {
 	//	*StreamOutput_Opened
 	//	*StreamOutput_Progress
 	//	*StreamOutput_Result
+	//	*StreamOutput_NotJoined
 	Output        isStreamOutput_Output `protobuf_oneof:"output"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1310,7 +1380,7 @@ type StreamOutput struct {
 
 func (x *StreamOutput) Reset() {
 	*x = StreamOutput{}
-	mi := &file_shim_api_v1_realm_proto_msgTypes[16]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1322,7 +1392,7 @@ func (x *StreamOutput) String() string {
 func (*StreamOutput) ProtoMessage() {}
 
 func (x *StreamOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_shim_api_v1_realm_proto_msgTypes[16]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1335,7 +1405,7 @@ func (x *StreamOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamOutput.ProtoReflect.Descriptor instead.
 func (*StreamOutput) Descriptor() ([]byte, []int) {
-	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{16}
+	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StreamOutput) GetOutput() isStreamOutput_Output {
@@ -1372,6 +1442,15 @@ func (x *StreamOutput) GetResult() *CallResponse {
 	return nil
 }
 
+func (x *StreamOutput) GetNotJoined() bool {
+	if x != nil {
+		if x, ok := x.Output.(*StreamOutput_NotJoined); ok {
+			return x.NotJoined
+		}
+	}
+	return false
+}
+
 type isStreamOutput_Output interface {
 	isStreamOutput_Output()
 }
@@ -1389,11 +1468,18 @@ type StreamOutput_Result struct {
 	Result *CallResponse `protobuf:"bytes,3,opt,name=result,proto3,oneof"`
 }
 
+type StreamOutput_NotJoined struct {
+	// The only answer to a join whose call was not made.
+	NotJoined bool `protobuf:"varint,4,opt,name=not_joined,json=notJoined,proto3,oneof"`
+}
+
 func (*StreamOutput_Opened) isStreamOutput_Output() {}
 
 func (*StreamOutput_Progress) isStreamOutput_Output() {}
 
 func (*StreamOutput_Result) isStreamOutput_Output() {}
+
+func (*StreamOutput_NotJoined) isStreamOutput_Output() {}
 
 // Descriptors arrive on this connection as SCM_RIGHTS, no later than the
 // message that names them, and are numbered from 0 in order of arrival.
@@ -1407,7 +1493,7 @@ type Descriptors struct {
 
 func (x *Descriptors) Reset() {
 	*x = Descriptors{}
-	mi := &file_shim_api_v1_realm_proto_msgTypes[17]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1419,7 +1505,7 @@ func (x *Descriptors) String() string {
 func (*Descriptors) ProtoMessage() {}
 
 func (x *Descriptors) ProtoReflect() protoreflect.Message {
-	mi := &file_shim_api_v1_realm_proto_msgTypes[17]
+	mi := &file_shim_api_v1_realm_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1432,7 +1518,7 @@ func (x *Descriptors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Descriptors.ProtoReflect.Descriptor instead.
 func (*Descriptors) Descriptor() ([]byte, []int) {
-	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{17}
+	return file_shim_api_v1_realm_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Descriptors) GetFirst() uint64 {
@@ -1535,14 +1621,19 @@ const file_shim_api_v1_realm_proto_rawDesc = "" +
 	"\x06client\x18\x04 \x01(\tR\x06client\"K\n" +
 	"\fCallResponse\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\fR\x05value\x12%\n" +
-	"\x05error\x18\x02 \x01(\v2\x0f.realm.v1.ErrorR\x05error\"\xb8\x01\n" +
+	"\x05error\x18\x02 \x01(\v2\x0f.realm.v1.ErrorR\x05error\"\xe4\x01\n" +
 	"\vStreamInput\x12-\n" +
 	"\x05start\x18\x01 \x01(\v2\x15.realm.v1.StreamStartH\x00R\x05start\x12\x18\n" +
 	"\x06signal\x18\x02 \x01(\x05H\x00R\x06signal\x12#\n" +
 	"\fclose_output\x18\x03 \x01(\x05H\x00R\vcloseOutput\x12\x18\n" +
 	"\x06commit\x18\x04 \x01(\bH\x00R\x06commit\x12\x18\n" +
-	"\x06cancel\x18\x05 \x01(\bH\x00R\x06cancelB\a\n" +
-	"\x05input\"_\n" +
+	"\x06cancel\x18\x05 \x01(\bH\x00R\x06cancel\x12*\n" +
+	"\x04join\x18\x06 \x01(\v2\x14.realm.v1.StreamJoinH\x00R\x04joinB\a\n" +
+	"\x05input\"j\n" +
+	"\n" +
+	"StreamJoin\x12/\n" +
+	"\x06create\x18\x01 \x01(\v2\x17.realm.v1.CreateRequestR\x06create\x12+\n" +
+	"\x05start\x18\x02 \x01(\v2\x15.realm.v1.StreamStartR\x05start\"_\n" +
 	"\vStreamStart\x12)\n" +
 	"\x04call\x18\x01 \x01(\v2\x15.realm.v1.CallRequestR\x04call\x12%\n" +
 	"\x05stdio\x18\x02 \x01(\v2\x0f.realm.v1.StdioR\x05stdio\"\xa0\x02\n" +
@@ -1561,11 +1652,13 @@ const file_shim_api_v1_realm_proto_rawDesc = "" +
 	"\bTerminal\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\rR\x04rows\x12\x18\n" +
 	"\acolumns\x18\x02 \x01(\rR\acolumns\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\tR\x04name\"\x99\x01\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\"\xba\x01\n" +
 	"\fStreamOutput\x12/\n" +
 	"\x06opened\x18\x01 \x01(\v2\x15.realm.v1.DescriptorsH\x00R\x06opened\x12\x1c\n" +
 	"\bprogress\x18\x02 \x01(\tH\x00R\bprogress\x120\n" +
-	"\x06result\x18\x03 \x01(\v2\x16.realm.v1.CallResponseH\x00R\x06resultB\b\n" +
+	"\x06result\x18\x03 \x01(\v2\x16.realm.v1.CallResponseH\x00R\x06result\x12\x1f\n" +
+	"\n" +
+	"not_joined\x18\x04 \x01(\bH\x00R\tnotJoinedB\b\n" +
 	"\x06output\"9\n" +
 	"\vDescriptors\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x14\n" +
@@ -1596,7 +1689,7 @@ func file_shim_api_v1_realm_proto_rawDescGZIP() []byte {
 	return file_shim_api_v1_realm_proto_rawDescData
 }
 
-var file_shim_api_v1_realm_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_shim_api_v1_realm_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_shim_api_v1_realm_proto_goTypes = []any{
 	(*SessionRequest)(nil),  // 0: realm.v1.SessionRequest
 	(*CreateRequest)(nil),   // 1: realm.v1.CreateRequest
@@ -1611,12 +1704,13 @@ var file_shim_api_v1_realm_proto_goTypes = []any{
 	(*CallRequest)(nil),     // 10: realm.v1.CallRequest
 	(*CallResponse)(nil),    // 11: realm.v1.CallResponse
 	(*StreamInput)(nil),     // 12: realm.v1.StreamInput
-	(*StreamStart)(nil),     // 13: realm.v1.StreamStart
-	(*Stdio)(nil),           // 14: realm.v1.Stdio
-	(*Terminal)(nil),        // 15: realm.v1.Terminal
-	(*StreamOutput)(nil),    // 16: realm.v1.StreamOutput
-	(*Descriptors)(nil),     // 17: realm.v1.Descriptors
-	nil,                     // 18: realm.v1.Stdio.SettingsEntry
+	(*StreamJoin)(nil),      // 13: realm.v1.StreamJoin
+	(*StreamStart)(nil),     // 14: realm.v1.StreamStart
+	(*Stdio)(nil),           // 15: realm.v1.Stdio
+	(*Terminal)(nil),        // 16: realm.v1.Terminal
+	(*StreamOutput)(nil),    // 17: realm.v1.StreamOutput
+	(*Descriptors)(nil),     // 18: realm.v1.Descriptors
+	nil,                     // 19: realm.v1.Stdio.SettingsEntry
 }
 var file_shim_api_v1_realm_proto_depIdxs = []int32{
 	6,  // 0: realm.v1.SessionResponse.snapshot:type_name -> realm.v1.Snapshot
@@ -1627,42 +1721,45 @@ var file_shim_api_v1_realm_proto_depIdxs = []int32{
 	7,  // 5: realm.v1.Snapshot.memory_bytes:type_name -> realm.v1.Limit
 	7,  // 6: realm.v1.Snapshot.cpus:type_name -> realm.v1.Limit
 	5,  // 7: realm.v1.CallResponse.error:type_name -> realm.v1.Error
-	13, // 8: realm.v1.StreamInput.start:type_name -> realm.v1.StreamStart
-	10, // 9: realm.v1.StreamStart.call:type_name -> realm.v1.CallRequest
-	14, // 10: realm.v1.StreamStart.stdio:type_name -> realm.v1.Stdio
-	15, // 11: realm.v1.Stdio.terminal:type_name -> realm.v1.Terminal
-	18, // 12: realm.v1.Stdio.settings:type_name -> realm.v1.Stdio.SettingsEntry
-	17, // 13: realm.v1.StreamOutput.opened:type_name -> realm.v1.Descriptors
-	11, // 14: realm.v1.StreamOutput.result:type_name -> realm.v1.CallResponse
-	1,  // 15: realm.v1.Realm.Create:input_type -> realm.v1.CreateRequest
-	0,  // 16: realm.v1.Realm.Start:input_type -> realm.v1.SessionRequest
-	0,  // 17: realm.v1.Realm.Status:input_type -> realm.v1.SessionRequest
-	0,  // 18: realm.v1.Realm.Probe:input_type -> realm.v1.SessionRequest
-	0,  // 19: realm.v1.Realm.Attach:input_type -> realm.v1.SessionRequest
-	0,  // 20: realm.v1.Realm.Detach:input_type -> realm.v1.SessionRequest
-	0,  // 21: realm.v1.Realm.Stop:input_type -> realm.v1.SessionRequest
-	0,  // 22: realm.v1.Realm.Destroy:input_type -> realm.v1.SessionRequest
-	0,  // 23: realm.v1.Realm.Retry:input_type -> realm.v1.SessionRequest
-	8,  // 24: realm.v1.Realm.Events:input_type -> realm.v1.EventsRequest
-	10, // 25: realm.v1.Realm.Call:input_type -> realm.v1.CallRequest
-	12, // 26: realm.v1.Realm.Stream:input_type -> realm.v1.StreamInput
-	2,  // 27: realm.v1.Realm.Create:output_type -> realm.v1.SessionResponse
-	2,  // 28: realm.v1.Realm.Start:output_type -> realm.v1.SessionResponse
-	2,  // 29: realm.v1.Realm.Status:output_type -> realm.v1.SessionResponse
-	2,  // 30: realm.v1.Realm.Probe:output_type -> realm.v1.SessionResponse
-	2,  // 31: realm.v1.Realm.Attach:output_type -> realm.v1.SessionResponse
-	2,  // 32: realm.v1.Realm.Detach:output_type -> realm.v1.SessionResponse
-	2,  // 33: realm.v1.Realm.Stop:output_type -> realm.v1.SessionResponse
-	2,  // 34: realm.v1.Realm.Destroy:output_type -> realm.v1.SessionResponse
-	2,  // 35: realm.v1.Realm.Retry:output_type -> realm.v1.SessionResponse
-	9,  // 36: realm.v1.Realm.Events:output_type -> realm.v1.Event
-	11, // 37: realm.v1.Realm.Call:output_type -> realm.v1.CallResponse
-	16, // 38: realm.v1.Realm.Stream:output_type -> realm.v1.StreamOutput
-	27, // [27:39] is the sub-list for method output_type
-	15, // [15:27] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	14, // 8: realm.v1.StreamInput.start:type_name -> realm.v1.StreamStart
+	13, // 9: realm.v1.StreamInput.join:type_name -> realm.v1.StreamJoin
+	1,  // 10: realm.v1.StreamJoin.create:type_name -> realm.v1.CreateRequest
+	14, // 11: realm.v1.StreamJoin.start:type_name -> realm.v1.StreamStart
+	10, // 12: realm.v1.StreamStart.call:type_name -> realm.v1.CallRequest
+	15, // 13: realm.v1.StreamStart.stdio:type_name -> realm.v1.Stdio
+	16, // 14: realm.v1.Stdio.terminal:type_name -> realm.v1.Terminal
+	19, // 15: realm.v1.Stdio.settings:type_name -> realm.v1.Stdio.SettingsEntry
+	18, // 16: realm.v1.StreamOutput.opened:type_name -> realm.v1.Descriptors
+	11, // 17: realm.v1.StreamOutput.result:type_name -> realm.v1.CallResponse
+	1,  // 18: realm.v1.Realm.Create:input_type -> realm.v1.CreateRequest
+	0,  // 19: realm.v1.Realm.Start:input_type -> realm.v1.SessionRequest
+	0,  // 20: realm.v1.Realm.Status:input_type -> realm.v1.SessionRequest
+	0,  // 21: realm.v1.Realm.Probe:input_type -> realm.v1.SessionRequest
+	0,  // 22: realm.v1.Realm.Attach:input_type -> realm.v1.SessionRequest
+	0,  // 23: realm.v1.Realm.Detach:input_type -> realm.v1.SessionRequest
+	0,  // 24: realm.v1.Realm.Stop:input_type -> realm.v1.SessionRequest
+	0,  // 25: realm.v1.Realm.Destroy:input_type -> realm.v1.SessionRequest
+	0,  // 26: realm.v1.Realm.Retry:input_type -> realm.v1.SessionRequest
+	8,  // 27: realm.v1.Realm.Events:input_type -> realm.v1.EventsRequest
+	10, // 28: realm.v1.Realm.Call:input_type -> realm.v1.CallRequest
+	12, // 29: realm.v1.Realm.Stream:input_type -> realm.v1.StreamInput
+	2,  // 30: realm.v1.Realm.Create:output_type -> realm.v1.SessionResponse
+	2,  // 31: realm.v1.Realm.Start:output_type -> realm.v1.SessionResponse
+	2,  // 32: realm.v1.Realm.Status:output_type -> realm.v1.SessionResponse
+	2,  // 33: realm.v1.Realm.Probe:output_type -> realm.v1.SessionResponse
+	2,  // 34: realm.v1.Realm.Attach:output_type -> realm.v1.SessionResponse
+	2,  // 35: realm.v1.Realm.Detach:output_type -> realm.v1.SessionResponse
+	2,  // 36: realm.v1.Realm.Stop:output_type -> realm.v1.SessionResponse
+	2,  // 37: realm.v1.Realm.Destroy:output_type -> realm.v1.SessionResponse
+	2,  // 38: realm.v1.Realm.Retry:output_type -> realm.v1.SessionResponse
+	9,  // 39: realm.v1.Realm.Events:output_type -> realm.v1.Event
+	11, // 40: realm.v1.Realm.Call:output_type -> realm.v1.CallResponse
+	17, // 41: realm.v1.Realm.Stream:output_type -> realm.v1.StreamOutput
+	30, // [30:42] is the sub-list for method output_type
+	18, // [18:30] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_shim_api_v1_realm_proto_init() }
@@ -1676,11 +1773,13 @@ func file_shim_api_v1_realm_proto_init() {
 		(*StreamInput_CloseOutput)(nil),
 		(*StreamInput_Commit)(nil),
 		(*StreamInput_Cancel)(nil),
+		(*StreamInput_Join)(nil),
 	}
-	file_shim_api_v1_realm_proto_msgTypes[16].OneofWrappers = []any{
+	file_shim_api_v1_realm_proto_msgTypes[17].OneofWrappers = []any{
 		(*StreamOutput_Opened)(nil),
 		(*StreamOutput_Progress)(nil),
 		(*StreamOutput_Result)(nil),
+		(*StreamOutput_NotJoined)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1688,7 +1787,7 @@ func file_shim_api_v1_realm_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_shim_api_v1_realm_proto_rawDesc), len(file_shim_api_v1_realm_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

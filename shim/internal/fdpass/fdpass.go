@@ -133,8 +133,13 @@ func (r *Receiver) Read(p []byte) (int, error) {
 }
 
 // HungUp reports whether either side has closed the connection.
-func (r *Receiver) HungUp() bool {
-	raw, err := r.SyscallConn()
+func (r *Receiver) HungUp() bool { return hungUp(r.UnixConn) }
+
+// HungUp is as for a Receiver.
+func (s *Sender) HungUp() bool { return hungUp(s.UnixConn) }
+
+func hungUp(conn *net.UnixConn) bool {
+	raw, err := conn.SyscallConn()
 	if err != nil {
 		return true
 	}

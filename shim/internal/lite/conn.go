@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -33,6 +34,14 @@ const (
 // ErrClosed ends every call once the connection has ended.
 var ErrClosed = errors.New("the connection has been closed")
 
+// ErrUnread is ErrClosed where the shim is known not to have read all of the call.
+var ErrUnread = fmt.Errorf("%w", ErrClosed)
+
+// Failure is the error with which the shim ended one call.
+type Failure string
+
+func (f Failure) Error() string { return string(f) }
+
 // Message is any of the generated types.
 type Message interface {
 	MarshalVT() ([]byte, error)
@@ -48,13 +57,16 @@ type Socket interface {
 // Conn is one connection. It is safe for concurrent use.
 type Conn struct {
 	conn Socket
-	gone chan struct{}
+	// ended is set before gone is closed.
+	gone  chan struct{}
+	ended error
 
 	// sending keeps ids rising on the wire, as the shim requires. It is never held across a wait.
 	sending sync.Mutex
 	lastID  uint32
 	// backlog is what the socket had no room for. Its first part is being written.
 	backlog [][]byte
+	posts   atomic.Uint64
 
 	// mu guards streams, and each one's unread and end. It is taken after sending.
 	mu      sync.Mutex
@@ -63,7 +75,7 @@ type Conn struct {
 
 // NewConn takes over conn.
 func NewConn(conn Socket) *Conn {
-	c := &Conn{conn: conn, gone: make(chan struct{}), streams: map[uint32]*Stream{}}
+	c := &Conn{conn: conn, gone: make(chan struct{}), ended: ErrClosed, streams: map[uint32]*Stream{}}
 	go c.read()
 	return c
 }
@@ -81,6 +93,11 @@ func (c *Conn) read() {
 	for {
 		var header [headerBytes]byte
 		if _, err := io.ReadFull(in, header[:]); err != nil {
+			// The kernel's word for a socket that was closed with data in it, or never accepted.
+			// It does not say which data, so it tells of a call only if nothing else was sent.
+			if errors.Is(err, syscall.ECONNRESET) && c.posts.Load() <= 1 {
+				c.ended = ErrUnread
+			}
 			return
 		}
 		size := binary.BigEndian.Uint32(header[:])
@@ -100,7 +117,7 @@ func (c *Conn) deliver(id uint32, kind, flags byte, body []byte) {
 	if kind == typeResponse {
 		var outcome Outcome
 		if end = outcome.UnmarshalVT(body); outcome.GetStatus().GetCode() != 0 {
-			end = errors.New(outcome.Status.Message)
+			end = Failure(outcome.Status.Message)
 		}
 		if body, flags = outcome.Payload, flagClosed; end != nil {
 			flags = flagNoData
@@ -159,7 +176,7 @@ func (c *Conn) begin(request *Envelope, flags byte, first Message) (*Stream, err
 	c.mu.Unlock()
 	if err := c.post(frames); err != nil {
 		s.Forget()
-		return nil, ErrClosed
+		return nil, ErrUnread
 	}
 	return s, nil
 }

@@ -6,9 +6,8 @@ package lite
 
 import (
 	fmt "fmt"
-	io "io"
-
 	protobuf_go_lite "github.com/aperturerobotics/protobuf-go-lite"
+	io "io"
 )
 
 // The fields of ttrpc's own messages that a client needs.

@@ -9,6 +9,7 @@ import (
 // a shim that has been stopped reads nothing, and its callers must be able to give up.
 // The caller holds sending.
 func (c *Conn) post(frames []byte) error {
+	c.posts.Add(1)
 	if len(c.backlog) == 0 {
 		n, err := c.writeWhatFits(frames)
 		if frames = frames[n:]; err != nil || len(frames) == 0 {

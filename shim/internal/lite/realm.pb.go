@@ -7,10 +7,9 @@ package lite
 import (
 	binary "encoding/binary"
 	fmt "fmt"
+	protobuf_go_lite "github.com/aperturerobotics/protobuf-go-lite"
 	io "io"
 	math "math"
-
-	protobuf_go_lite "github.com/aperturerobotics/protobuf-go-lite"
 )
 
 // The control API of one realm-shim, served over ttrpc. docs/api.md has the
@@ -647,6 +646,7 @@ type StreamInput struct {
 	//	*StreamInput_CloseOutput
 	//	*StreamInput_Commit
 	//	*StreamInput_Cancel
+	//	*StreamInput_Join
 	Input isStreamInput_Input `protobuf_oneof:"input"`
 }
 
@@ -698,12 +698,19 @@ func (x *StreamInput) GetCancel() bool {
 	return false
 }
 
+func (x *StreamInput) GetJoin() *StreamJoin {
+	if x, ok := x.GetInput().(*StreamInput_Join); ok {
+		return x.Join
+	}
+	return nil
+}
+
 type isStreamInput_Input interface {
 	isStreamInput_Input()
 }
 
 type StreamInput_Start struct {
-	// Comes first, and once.
+	// This or join comes first, and once.
 	Start *StreamStart `protobuf:"bytes,1,opt,name=start,proto3,oneof"`
 }
 
@@ -725,6 +732,10 @@ type StreamInput_Cancel struct {
 	Cancel bool `protobuf:"varint,5,opt,name=cancel,proto3,oneof"`
 }
 
+type StreamInput_Join struct {
+	Join *StreamJoin `protobuf:"bytes,6,opt,name=join,proto3,oneof"`
+}
+
 func (*StreamInput_Start) isStreamInput_Input() {}
 
 func (*StreamInput_Signal) isStreamInput_Input() {}
@@ -734,6 +745,36 @@ func (*StreamInput_CloseOutput) isStreamInput_Input() {}
 func (*StreamInput_Commit) isStreamInput_Input() {}
 
 func (*StreamInput_Cancel) isStreamInput_Input() {}
+
+func (*StreamInput_Join) isStreamInput_Input() {}
+
+// Create and a call in one round trip. Both are made only where the client has no need of
+// Create's answer: the session is active and persistent, and Create succeeds.
+type StreamJoin struct {
+	unknownFields []byte
+	Create        *CreateRequest `protobuf:"bytes,1,opt,name=create,proto3" json:"create,omitempty"`
+	Start         *StreamStart   `protobuf:"bytes,2,opt,name=start,proto3" json:"start,omitempty"`
+}
+
+func (x *StreamJoin) Reset() {
+	*x = StreamJoin{}
+}
+
+func (*StreamJoin) ProtoMessage() {}
+
+func (x *StreamJoin) GetCreate() *CreateRequest {
+	if x != nil {
+		return x.Create
+	}
+	return nil
+}
+
+func (x *StreamJoin) GetStart() *StreamStart {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
 
 type StreamStart struct {
 	unknownFields []byte
@@ -868,6 +909,7 @@ type StreamOutput struct {
 	//	*StreamOutput_Opened
 	//	*StreamOutput_Progress
 	//	*StreamOutput_Result
+	//	*StreamOutput_NotJoined
 	Output isStreamOutput_Output `protobuf_oneof:"output"`
 }
 
@@ -905,6 +947,13 @@ func (x *StreamOutput) GetResult() *CallResponse {
 	return nil
 }
 
+func (x *StreamOutput) GetNotJoined() bool {
+	if x, ok := x.GetOutput().(*StreamOutput_NotJoined); ok {
+		return x.NotJoined
+	}
+	return false
+}
+
 type isStreamOutput_Output interface {
 	isStreamOutput_Output()
 }
@@ -922,11 +971,18 @@ type StreamOutput_Result struct {
 	Result *CallResponse `protobuf:"bytes,3,opt,name=result,proto3,oneof"`
 }
 
+type StreamOutput_NotJoined struct {
+	// The only answer to a join whose call was not made.
+	NotJoined bool `protobuf:"varint,4,opt,name=not_joined,json=notJoined,proto3,oneof"`
+}
+
 func (*StreamOutput_Opened) isStreamOutput_Output() {}
 
 func (*StreamOutput_Progress) isStreamOutput_Output() {}
 
 func (*StreamOutput_Result) isStreamOutput_Output() {}
+
+func (*StreamOutput_NotJoined) isStreamOutput_Output() {}
 
 // Descriptors arrive on this connection as SCM_RIGHTS, no later than the
 // message that names them, and are numbered from 0 in order of arrival.
@@ -1984,6 +2040,82 @@ func (m *StreamInput_Cancel) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	dAtA[i] = 0x28
 	return len(dAtA) - i, nil
 }
+func (m *StreamInput_Join) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *StreamInput_Join) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	if m.Join != nil {
+		size, err := m.Join.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x32
+	} else {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, 0)
+		i--
+		dAtA[i] = 0x32
+	}
+	return len(dAtA) - i, nil
+}
+func (m *StreamJoin) MarshalVT() (dAtA []byte, err error) {
+	if m == nil {
+		return nil, nil
+	}
+	size := m.SizeVT()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBufferVT(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *StreamJoin) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *StreamJoin) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	if m == nil {
+		return 0, nil
+	}
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.unknownFields != nil {
+		i -= len(m.unknownFields)
+		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Start != nil {
+		size, err := m.Start.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x12
+	}
+	if m.Create != nil {
+		size, err := m.Create.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
 func (m *StreamStart) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
@@ -2288,6 +2420,23 @@ func (m *StreamOutput_Result) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i--
 		dAtA[i] = 0x1a
 	}
+	return len(dAtA) - i, nil
+}
+func (m *StreamOutput_NotJoined) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *StreamOutput_NotJoined) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	i--
+	if m.NotJoined {
+		dAtA[i] = 1
+	} else {
+		dAtA[i] = 0
+	}
+	i--
+	dAtA[i] = 0x20
 	return len(dAtA) - i, nil
 }
 func (m *Descriptors) MarshalVT() (dAtA []byte, err error) {
@@ -2740,6 +2889,38 @@ func (m *StreamInput_Cancel) SizeVT() (n int) {
 	n += 2
 	return n
 }
+func (m *StreamInput_Join) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.Join != nil {
+		l = m.Join.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	} else {
+		n += 2
+	}
+	return n
+}
+func (m *StreamJoin) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.Create != nil {
+		l = m.Create.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Start != nil {
+		l = m.Start.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	n += len(m.unknownFields)
+	return n
+}
+
 func (m *StreamStart) SizeVT() (n int) {
 	if m == nil {
 		return 0
@@ -2864,6 +3045,15 @@ func (m *StreamOutput_Result) SizeVT() (n int) {
 	} else {
 		n += 2
 	}
+	return n
+}
+func (m *StreamOutput_NotJoined) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	n += 2
 	return n
 }
 func (m *Descriptors) SizeVT() (n int) {
@@ -4636,6 +4826,137 @@ func (m *StreamInput) UnmarshalVT(dAtA []byte) error {
 			}
 			b := bool(v != 0)
 			m.Input = &StreamInput_Cancel{Cancel: b}
+		case 6:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Join", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if oneof, ok := m.Input.(*StreamInput_Join); ok {
+				if err := oneof.Join.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+					return err
+				}
+			} else {
+				v := &StreamJoin{}
+				if err := v.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+					return err
+				}
+				m.Input = &StreamInput_Join{Join: v}
+			}
+			iNdEx = postIndex
+		default:
+			iNdEx = preIndex
+			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.unknownFields = append(m.unknownFields, dAtA[iNdEx:iNdEx+skippy]...)
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *StreamJoin) UnmarshalVT(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	var err error
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		wire, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+		if err != nil {
+			return err
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: StreamJoin: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: StreamJoin: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Create", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Create == nil {
+				m.Create = &CreateRequest{}
+			}
+			if err := m.Create.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 2:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Start", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Start == nil {
+				m.Start = &StreamStart{}
+			}
+			if err := m.Start.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
@@ -5165,6 +5486,19 @@ func (m *StreamOutput) UnmarshalVT(dAtA []byte) error {
 				m.Output = &StreamOutput_Result{Result: v}
 			}
 			iNdEx = postIndex
+		case 4:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field NotJoined", wireType)
+			}
+			var v int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			v = int(_v)
+			if err != nil {
+				return err
+			}
+			b := bool(v != 0)
+			m.Output = &StreamOutput_NotJoined{NotJoined: b}
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])

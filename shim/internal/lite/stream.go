@@ -28,7 +28,7 @@ func (s *Stream) Receive(ctx context.Context, out Message) error {
 		case end != nil:
 			return end
 		case gone:
-			return ErrClosed
+			return s.conn.ended
 		}
 		select {
 		case <-s.news:

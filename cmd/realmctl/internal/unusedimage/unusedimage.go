@@ -11,12 +11,22 @@ import (
 	"realm/spec"
 )
 
+// Possible is false where Check would find nothing, whatever the session.
+func Possible(target client.Target) bool { return policyWithImage(target) != nil }
+
+// policyWithImage returns the policy's text if that may name an image. Most name none, and are not parsed.
+func policyWithImage(target client.Target) []byte {
+	if data, _ := spec.ReadPolicy(target.Policy); bytes.Contains(data, []byte(`"image"`)) {
+		return data
+	}
+	return nil
+}
+
 // Check says what is amiss and what to do about it, or nothing.
 func Check(ctx context.Context, c *client.Client) (message, remedy string) {
 	target := c.Target()
-	// Most policies name none, and are not parsed.
-	data, _ := spec.ReadPolicy(target.Policy)
-	if !bytes.Contains(data, []byte(`"image"`)) {
+	data := policyWithImage(target)
+	if data == nil {
 		return "", ""
 	}
 	file, err := spec.CheckPolicy(target.Policy, data)

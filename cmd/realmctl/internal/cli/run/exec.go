@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"realm/cmd/realmctl/internal/cli/base"
+	"realm/cmd/realmctl/internal/unusedimage"
 	"realm/shim/client"
 	"realm/shim/tool"
 	"realm/spec"
@@ -91,6 +92,16 @@ func InSession(ctx context.Context, target client.Target, life client.Lifetime, 
 			err = context.Cause(ctx)
 		}
 	}()
+	// Most commands join a live session as they start. With a timeout or a terminal, the session must answer
+	// first: if it hangs, the one can then say that nothing ran, and the other still has its Ctrl-C.
+	if life == client.Lingering && timeout == 0 && !onTerminal() && !unusedimage.Possible(target) {
+		if c, _ := target.Connect(); c != nil {
+			result, err := run(ctx, c, signals)
+			if c.Leave(); !errors.Is(err, client.ErrNotJoined) || ctx.Err() != nil {
+				return exitStatus(result, err)
+			}
+		}
+	}
 	c, err := base.Start(ctx, target, func() (*client.Client, error) { return openWithin(ctx, target, life, timeout) })
 	if err != nil {
 		return err
@@ -99,7 +110,10 @@ func InSession(ctx context.Context, target client.Target, life client.Lifetime, 
 	if err := c.StartError(); err != nil {
 		return err
 	}
-	result, err := run(ctx, c, signals)
+	return exitStatus(run(ctx, c, signals))
+}
+
+func exitStatus(result *tool.ExecResult, err error) error {
 	if err == nil && result.ExitCode != 0 {
 		return base.ExitStatus(result.ExitCode)
 	}

@@ -14,13 +14,14 @@ import (
 	"realm/shim/tool"
 )
 
-// Attach runs a command on this process's own streams and signals. The streams
-// are copied, never passed inside: a command could keep a descriptor of the
-// user's terminal, or reopen a file's for writing.
+// Attach runs a command on this process's own streams and signals, joining the session
+// if c was only connected. The streams are copied, never passed inside: a command
+// could keep a descriptor of the user's terminal, or reopen a file's for writing.
 func (r *Runner) Attach(ctx context.Context, c *client.Client, params tool.ExecParams, signals *Relay) (result *tool.ExecResult, err error) {
 	var process *client.Process
 	started := make(chan struct{})
 	command := client.Command{ExecParams: params, Input: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	command.Join = c.Opened().ShimPid == 0
 	// A job that the user's shell has put in the background runs beside their own work.
 	command.Background = r.Background || !InForeground()
 	if r.JSON {
@@ -28,7 +29,7 @@ func (r *Runner) Attach(ctx context.Context, c *client.Client, params tool.ExecP
 	} else if sameFile(os.Stdout, os.Stderr) {
 		command.Stderr = nil
 	}
-	if !r.JSON && term.IsTerminal(0) && term.IsTerminal(1) && InForeground() {
+	if !r.JSON && onTerminal() && InForeground() {
 		// First, or a resize could be missed, and a signal could leave the terminal raw.
 		signals.catch()
 		rows, columns := terminalSize()
@@ -66,6 +67,8 @@ func (r *Runner) Attach(ctx context.Context, c *client.Client, params tool.ExecP
 	ended, err := process.Wait()
 	return &ended, err
 }
+
+func onTerminal() bool { return term.IsTerminal(0) && term.IsTerminal(1) }
 
 func sameFile(a, b *os.File) bool {
 	first, err1 := a.Stat()
