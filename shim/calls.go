@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"realm/internal/personal"
+	"realm/internal/stack"
 	api "realm/shim/api/v1"
 	"realm/shim/internal/dispatch"
 	"realm/shim/tool"
@@ -37,6 +38,7 @@ func (c *connection) Call(ctx context.Context, r *api.CallRequest) (*api.CallRes
 }
 
 func (c *connection) Stream(ctx context.Context, stream api.Realm_StreamServer) error {
+	stack.Grow()
 	first, err := stream.Recv()
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"github.com/containerd/ttrpc"
 	"github.com/sirupsen/logrus"
 
+	"realm/internal/stack"
 	api "realm/shim/api/v1"
 	"realm/shim/internal/dispatch"
 	"realm/shim/internal/fdpass"
@@ -109,6 +110,7 @@ func (c *connection) after(err error) (*api.SessionResponse, error) {
 }
 
 func (c *connection) Create(_ context.Context, r *api.CreateRequest) (*api.SessionResponse, error) {
+	stack.Grow()
 	return c.after(c.create(r))
 }
 

@@ -23,6 +23,8 @@ import (
 	"realm/sandbox/internal/maker"
 	"realm/sandbox/internal/skeleton"
 
+	// It grows the main goroutine's stack.
+	_ "realm/internal/stack"
 	// Its C takes over a process that is started as the supervisor.
 	_ "realm/sandbox/internal/supervisor"
 )

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"realm/internal/stack"
 	"realm/sandbox"
 	"realm/shim/internal/statedir"
 	"realm/shim/tool"
@@ -70,6 +71,7 @@ func (s *Session) reconnect() error {
 
 // connect ends one stay in the connecting state; left is closed when it is over.
 func (s *Session) connect(policy *spec.Policy, left <-chan struct{}) {
+	stack.Grow()
 	ctx, cancel := context.WithTimeout(s.ctx, milliseconds(policy.StartupBudgetMs))
 	defer cancel()
 	conclude := func(box *sandbox.Sandbox, id string, err error) (kept bool) {
