@@ -47,6 +47,16 @@ func TestAgentRefusalsNameTheNextStep(t *testing.T) {
 	})
 }
 
+func TestAnAgentsSummaryNamesWhatGitIgnores(t *testing.T) {
+	rig.Each(t, func(_ *testing.T, r *rig.Rig) {
+		shellAgent(r, nil)
+		r.Host("git init -q && echo data >.gitignore && mkdir data && echo 1 >data/a && echo 2 >data/b").OK()
+		asAgent(r, "rm data/a").OK().Says("changed only what a diff leaves out, such as data").Omits("no file")
+		asAgent(r, "rm data/b; touch new").OK().Says("1 added", "also what a diff leaves out, such as data")
+		asAgent(r, "git add -A && git commit -qm all").OK().Says("changed no file")
+	})
+}
+
 func TestAgentOffersInit(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		shellAgent(r, nil)

@@ -230,6 +230,9 @@ func (d *differ) onDisk(path string) item {
 	return (&view{d.contents, map[string]*slot{}}).at(path).disk
 }
 
+// GitFolder is the reason given for leaving one out.
+const GitFolder = "a git folder, which a patch cannot hold"
+
 func (d *differ) leaveOut(path, why string) {
 	if !d.said[path] {
 		d.said[path], d.LeftOut = true, append(d.LeftOut, Note{path, why})
@@ -247,7 +250,7 @@ func (d *differ) shows(path string) bool {
 	for inDotGit(parent(path)) && (path[0] != '/' || d.roots.Git != nil && path != d.roots.Git.Root()) {
 		path = parent(path)
 	}
-	d.leaveOut(path, "a git folder, which a patch cannot hold")
+	d.leaveOut(path, GitFolder)
 	return false
 }
 

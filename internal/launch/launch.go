@@ -46,6 +46,9 @@ type Summary struct {
 	tool.ChangeCounts
 	// Paths names the first few.
 	Paths []string `json:"paths"`
+	// LeftOut names the first few other paths that it changed, such as those that git ignores.
+	// The counts do not have them. A git folder is not listed.
+	LeftOut []string `json:"leftOut,omitempty"`
 	// LastStep is the last that changed something, and LastTurn its prompt. Either may be 0.
 	LastStep int `json:"lastStep"`
 	LastTurn int `json:"lastTurn"`

@@ -178,5 +178,10 @@ func (g *agents) summarize(ctx context.Context, a *admitted, _ *struct{}) (any, 
 	for _, f := range diff.Files[:min(len(diff.Files), summaryPaths)] {
 		summary.Paths = append(summary.Paths, validText(f.Path))
 	}
+	for _, note := range diff.LeftOut {
+		if note.Reason != checkpoint.GitFolder && len(summary.LeftOut) < summaryPaths {
+			summary.LeftOut = append(summary.LeftOut, validText(note.Path))
+		}
+	}
 	return summary, nil
 }

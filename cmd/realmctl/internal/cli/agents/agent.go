@@ -169,12 +169,17 @@ func showChanges(name string, s *launch.Summary) {
 		base.Warn("the session ended under "+name, "`realmctl history` lists what it had done")
 	case !s.Recorded:
 		base.Warn("what "+name+" changed is not on record", "`realmctl status` says why there are no checkpoints")
-	case s.ChangeCounts == tool.ChangeCounts{}:
+	case s.ChangeCounts == tool.ChangeCounts{} && len(s.LeftOut) == 0:
 		base.Warn(name+" changed no file", "")
+	case s.ChangeCounts == tool.ChangeCounts{}:
+		base.Warn(name+" changed only what a diff leaves out, such as "+strings.Join(s.LeftOut, ", "), "`realmctl history` lists each step, and `realmctl undo --step ID` takes one back")
 	default:
 		paths, undo := strings.Join(s.Paths, ", "), fmt.Sprintf("`realmctl undo --step %d` takes back its last step", s.LastStep)
 		if more := s.Added + s.Changed + s.Deleted - len(s.Paths); more > 0 {
 			paths += fmt.Sprintf(" and %d more", more)
+		}
+		if len(s.LeftOut) > 0 {
+			paths += "; also what a diff leaves out, such as " + strings.Join(s.LeftOut, ", ")
 		}
 		if s.LastTurn != 0 {
 			undo = fmt.Sprintf("`realmctl undo --step %d` takes back its last turn", s.LastTurn)
