@@ -133,7 +133,8 @@ func (l *local) findSaved(data []byte, err error) (*found, error) {
 		err = json.Unmarshal(data, &images)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("manifest.json: %w", err)
+		return nil, spec.Errorf(spec.ImageInvalid, "the manifest.json of %s is not a saved image's: %w", l.path, err).
+			WithHint("save it with `docker save`, or `podman save` in any format but docker-dir")
 	}
 	if images, err = choose(l, images, func(d tarball.Descriptor) []string { return slices.Clone(d.RepoTags) }); err != nil {
 		return nil, err

@@ -358,6 +358,8 @@ func TestUnfitLayoutsAndArchives(t *testing.T) {
 	u.must(errors.Join(os.Remove(blob), os.WriteFile(blob, []byte("damaged"), 0o600)))
 	u.refuses(string(dir), spec.ImageInvalid, "does not match")
 
+	u.write("/docker-dir.tar", string(it.Tar(t, it.File("manifest.json", `{"schemaVersion": 2}`))))
+	u.refuses(u.home+"/docker-dir.tar", spec.ImageInvalid, "is not a saved image's")
 	u.write("/text", strings.Repeat("no archive", 100))
 	u.refuses(u.home+"/text", spec.ImageInvalid, "not a tar archive")
 	u.write("/root.tar", string(it.Tar(t, it.File("bin/sh", ""))))
