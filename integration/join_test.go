@@ -67,6 +67,7 @@ func TestAStoppedShimDoesNotRunTheCommandOfAClientThatHasGone(t *testing.T) {
 		defer unix.Kill(shim, unix.SIGCONT) //nolint:errcheck // The rig's clean-up reports a shim that stays.
 		// The shim reads each call and its client's end at about the same time, so one would often pass by luck.
 		r.Host(`for i in $(seq 30); do timeout -s KILL 1 realmctl exec -- touch abandoned & done; wait`).OK()
+		r.Host(`timeout --preserve-status -s TERM 1 realmctl exec -- touch abandoned`).Exits(143)
 		rig.Must(t, unix.Kill(shim, unix.SIGCONT))
 		r.Ctl("exec", "--", "touch", "awaited").OK()
 		r.Ctl("audit", "--json").OK().Says("awaited").Omits("abandoned")

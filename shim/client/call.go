@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"realm/shim/internal/lite"
@@ -92,7 +93,7 @@ type Stream struct {
 	abandon context.CancelCauseFunc
 
 	// joining is true of a join until the shim has sent something about its call.
-	joining bool
+	joining atomic.Bool
 
 	// result or err is set before done is closed.
 	done   chan struct{}
@@ -119,7 +120,8 @@ func (c *Client) stream(ctx context.Context, r Request, o opening) (*Stream, err
 		return nil, err
 	}
 	// Cancelling is a message, so that the result still says what happened.
-	s := &Stream{client: c, done: make(chan struct{}), joining: o.join}
+	s := &Stream{client: c, done: make(chan struct{})}
+	s.joining.Store(o.join)
 	s.rpcCtx, s.abandon = context.WithCancelCause(context.WithoutCancel(ctx))
 	start := &lite.StreamStart{Call: request, Stdio: o.stdio}
 	first := &lite.StreamInput{Input: &lite.StreamInput_Start{Start: start}}
@@ -133,6 +135,12 @@ func (c *Client) stream(ctx context.Context, r Request, o opening) (*Stream, err
 		o.sent()
 	}
 	s.unwatch = context.AfterFunc(ctx, func() {
+		// A shim that has yet to read the join would run it before it read a cancel. It does look for a hang-up.
+		if s.joining.Load() {
+			s.abandon(ctx.Err())
+			c.hangUp()
+			return
+		}
 		s.rpc.Send(&lite.StreamInput{Input: &lite.StreamInput_Cancel{Cancel: true}})
 		s.giveUpOnSilence(spec.Errorf(spec.ShimUnreachable, "the call was cancelled, but realm-shim does not answer"))
 	})
@@ -160,7 +168,9 @@ func (s *Stream) receive(progress func(string)) bool {
 	if s.err = s.rpc.Receive(s.rpcCtx, &out); out.GetNotJoined() {
 		s.err = ErrNotJoined
 	}
-	s.joining = s.joining && s.err != nil
+	if s.err == nil {
+		s.joining.Store(false)
+	}
 	if opened := out.GetOpened(); opened != nil {
 		s.Files, s.err = s.client.conn.Take(opened.First, int(opened.Count))
 	}

@@ -40,6 +40,7 @@ type Command struct {
 	Sent func()
 	// Join, as the first use of a client from Connect, also does what Open does for Lingering, and
 	// so saves a round trip. Exec fails with ErrNotJoined wherever Open could have more to do or to tell.
+	// If ctx ends before the shim has answered, so does the connection.
 	Join bool
 }
 

@@ -33,7 +33,7 @@ func (c *Client) joinWith(start *lite.StreamStart) *lite.StreamInput {
 // to know of joins, or ended without reading this one.
 func (s *Stream) failure(err error) error {
 	_, tooOld := errors.AsType[lite.Failure](err)
-	if s.joining && (errors.Is(err, ErrNotJoined) || tooOld || errors.Is(err, lite.ErrUnread)) {
+	if s.joining.Load() && (errors.Is(err, ErrNotJoined) || tooOld || errors.Is(err, lite.ErrUnread)) {
 		return ErrNotJoined
 	}
 	return unreachable(err)

@@ -3,9 +3,11 @@ package client
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/containerd/ttrpc"
 
@@ -21,7 +23,7 @@ func must(t *testing.T, err error) {
 }
 
 // joinTo runs a command with Join against a shim that serve plays, once the call has been sent.
-func joinTo(t *testing.T, serve func(net.Listener)) error {
+func joinTo(ctx context.Context, t *testing.T, serve func(net.Listener)) error {
 	target := Target{Workspace: t.TempDir(), StateDir: t.TempDir()}
 	must(t, os.Chmod(target.StateDir, 0o700))
 	must(t, target.PrepareStateDir())
@@ -32,8 +34,8 @@ func joinTo(t *testing.T, serve func(net.Listener)) error {
 	defer listener.Close()
 	c, err := target.Connect()
 	must(t, err)
-	defer c.Leave()
-	_, err = c.Exec(t.Context(), Command{Join: true, Sent: func() { go serve(listener) }})
+	t.Cleanup(c.Leave)
+	_, err = c.Exec(ctx, Command{Join: true, Sent: func() { go serve(listener) }})
 	return err
 }
 
@@ -80,8 +82,26 @@ func TestACommandIsRunAgainOnlyIfItCannotHaveRun(t *testing.T) {
 			return errors.Join(s.Send(&api.StreamOutput{Output: &api.StreamOutput_Progress{Progress: "at work"}}), errors.New("broken"))
 		}), false},
 	} {
-		if err := joinTo(t, row.serve); errors.Is(err, ErrNotJoined) != row.again || !row.again && spec.CodeOf(err) != spec.ShimUnreachable {
+		if err := joinTo(t.Context(), t, row.serve); errors.Is(err, ErrNotJoined) != row.again || !row.again && spec.CodeOf(err) != spec.ShimUnreachable {
 			t.Errorf("a shim that %s gives %v", row.what, err)
 		}
 	}
+}
+
+func TestAJoinThatIsCancelledBeforeItsAnswerHangsUp(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	hungUp := make(chan error)
+	err := joinTo(ctx, t, func(listener net.Listener) {
+		conn, err := listener.Accept()
+		if cancel(); err == nil {
+			defer conn.Close()
+			_ = conn.SetDeadline(time.Now().Add(time.Minute))
+			_, err = io.ReadAll(conn)
+		}
+		hungUp <- err
+	})
+	if !errors.Is(err, context.Canceled) {
+		t.Fatalf("got %v", err)
+	}
+	must(t, <-hungUp)
 }
