@@ -2,6 +2,7 @@ package integration
 
 import (
 	"errors"
+	"io"
 	"strings"
 	"testing"
 
@@ -35,8 +36,10 @@ func TestAJoinRunsItsCommandOnlyInASessionThatNeedsNoOpening(t *testing.T) {
 			t.Fatalf("%s: error %v, ran %v", what, err, r.Exists("ran"))
 		}
 	}
-	openClient(t, r, client.Attached)
-	declined("a session that ends with its clients", r.Target())
+	bound, err := r.Target().Bind(t.Context())
+	rig.Must(t, err)
+	defer bound.Close()
+	declined("a session with no sandbox yet", r.Target())
 	r.Ctl("exec", "--", "true").OK()
 
 	r.Ctl("up").OK()
@@ -56,6 +59,27 @@ func TestAJoinRunsItsCommandOnlyInASessionThatNeedsNoOpening(t *testing.T) {
 		t.Errorf("a command with no arguments gives %+v", err)
 	}
 	r.Ctl("history").OK().Says("echo once")
+}
+
+func TestAJoinKeepsASessionUntilItIsTheLastToLeave(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, unix.Geteuid())
+	first := openClient(t, r, client.Attached)
+	c, err := r.Target().Connect()
+	rig.Must(t, err)
+	defer c.Close()
+	input, feed := io.Pipe()
+	process, err := c.Exec(t.Context(), client.Command{ExecParams: tool.ExecParams{Argv: []string{"cat"}}, Input: input, Join: true})
+	rig.Must(t, err)
+	rig.Must(t, first.Close())
+	_, err = io.WriteString(feed, "still here")
+	rig.Must(t, errors.Join(err, feed.Close()))
+	if result, err := process.Wait(); err != nil || result.Stdout != "still here" {
+		t.Fatalf("got %+v and %v", result, err)
+	}
+	if rig.Must(t, c.Close()); rig.Alive(first.Opened().ShimPid) {
+		t.Error("the shim outlived its last client")
+	}
 }
 
 func TestAStoppedShimDoesNotRunTheCommandOfAClientThatHasGone(t *testing.T) {

@@ -45,9 +45,10 @@ func (c *connection) Stream(ctx context.Context, stream api.Realm_StreamServer) 
 	}
 	start := first.GetStart()
 	if join := first.GetJoin(); join != nil {
-		if start = join.Start; !c.join(join) {
-			return stream.Send(&api.StreamOutput{Output: &api.StreamOutput_NotJoined{NotJoined: true}})
+		if joined, err := c.join(join, stream); !joined || err != nil {
+			return err
 		}
+		start = join.Start
 	}
 	if start == nil {
 		return errors.New("a stream must begin with start")

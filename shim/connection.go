@@ -115,10 +115,16 @@ func (c *connection) Create(_ context.Context, r *api.CreateRequest) (*api.Sessi
 }
 
 // join reports whether the call that came with it may be made.
-func (c *connection) join(r *api.StreamJoin) bool {
+func (c *connection) join(r *api.StreamJoin, stream api.Realm_StreamServer) (bool, error) {
 	s := c.session.Snapshot()
 	// A shim that was stopped may find the call of a client that has long given up.
-	return s.State == tool.Active && s.Persistent && r.Create != nil && !c.conn.HungUp() && c.create(r.Create) == nil
+	if s.State != tool.Active || r.Create == nil || c.conn.HungUp() || c.create(r.Create) != nil {
+		return false, stream.Send(&api.StreamOutput{Output: &api.StreamOutput_NotJoined{NotJoined: true}})
+	}
+	if s.Persistent {
+		return true, nil
+	}
+	return true, stream.Send(&api.StreamOutput{Output: &api.StreamOutput_Joined{Joined: api.NewSnapshot(s)}})
 }
 
 func (c *connection) create(r *api.CreateRequest) error {

@@ -171,6 +171,9 @@ func (s *Stream) receive(progress func(string)) bool {
 	if s.err == nil {
 		s.joining.Store(false)
 	}
+	if joined := out.GetJoined(); joined != nil {
+		s.client.opened = joined.Status()
+	}
 	if opened := out.GetOpened(); opened != nil {
 		s.Files, s.err = s.client.conn.Take(opened.First, int(opened.Count))
 	}

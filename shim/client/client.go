@@ -23,7 +23,7 @@ type Client struct {
 
 	opened   tool.Status
 	startErr error
-	// joined says that a Command has taken the place of Open, and so opened is empty.
+	// joined says that a Command has taken the place of Open, and so opened may be empty.
 	joined atomic.Bool
 	// silent says that the shim has left a question unanswered.
 	silent atomic.Bool

@@ -1107,8 +1107,8 @@ func (*StreamInput_Cancel) isStreamInput_Input() {}
 
 func (*StreamInput_Join) isStreamInput_Input() {}
 
-// Create and a call in one round trip. Both are made only where the client has no need of
-// Create's answer: the session is active and persistent, and Create succeeds.
+// Create and a call in one round trip. The call is made only if the session is
+// active and Create succeeds.
 type StreamJoin struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Create        *CreateRequest         `protobuf:"bytes,1,opt,name=create,proto3" json:"create,omitempty"`
@@ -1373,6 +1373,7 @@ type StreamOutput struct {
 	//	*StreamOutput_Progress
 	//	*StreamOutput_Result
 	//	*StreamOutput_NotJoined
+	//	*StreamOutput_Joined
 	Output        isStreamOutput_Output `protobuf_oneof:"output"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1451,6 +1452,15 @@ func (x *StreamOutput) GetNotJoined() bool {
 	return false
 }
 
+func (x *StreamOutput) GetJoined() *Snapshot {
+	if x != nil {
+		if x, ok := x.Output.(*StreamOutput_Joined); ok {
+			return x.Joined
+		}
+	}
+	return nil
+}
+
 type isStreamOutput_Output interface {
 	isStreamOutput_Output()
 }
@@ -1473,6 +1483,11 @@ type StreamOutput_NotJoined struct {
 	NotJoined bool `protobuf:"varint,4,opt,name=not_joined,json=notJoined,proto3,oneof"`
 }
 
+type StreamOutput_Joined struct {
+	// Comes first after a join, unless the session is persistent: leaving it may then end it.
+	Joined *Snapshot `protobuf:"bytes,5,opt,name=joined,proto3,oneof"`
+}
+
 func (*StreamOutput_Opened) isStreamOutput_Output() {}
 
 func (*StreamOutput_Progress) isStreamOutput_Output() {}
@@ -1480,6 +1495,8 @@ func (*StreamOutput_Progress) isStreamOutput_Output() {}
 func (*StreamOutput_Result) isStreamOutput_Output() {}
 
 func (*StreamOutput_NotJoined) isStreamOutput_Output() {}
+
+func (*StreamOutput_Joined) isStreamOutput_Output() {}
 
 // Descriptors arrive on this connection as SCM_RIGHTS, no later than the
 // message that names them, and are numbered from 0 in order of arrival.
@@ -1652,13 +1669,14 @@ const file_shim_api_v1_realm_proto_rawDesc = "" +
 	"\bTerminal\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\rR\x04rows\x12\x18\n" +
 	"\acolumns\x18\x02 \x01(\rR\acolumns\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\tR\x04name\"\xba\x01\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\"\xe8\x01\n" +
 	"\fStreamOutput\x12/\n" +
 	"\x06opened\x18\x01 \x01(\v2\x15.realm.v1.DescriptorsH\x00R\x06opened\x12\x1c\n" +
 	"\bprogress\x18\x02 \x01(\tH\x00R\bprogress\x120\n" +
 	"\x06result\x18\x03 \x01(\v2\x16.realm.v1.CallResponseH\x00R\x06result\x12\x1f\n" +
 	"\n" +
-	"not_joined\x18\x04 \x01(\bH\x00R\tnotJoinedB\b\n" +
+	"not_joined\x18\x04 \x01(\bH\x00R\tnotJoined\x12,\n" +
+	"\x06joined\x18\x05 \x01(\v2\x12.realm.v1.SnapshotH\x00R\x06joinedB\b\n" +
 	"\x06output\"9\n" +
 	"\vDescriptors\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x14\n" +
@@ -1731,35 +1749,36 @@ var file_shim_api_v1_realm_proto_depIdxs = []int32{
 	19, // 15: realm.v1.Stdio.settings:type_name -> realm.v1.Stdio.SettingsEntry
 	18, // 16: realm.v1.StreamOutput.opened:type_name -> realm.v1.Descriptors
 	11, // 17: realm.v1.StreamOutput.result:type_name -> realm.v1.CallResponse
-	1,  // 18: realm.v1.Realm.Create:input_type -> realm.v1.CreateRequest
-	0,  // 19: realm.v1.Realm.Start:input_type -> realm.v1.SessionRequest
-	0,  // 20: realm.v1.Realm.Status:input_type -> realm.v1.SessionRequest
-	0,  // 21: realm.v1.Realm.Probe:input_type -> realm.v1.SessionRequest
-	0,  // 22: realm.v1.Realm.Attach:input_type -> realm.v1.SessionRequest
-	0,  // 23: realm.v1.Realm.Detach:input_type -> realm.v1.SessionRequest
-	0,  // 24: realm.v1.Realm.Stop:input_type -> realm.v1.SessionRequest
-	0,  // 25: realm.v1.Realm.Destroy:input_type -> realm.v1.SessionRequest
-	0,  // 26: realm.v1.Realm.Retry:input_type -> realm.v1.SessionRequest
-	8,  // 27: realm.v1.Realm.Events:input_type -> realm.v1.EventsRequest
-	10, // 28: realm.v1.Realm.Call:input_type -> realm.v1.CallRequest
-	12, // 29: realm.v1.Realm.Stream:input_type -> realm.v1.StreamInput
-	2,  // 30: realm.v1.Realm.Create:output_type -> realm.v1.SessionResponse
-	2,  // 31: realm.v1.Realm.Start:output_type -> realm.v1.SessionResponse
-	2,  // 32: realm.v1.Realm.Status:output_type -> realm.v1.SessionResponse
-	2,  // 33: realm.v1.Realm.Probe:output_type -> realm.v1.SessionResponse
-	2,  // 34: realm.v1.Realm.Attach:output_type -> realm.v1.SessionResponse
-	2,  // 35: realm.v1.Realm.Detach:output_type -> realm.v1.SessionResponse
-	2,  // 36: realm.v1.Realm.Stop:output_type -> realm.v1.SessionResponse
-	2,  // 37: realm.v1.Realm.Destroy:output_type -> realm.v1.SessionResponse
-	2,  // 38: realm.v1.Realm.Retry:output_type -> realm.v1.SessionResponse
-	9,  // 39: realm.v1.Realm.Events:output_type -> realm.v1.Event
-	11, // 40: realm.v1.Realm.Call:output_type -> realm.v1.CallResponse
-	17, // 41: realm.v1.Realm.Stream:output_type -> realm.v1.StreamOutput
-	30, // [30:42] is the sub-list for method output_type
-	18, // [18:30] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	6,  // 18: realm.v1.StreamOutput.joined:type_name -> realm.v1.Snapshot
+	1,  // 19: realm.v1.Realm.Create:input_type -> realm.v1.CreateRequest
+	0,  // 20: realm.v1.Realm.Start:input_type -> realm.v1.SessionRequest
+	0,  // 21: realm.v1.Realm.Status:input_type -> realm.v1.SessionRequest
+	0,  // 22: realm.v1.Realm.Probe:input_type -> realm.v1.SessionRequest
+	0,  // 23: realm.v1.Realm.Attach:input_type -> realm.v1.SessionRequest
+	0,  // 24: realm.v1.Realm.Detach:input_type -> realm.v1.SessionRequest
+	0,  // 25: realm.v1.Realm.Stop:input_type -> realm.v1.SessionRequest
+	0,  // 26: realm.v1.Realm.Destroy:input_type -> realm.v1.SessionRequest
+	0,  // 27: realm.v1.Realm.Retry:input_type -> realm.v1.SessionRequest
+	8,  // 28: realm.v1.Realm.Events:input_type -> realm.v1.EventsRequest
+	10, // 29: realm.v1.Realm.Call:input_type -> realm.v1.CallRequest
+	12, // 30: realm.v1.Realm.Stream:input_type -> realm.v1.StreamInput
+	2,  // 31: realm.v1.Realm.Create:output_type -> realm.v1.SessionResponse
+	2,  // 32: realm.v1.Realm.Start:output_type -> realm.v1.SessionResponse
+	2,  // 33: realm.v1.Realm.Status:output_type -> realm.v1.SessionResponse
+	2,  // 34: realm.v1.Realm.Probe:output_type -> realm.v1.SessionResponse
+	2,  // 35: realm.v1.Realm.Attach:output_type -> realm.v1.SessionResponse
+	2,  // 36: realm.v1.Realm.Detach:output_type -> realm.v1.SessionResponse
+	2,  // 37: realm.v1.Realm.Stop:output_type -> realm.v1.SessionResponse
+	2,  // 38: realm.v1.Realm.Destroy:output_type -> realm.v1.SessionResponse
+	2,  // 39: realm.v1.Realm.Retry:output_type -> realm.v1.SessionResponse
+	9,  // 40: realm.v1.Realm.Events:output_type -> realm.v1.Event
+	11, // 41: realm.v1.Realm.Call:output_type -> realm.v1.CallResponse
+	17, // 42: realm.v1.Realm.Stream:output_type -> realm.v1.StreamOutput
+	31, // [31:43] is the sub-list for method output_type
+	19, // [19:31] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_shim_api_v1_realm_proto_init() }
@@ -1780,6 +1799,7 @@ func file_shim_api_v1_realm_proto_init() {
 		(*StreamOutput_Progress)(nil),
 		(*StreamOutput_Result)(nil),
 		(*StreamOutput_NotJoined)(nil),
+		(*StreamOutput_Joined)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

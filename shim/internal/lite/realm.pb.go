@@ -748,8 +748,8 @@ func (*StreamInput_Cancel) isStreamInput_Input() {}
 
 func (*StreamInput_Join) isStreamInput_Input() {}
 
-// Create and a call in one round trip. Both are made only where the client has no need of
-// Create's answer: the session is active and persistent, and Create succeeds.
+// Create and a call in one round trip. The call is made only if the session is
+// active and Create succeeds.
 type StreamJoin struct {
 	unknownFields []byte
 	Create        *CreateRequest `protobuf:"bytes,1,opt,name=create,proto3" json:"create,omitempty"`
@@ -910,6 +910,7 @@ type StreamOutput struct {
 	//	*StreamOutput_Progress
 	//	*StreamOutput_Result
 	//	*StreamOutput_NotJoined
+	//	*StreamOutput_Joined
 	Output isStreamOutput_Output `protobuf_oneof:"output"`
 }
 
@@ -954,6 +955,13 @@ func (x *StreamOutput) GetNotJoined() bool {
 	return false
 }
 
+func (x *StreamOutput) GetJoined() *Snapshot {
+	if x, ok := x.GetOutput().(*StreamOutput_Joined); ok {
+		return x.Joined
+	}
+	return nil
+}
+
 type isStreamOutput_Output interface {
 	isStreamOutput_Output()
 }
@@ -976,6 +984,11 @@ type StreamOutput_NotJoined struct {
 	NotJoined bool `protobuf:"varint,4,opt,name=not_joined,json=notJoined,proto3,oneof"`
 }
 
+type StreamOutput_Joined struct {
+	// Comes first after a join, unless the session is persistent: leaving it may then end it.
+	Joined *Snapshot `protobuf:"bytes,5,opt,name=joined,proto3,oneof"`
+}
+
 func (*StreamOutput_Opened) isStreamOutput_Output() {}
 
 func (*StreamOutput_Progress) isStreamOutput_Output() {}
@@ -983,6 +996,8 @@ func (*StreamOutput_Progress) isStreamOutput_Output() {}
 func (*StreamOutput_Result) isStreamOutput_Output() {}
 
 func (*StreamOutput_NotJoined) isStreamOutput_Output() {}
+
+func (*StreamOutput_Joined) isStreamOutput_Output() {}
 
 // Descriptors arrive on this connection as SCM_RIGHTS, no later than the
 // message that names them, and are numbered from 0 in order of arrival.
@@ -2439,6 +2454,29 @@ func (m *StreamOutput_NotJoined) MarshalToSizedBufferVT(dAtA []byte) (int, error
 	dAtA[i] = 0x20
 	return len(dAtA) - i, nil
 }
+func (m *StreamOutput_Joined) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *StreamOutput_Joined) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	if m.Joined != nil {
+		size, err := m.Joined.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x2a
+	} else {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, 0)
+		i--
+		dAtA[i] = 0x2a
+	}
+	return len(dAtA) - i, nil
+}
 func (m *Descriptors) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
@@ -3054,6 +3092,20 @@ func (m *StreamOutput_NotJoined) SizeVT() (n int) {
 	var l int
 	_ = l
 	n += 2
+	return n
+}
+func (m *StreamOutput_Joined) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.Joined != nil {
+		l = m.Joined.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	} else {
+		n += 2
+	}
 	return n
 }
 func (m *Descriptors) SizeVT() (n int) {
@@ -5499,6 +5551,39 @@ func (m *StreamOutput) UnmarshalVT(dAtA []byte) error {
 			}
 			b := bool(v != 0)
 			m.Output = &StreamOutput_NotJoined{NotJoined: b}
+		case 5:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Joined", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if oneof, ok := m.Output.(*StreamOutput_Joined); ok {
+				if err := oneof.Joined.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+					return err
+				}
+			} else {
+				v := &Snapshot{}
+				if err := v.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+					return err
+				}
+				m.Output = &StreamOutput_Joined{Joined: v}
+			}
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
