@@ -19,7 +19,7 @@ import (
 
 // etcAllowed is what programs need from /etc, and tells nothing of the user,
 // the machine or their secrets. These are shown as the host has them, edits and
-// all. A name within a folder may end in a star.
+// all. Patterns match names within one folder.
 var etcAllowed = map[string][]string{
 	"/etc": {
 		"alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "os-release", "debian_version", "lsb-release",
@@ -56,11 +56,10 @@ func (s *system) adoptHost() error {
 			return err
 		}
 		for _, entry := range entries {
-			if slices.ContainsFunc(patterns, func(pattern string) bool {
-				start, open := strings.CutSuffix(pattern, "*")
-				return entry.Name() == start || open && strings.HasPrefix(entry.Name(), start)
-			}) {
-				s.adopt(filepath.Join(dir, entry.Name()))
+			for _, pattern := range patterns {
+				if ok, _ := filepath.Match(pattern, entry.Name()); ok {
+					s.adopt(filepath.Join(dir, entry.Name()))
+				}
 			}
 		}
 	}
