@@ -128,11 +128,11 @@ func choose[T any](l *local, entries []T, tagsOf func(T) []string) ([]T, error) 
 
 // findSaved reads what `docker save` writes.
 func (l *local) findSaved(data []byte, err error) (*found, error) {
-	var images tarball.Manifest
-	if err == nil {
-		err = json.Unmarshal(data, &images)
-	}
 	if err != nil {
+		return nil, fmt.Errorf("manifest.json: %w", err)
+	}
+	var images tarball.Manifest
+	if err := json.Unmarshal(data, &images); err != nil {
 		return nil, spec.Errorf(spec.ImageInvalid, "the manifest.json of %s is not a saved image's: %w", l.path, err).
 			WithHint("save it with `docker save`, or `podman save` in any format but docker-dir")
 	}
