@@ -154,6 +154,25 @@ func TestCallsEndWithTheirContextsWhileTheShimReadsNothing(t *testing.T) {
 	}
 }
 
+func TestAResetTellsOfACallOnlyIfNothingElseWasSent(t *testing.T) {
+	for _, signals := range []int{0, 1} {
+		address := &net.UnixAddr{Name: filepath.Join(t.TempDir(), "s")}
+		listener, err := net.ListenUnix("unix", address)
+		must(t, err)
+		conn, err := net.DialUnix("unix", nil, address)
+		must(t, err)
+		talk, err := lite.NewConn(conn).Converse("Stream", &lite.StreamInput{})
+		must(t, err)
+		for range signals {
+			talk.Send(&lite.StreamInput{})
+		}
+		must(t, listener.Close())
+		if err := talk.Receive(t.Context(), new(lite.StreamOutput)); !errors.Is(err, lite.ErrClosed) || errors.Is(err, lite.ErrUnread) != (signals == 0) {
+			t.Errorf("after %d further messages: got %v, unread %v", signals, err, errors.Is(err, lite.ErrUnread))
+		}
+	}
+}
+
 func TestStreamsKeepTheirOrderAndEnd(t *testing.T) {
 	c := connect(t)
 	events, err := c.Listen("Events", &lite.EventsRequest{})
