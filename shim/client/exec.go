@@ -39,7 +39,7 @@ type Command struct {
 	// Sent, if set, runs while the shim starts the command, and before any stream is copied.
 	Sent func()
 	// Join, as the first use of a client from Connect, also does what Open does for Lingering, and
-	// so saves a round trip. Exec fails with ErrNotJoined wherever Open could have more to do or to tell.
+	// so saves a round trip. Exec fails with ErrNotJoined unless the session is active and Open would succeed.
 	// If ctx ends before the shim has answered, so does the connection.
 	Join bool
 }

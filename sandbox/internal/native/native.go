@@ -100,7 +100,7 @@ func (c *Container) order(config *layout.Config, l *layout.Layout, plan limits.P
 	if c.Link, err = supervisor.NewLink(ours); err != nil {
 		return err
 	}
-	// Compiling takes milliseconds, in which the container's init mounts its root.
+	// The maker is at work meanwhile, and the supervisor waits for the filter.
 	program, filterErr := compileFilter(l.Input.AllowSetgid)
 	if filterErr == nil {
 		c.Link.Send(supervisor.Request{Op: supervisor.Filter, Program: program})
