@@ -124,7 +124,7 @@ func (w *agentWorld) checkKeyStayedOutside() {
 		}
 	}
 	// The private home, the logs and the checkpoints are all in the state folder.
-	r.Host(`grep -rlF -D skip "$1" "$2" .; test $? = 1`, realSecret, r.State).OK()
+	r.Nowhere(realSecret, r.State, r.Workspace)
 }
 
 // checkSteps finds the three calls on record, and undoes the middle one alone.

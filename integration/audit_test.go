@@ -88,7 +88,8 @@ func TestLogsHoldNoSecrets(t *testing.T) {
 		r.Ctl("exec", "--", "echo", "--token", secret, "API_KEY="+secret, "https://me:"+secret+"@example.com/").OK().Says(secret)
 		r.Inside("echo " + secret + "; env").OK()
 		r.Feed(secret, "exec", "--", "cat").Prints(secret)
-		r.Host(`grep -rq echo "$1"/audit && ! grep -r "$2" "$1"`, r.State, secret).OK()
+		r.Somewhere("echo", r.State+"/audit")
+		r.Nowhere(secret, r.State)
 	})
 }
 

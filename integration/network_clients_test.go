@@ -161,6 +161,6 @@ func TestSecretServesEveryClientWithNoSetUp(t *testing.T) {
 		for _, name := range someClients(r) {
 			r.Inside(clients[name], siteName).Prints("hello").Omits("EGRESS_").Omits("Picked up")
 		}
-		r.Host(`grep -rl "$1" "$2" "$3"`, realKey, r.Workspace, r.State).Exits(1)
+		r.Nowhere(realKey, r.Workspace, r.State)
 	})
 }

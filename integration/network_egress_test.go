@@ -155,7 +155,7 @@ func TestEgressInjectKeepsTheKeyOutside(t *testing.T) {
 		r.Inside(`curl -sSL --cacert ca.crt "http://$1/away"`, siteName).Prints("false")
 		r.Denied(`cat "$1"`, file)
 		r.Inside("env").OK().Omits("sesame")
-		r.Host(`grep -r sesame "$1"`, r.State).Omits("sesame")
+		r.Nowhere("sesame", r.State)
 	})
 }
 

@@ -60,7 +60,7 @@ func TestGitGrantLendsTheUsersCredential(t *testing.T) {
 		r.Inside(`curl -sS "https://$1/api/info/refs?service=git-upload-pack"`, gitName).Says("did not answer as a git server").Omits("key=")
 		r.Inside(`curl -sS -H 'Accept: application/vnd.git-lfs+json' -d {} "https://$1/p.git/info/lfs/objects/batch"`, gitName).Says("key=true", "Basic ****")
 		r.Inside(`printf 'url=https://%s\n' "$1" | GIT_TERMINAL_PROMPT=0 git credential fill`, gitName).Fails().Omits("sesame")
-		r.Host(`grep -r sesame "$1" "$2"`, r.State, r.Workspace).Exits(1)
+		r.Nowhere("sesame", r.State, r.Workspace)
 		if _, err := os.Stat(r.Base + "/escaped"); err == nil {
 			t.Error("the workspace's helper ran on the host")
 		}

@@ -106,9 +106,9 @@ time.sleep(600)`)).ReadString('\n')
 		if line != "key=true\n" || !seen {
 			t.Errorf("the client said %q; its echo was found: %v", line, seen)
 		}
+		r.Nowhere(realKey, r.State, r.Workspace)
 		const search = `grep -rlsD skip "ses[a]me-0123\|PRIVATE [K]EY" "$PWD" /etc /home /tmp /run /dev/shm /.realm/ca* /proc/[0-9]*/environ /proc/[0-9]*/cmdline`
 		r.Inside("echo $1 > /tmp/control; "+search+" | grep -v ^/proc/$$/", realKey).Prints("/tmp/control")
-		r.Host(`grep -rl "$1" "$2" "$3" --exclude-dir=audit; grep -rh "$1" "$2/audit" | grep -v control`, realKey, r.State, r.Workspace).Exits(1).Omits("/")
 		if all := strings.Join(egressLines(r), ""); !strings.Contains(all, `"lent":["KEY"]`) {
 			t.Errorf("the audit log does not say that the key was used:\n%s", all)
 		}
@@ -136,7 +136,8 @@ func TestSecretCommandRunsOutsideTheWorkspace(t *testing.T) {
 		for range 2 {
 			r.Inside(callAPI, "https://"+apiName).Says("key=true").Omits("sesame")
 		}
-		r.Host(`cat "$1/runs"; ! test -e "$1/escaped" && ! grep -r sesame "$2"`, r.Base, r.State).Prints("/\n/")
+		r.Host(`cat "$1/runs"; ! test -e "$1/escaped"`, r.Base).Prints("/\n/")
+		r.Nowhere("sesame", r.State)
 	})
 }
 

@@ -48,7 +48,7 @@ func TestStandInHasTheNamesAndFollowsEdits(t *testing.T) {
 		}
 		newFork(r, "f")
 		inFork(r, "f", "cat .env").OK().Says("PORT=5000").Omits("hunter2")
-		r.Host(`grep -r hunter2 "$1"/forks`, r.State).Exits(1)
+		r.Nowhere("hunter2", r.State+"/forks")
 		if r.Ctl("fork", "accept", "f").OK(); r.Read(".env") != before {
 			t.Error("an accept changed the real file")
 		}

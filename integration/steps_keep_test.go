@@ -3,6 +3,7 @@ package integration
 import (
 	"io"
 	"strconv"
+	"strings"
 	"testing"
 
 	"realm/integration/internal/rig"
@@ -13,7 +14,13 @@ import (
 const reserveKiB = 2 << 10
 
 func storedKiB(r *rig.Rig) int {
-	size, err := strconv.Atoi(r.Host(`du -sk "$1"/checkpoints | cut -f1`, r.State).OK().Text())
+	// du fails if packing takes a step's file from under it.
+	var du rig.Result
+	rig.Eventually(r.T, "the store keeps still", func() bool {
+		du = r.Host(`du -sk "$1"/checkpoints`, r.State)
+		return du.Code == 0
+	})
+	size, err := strconv.Atoi(strings.Fields(du.Stdout)[0])
 	rig.Must(r.T, err)
 	return size
 }
@@ -86,18 +93,22 @@ func TestStepsNeitherStoreNorShowCredentials(t *testing.T) {
 	rig.Each(t, func(_ *testing.T, r *rig.Rig) {
 		r.Host("mkdir config; echo TOKEN=hunter2 >config/live; ln -s config/live .env; echo NAME=visible >config/open").OK()
 		r.Inside("echo TOKEN=hunter2 | tr 2 3 >.env.local; echo more >>.env.local; echo plain >plain").OK()
-		const search = `grep -r -e hunter2 -e TOKEN=hunter3 "$1"/checkpoints`
+		store := r.State + "/checkpoints"
+		search := func() {
+			r.Nowhere("hunter2", store)
+			r.Nowhere("TOKEN=hunter3", store)
+		}
 		// Packing would drop a credential's copy, so look first while the step still runs.
 		call := startCall(r, "removal")
 		call.run("rm .env.local")
-		r.Host(search, r.State).Exits(1)
+		search()
 		call.end()
 		r.Ctl("checkpoint").OK().Says("config/live")
 		r.Ctl("diff", "0").OK().Says("+plain").Omits("hunter")
 		r.Ctl("down").OK()
-		// The control: text this short is stored uncompressed, so grep can find it.
-		r.Host(`grep -rq NAME=visible "$1"/checkpoints`, r.State).OK()
-		r.Host(search, r.State).Exits(1)
+		// The control: text this short is stored uncompressed, so a search can find it.
+		r.Somewhere("NAME=visible", store)
+		search()
 	})
 }
 

@@ -140,7 +140,7 @@ func TestHistoryShowsCommandsWithoutTheirSecrets(t *testing.T) {
 		r.Inside("API_TOKEN=hunter2hunter2 sort /dev/null >\"$(printf 'a\\033[2Jb')\"").OK()
 		r.Ctl("history").OK().Says("API_TOKEN=[redacted] sort /dev/null").Omits("hunter2").Omits("\x1b")
 		r.Ctl("down").OK()
-		r.Host(`grep -r hunter2 "$1"`, r.State).Exits(1)
+		r.Nowhere("hunter2", r.State)
 		r.Ctl("audit", "--json").OK().Says("sha256").Omits("sort /dev/null")
 	})
 }

@@ -114,7 +114,7 @@ func TestDiffAppliesWithGit(t *testing.T) {
 		r.Ctl("diff", "1", "2", "--", "src").OK().Says("+three").Omits("notes")
 		r.Ctl("diff", "--color", "always").OK().Says("\x1b[32m+three", `a\x1b[2J`, "Binary files differ").Omits("\x1b[2J")
 		r.Ctl("checkpoint").OK().Says("left out: .env (a credential)")
-		r.Host(`grep -r hunter2 "$1"/checkpoints`, r.State).Exits(1)
+		r.Nowhere("hunter2", r.State+"/checkpoints")
 	})
 }
 
