@@ -59,7 +59,10 @@ linters:
             - { pkg: realm/hostfs, desc: clients go through the shim }
             - { pkg: realm/sandbox, desc: clients go through the shim }
             - { pkg: realm/shim$, desc: clients use shim/client }
-            - { pkg: realm/shim/api, desc: the ttrpc and protobuf libraries are slow to start }
+        ttrpc:
+          files: ["!$test", "!${base-path}/shim/api/**"]
+          deny:
+            - { pkg: realm/shim/api, desc: the ttrpc and protobuf libraries are slow to start; use shim/internal/lite }
   exclusions:
     presets: [std-error-handling]
 

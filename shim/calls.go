@@ -10,37 +10,36 @@ import (
 
 	"realm/internal/personal"
 	"realm/internal/stack"
-	api "realm/shim/api/v1"
 	"realm/shim/internal/dispatch"
+	"realm/shim/internal/lite"
 	"realm/shim/tool"
 	"realm/spec"
 )
 
-func (c *connection) newCall(r *api.CallRequest) *dispatch.Call {
+func (c *connection) newCall(r *lite.CallRequest) *dispatch.Call {
 	return &dispatch.Call{Tool: r.GetTool(), Params: r.GetParams(), User: r.GetUser(), Surface: r.GetClient(), Client: c.client, Progress: func(string) {}}
 }
 
-func (c *connection) dispatch(ctx context.Context, call *dispatch.Call) *api.CallResponse {
+func (c *connection) dispatch(ctx context.Context, call *dispatch.Call) *lite.CallResponse {
 	value, err := c.dispatcher.Dispatch(ctx, call)
 	if value == nil {
-		return &api.CallResponse{Error: api.NewError(err)}
+		return &lite.CallResponse{Error: lite.NewError(err)}
 	}
 	encoded, encodeErr := json.Marshal(value)
-	// ttrpc would end the whole connection over it.
-	if len(encoded) > api.MaxJSONBytes {
-		encoded, encodeErr = nil, spec.Errorf(spec.LimitExceeded, "the result is over the limit of %d bytes", api.MaxJSONBytes).WithHint("ask for less at a time")
+	if len(encoded) > lite.MaxJSONBytes {
+		encoded, encodeErr = nil, spec.Errorf(spec.LimitExceeded, "the result is over the limit of %d bytes", lite.MaxJSONBytes).WithHint("ask for less at a time")
 	}
-	return &api.CallResponse{Value: encoded, Error: api.NewError(errors.Join(err, encodeErr))}
+	return &lite.CallResponse{Value: encoded, Error: lite.NewError(errors.Join(err, encodeErr))}
 }
 
-func (c *connection) Call(ctx context.Context, r *api.CallRequest) (*api.CallResponse, error) {
-	return c.dispatch(ctx, c.newCall(r)), nil
+func (c *connection) Call(ctx context.Context, r *lite.CallRequest) *lite.CallResponse {
+	return c.dispatch(ctx, c.newCall(r))
 }
 
-func (c *connection) Stream(ctx context.Context, stream api.Realm_StreamServer) error {
+func (c *connection) Stream(ctx context.Context, stream *lite.Call) error {
 	stack.Grow()
-	first, err := stream.Recv()
-	if err != nil {
+	var first lite.StreamInput
+	if err := stream.Receive(ctx, &first); err != nil {
 		return err
 	}
 	start := first.GetStart()
@@ -53,33 +52,33 @@ func (c *connection) Stream(ctx context.Context, stream api.Realm_StreamServer) 
 	if start == nil {
 		return errors.New("a stream must begin with start")
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	work, cancel := context.WithCancel(ctx)
 	defer cancel()
 	inputs, committed, finished := make(chan dispatch.Input, 64), make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(finished)
 		defer cancel()
-		receive(stream, inputs, sync.OnceFunc(func() { close(committed) }), cancel)
+		receive(ctx, stream, inputs, sync.OnceFunc(func() { close(committed) }), cancel)
 	}()
 
 	call := c.newCall(start.Call)
 	call.Progress = func(message string) {
-		_ = stream.Send(&api.StreamOutput{Output: &api.StreamOutput_Progress{Progress: message}})
+		_ = stream.Send(&lite.StreamOutput{Output: &lite.StreamOutput_Progress{Progress: lite.Text(message)}})
 	}
 	if start.Stdio != nil {
 		call.Stream = newStream(start.Stdio)
 		call.Stream.Inputs, call.Stream.Committed, call.Stream.Finished = inputs, committed, finished
 		call.Stream.Open = func(files ...*os.File) error {
-			opened := &api.Descriptors{First: c.conn.Give(files), Count: uint32(len(files))}
-			return stream.Send(&api.StreamOutput{Output: &api.StreamOutput_Opened{Opened: opened}})
+			opened := &lite.Descriptors{First: c.conn.Give(files), Count: uint32(len(files))}
+			return stream.Send(&lite.StreamOutput{Output: &lite.StreamOutput_Opened{Opened: opened}})
 		}
 	}
-	err = stream.Send(&api.StreamOutput{Output: &api.StreamOutput_Result{Result: c.dispatch(ctx, call)}})
+	err := stream.Send(&lite.StreamOutput{Output: &lite.StreamOutput_Result{Result: c.dispatch(work, call)}})
 	<-finished
 	return err
 }
 
-func newStream(stdio *api.Stdio) *dispatch.Stream {
+func newStream(stdio *lite.Stdio) *dispatch.Stream {
 	s := &dispatch.Stream{MergeStderr: stdio.MergeStderr, Background: stdio.Background, Capture: stdio.Capture, Settings: personal.Only(stdio.Settings)}
 	for _, arg := range stdio.Argv {
 		s.Argv = append(s.Argv, string(arg))
@@ -91,11 +90,11 @@ func newStream(stdio *api.Stdio) *dispatch.Stream {
 }
 
 // receive reads until the client closes its side or goes. It never waits on
-// the call, since ttrpc fails a stream whose reader stalls.
-func receive(stream api.Realm_StreamServer, inputs chan<- dispatch.Input, commit, cancel func()) {
+// the call, since that would hold up the whole connection.
+func receive(ctx context.Context, stream *lite.Call, inputs chan<- dispatch.Input, commit, cancel func()) {
 	for {
-		in, err := stream.Recv()
-		switch {
+		var in lite.StreamInput
+		switch err := stream.Receive(ctx, &in); {
 		case err != nil:
 			return
 		case in.GetCancel():

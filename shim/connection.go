@@ -2,24 +2,18 @@ package shim
 
 import (
 	"context"
-	"errors"
 	"net"
 	"sync"
 
-	"github.com/containerd/log"
-	"github.com/containerd/ttrpc"
-	"github.com/sirupsen/logrus"
-
 	"realm/internal/stack"
-	api "realm/shim/api/v1"
 	"realm/shim/internal/dispatch"
 	"realm/shim/internal/fdpass"
+	"realm/shim/internal/lite"
 	"realm/shim/internal/session"
 	"realm/shim/tool"
 )
 
-// connection serves the API to one client. ttrpc does not tell a handler whose
-// call it has, so each connection gets a ttrpc server of its own.
+// connection serves the API to one client. realm.proto describes its methods.
 type connection struct {
 	*server
 	conn   *fdpass.Sender
@@ -40,38 +34,12 @@ func (s *server) serve(conn *net.UnixConn) {
 			c.leave()
 		}()
 	})
-	rpc, err := ttrpc.NewServer()
-	if err == nil {
-		api.RegisterRealmService(rpc, c)
-		err = rpc.Serve(log.WithLogger(ctx, silent), &oneConn{conn: c.conn})
-	}
-	if !errors.Is(err, errServed) {
-		logrus.WithError(errors.Join(err, c.conn.Close())).Error("serve a connection")
-	}
+	go lite.Serve(c.conn, map[string]lite.Method{
+		"Create": lite.Unary(c.Create), "Start": lite.Unary(c.Start), "Status": lite.Unary(c.Status), "Probe": lite.Unary(c.Probe),
+		"Attach": lite.Unary(c.Attach), "Detach": lite.Unary(c.Detach), "Stop": lite.Unary(c.Stop), "Destroy": lite.Unary(c.Destroy),
+		"Retry": lite.Unary(c.Retry), "Events": lite.Many(c.Events), "Call": lite.Unary(c.Call), "Stream": lite.Duplex(c.Stream),
+	})
 }
-
-// silent is ttrpc's log. It takes a client that hangs up once it has its result for an error.
-var silent = logrus.NewEntry(&logrus.Logger{Level: logrus.PanicLevel})
-
-var errServed = errors.New("the connection has been handed over")
-
-// oneConn is a listener that yields one connection. ttrpc goes on serving it
-// after Serve has returned.
-type oneConn struct {
-	conn  net.Conn
-	taken bool
-}
-
-func (l *oneConn) Accept() (net.Conn, error) {
-	if l.taken {
-		return nil, errServed
-	}
-	l.taken = true
-	return l.conn, nil
-}
-
-func (l *oneConn) Close() error   { return nil }
-func (l *oneConn) Addr() net.Addr { return l.conn.LocalAddr() }
 
 func (c *connection) attach() (err error) {
 	c.mu.Lock()
@@ -101,33 +69,33 @@ func (c *connection) leave() {
 	}
 }
 
-func respond(status tool.Status, err error) (*api.SessionResponse, error) {
-	return &api.SessionResponse{Snapshot: api.NewSnapshot(status), Error: api.NewError(err)}, nil
+func respond(status tool.Status, err error) *lite.SessionResponse {
+	return &lite.SessionResponse{Snapshot: lite.NewSnapshot(status), Error: lite.NewError(err)}
 }
 
-func (c *connection) after(err error) (*api.SessionResponse, error) {
+func (c *connection) after(err error) *lite.SessionResponse {
 	return respond(c.session.Snapshot(), err)
 }
 
-func (c *connection) Create(_ context.Context, r *api.CreateRequest) (*api.SessionResponse, error) {
+func (c *connection) Create(_ context.Context, r *lite.CreateRequest) *lite.SessionResponse {
 	stack.Grow()
 	return c.after(c.create(r))
 }
 
 // join reports whether the call that came with it may be made.
-func (c *connection) join(r *api.StreamJoin, stream api.Realm_StreamServer) (bool, error) {
+func (c *connection) join(r *lite.StreamJoin, stream *lite.Call) (bool, error) {
 	s := c.session.Snapshot()
 	// A shim that was stopped may find the call of a client that has long given up.
 	if s.State != tool.Active || r.Create == nil || c.conn.HungUp() || c.create(r.Create) != nil {
-		return false, stream.Send(&api.StreamOutput{Output: &api.StreamOutput_NotJoined{NotJoined: true}})
+		return false, stream.Send(&lite.StreamOutput{Output: &lite.StreamOutput_NotJoined{NotJoined: true}})
 	}
 	if s.Persistent {
 		return true, nil
 	}
-	return true, stream.Send(&api.StreamOutput{Output: &api.StreamOutput_Joined{Joined: api.NewSnapshot(s)}})
+	return true, stream.Send(&lite.StreamOutput{Output: &lite.StreamOutput_Joined{Joined: lite.NewSnapshot(s)}})
 }
 
-func (c *connection) create(r *api.CreateRequest) error {
+func (c *connection) create(r *lite.CreateRequest) error {
 	if r.Attach {
 		if err := c.attach(); err != nil {
 			return err
@@ -146,32 +114,32 @@ func (c *connection) create(r *api.CreateRequest) error {
 	return err
 }
 
-func (c *connection) Start(ctx context.Context, _ *api.SessionRequest) (*api.SessionResponse, error) {
+func (c *connection) Start(ctx context.Context, _ *lite.SessionRequest) *lite.SessionResponse {
 	return c.after(c.session.Start(ctx))
 }
 
-func (c *connection) Status(context.Context, *api.SessionRequest) (*api.SessionResponse, error) {
+func (c *connection) Status(context.Context, *lite.SessionRequest) *lite.SessionResponse {
 	return respond(c.session.Status(), nil)
 }
 
-func (c *connection) Probe(ctx context.Context, _ *api.SessionRequest) (*api.SessionResponse, error) {
+func (c *connection) Probe(ctx context.Context, _ *lite.SessionRequest) *lite.SessionResponse {
 	c.session.Probe(ctx)
 	a := c.session.Activity()
-	r := &api.SessionResponse{Snapshot: api.NewSnapshot(a.Status)}
+	r := &lite.SessionResponse{Snapshot: lite.NewSnapshot(a.Status)}
 	for _, command := range a.Commands {
-		r.Commands = append(r.Commands, &api.Running{Pid: int32(command.Pid), Command: command.Command})
+		r.Commands = append(r.Commands, &lite.Running{Pid: int32(command.Pid), Command: lite.Text(command.Command)})
 	}
 	for _, f := range a.Forwards {
-		r.Forwards = append(r.Forwards, &api.Forward{Port: int32(f.Port), HostPort: int32(f.HostPort)})
+		r.Forwards = append(r.Forwards, &lite.Forward{Port: int32(f.Port), HostPort: int32(f.HostPort)})
 	}
-	return r, nil
+	return r
 }
 
-func (c *connection) Attach(context.Context, *api.SessionRequest) (*api.SessionResponse, error) {
+func (c *connection) Attach(context.Context, *lite.SessionRequest) *lite.SessionResponse {
 	return c.after(c.attach())
 }
 
-func (c *connection) Detach(_ context.Context, r *api.SessionRequest) (*api.SessionResponse, error) {
+func (c *connection) Detach(_ context.Context, r *lite.SessionRequest) *lite.SessionResponse {
 	left := make(chan struct{})
 	go func() {
 		defer close(left)
@@ -188,17 +156,17 @@ func (c *connection) Detach(_ context.Context, r *api.SessionRequest) (*api.Sess
 	return c.after(nil)
 }
 
-func (c *connection) Stop(context.Context, *api.SessionRequest) (*api.SessionResponse, error) {
+func (c *connection) Stop(context.Context, *lite.SessionRequest) *lite.SessionResponse {
 	return c.after(c.session.Stop("asked to stop"))
 }
 
-func (c *connection) Destroy(context.Context, *api.SessionRequest) (*api.SessionResponse, error) {
+func (c *connection) Destroy(context.Context, *lite.SessionRequest) *lite.SessionResponse {
 	c.session.Destroy("asked to stop")
 	return c.after(nil)
 }
 
 // Retry is the tool, so that it is audited however it is asked for.
-func (c *connection) Retry(ctx context.Context, _ *api.SessionRequest) (*api.SessionResponse, error) {
-	_, err := c.dispatcher.Dispatch(ctx, c.newCall(&api.CallRequest{Tool: "retry", Client: "api"}))
+func (c *connection) Retry(ctx context.Context, _ *lite.SessionRequest) *lite.SessionResponse {
+	_, err := c.dispatcher.Dispatch(ctx, c.newCall(&lite.CallRequest{Tool: "retry", Client: "api"}))
 	return c.after(err)
 }

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"sync"
 
-	api "realm/shim/api/v1"
+	"realm/shim/internal/lite"
 	"realm/shim/tool"
 )
 
@@ -14,7 +14,7 @@ const eventBacklog = 1024
 
 var errBehind = errors.New("the subscriber fell too far behind")
 
-func (c *connection) Events(ctx context.Context, r *api.EventsRequest, stream api.Realm_EventsServer) error {
+func (c *connection) Events(ctx context.Context, r *lite.EventsRequest, stream *lite.Call) error {
 	queue, behind := make(chan tool.Event, eventBacklog), make(chan struct{})
 	drop := sync.OnceFunc(func() { close(behind) })
 	recent, cancel := c.session.Subscribe(func(e tool.Event) error {
@@ -32,14 +32,14 @@ func (c *connection) Events(ctx context.Context, r *api.EventsRequest, stream ap
 		opening = append(opening, recent...)
 	}
 	for _, e := range opening {
-		if err := stream.Send(api.NewEvent(e)); err != nil {
+		if err := stream.Send(lite.NewEvent(e)); err != nil {
 			return err
 		}
 	}
 	for {
 		select {
 		case e := <-queue:
-			if err := stream.Send(api.NewEvent(e)); err != nil || e.To == tool.Unbound {
+			if err := stream.Send(lite.NewEvent(e)); err != nil || e.To == tool.Unbound {
 				return err
 			}
 		case <-behind:

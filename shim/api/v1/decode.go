@@ -7,8 +7,7 @@ import (
 	"realm/spec"
 )
 
-// hack/generate.sh copies this file into the client's package lite, which has the same
-// messages and cannot import this package without linking its libraries.
+// hack/generate.sh copies this file into package lite.
 
 // Err returns a *spec.Error, or nil for nil.
 func (e *Error) Err() error {

@@ -55,7 +55,7 @@ func (s *Sender) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Write is called by one goroutine at a time, as ttrpc does.
+// Write must be called by one goroutine at a time.
 func (s *Sender) Write(p []byte) (written int, err error) {
 	for written < len(p) {
 		s.mu.Lock()

@@ -1,16 +1,8 @@
-// Package lite is the client's side of the API: ttrpc's framing, and the messages
-// of realm.proto generated without reflection. The ttrpc and protobuf libraries,
-// which the shim serves with, take a quarter of a short client's life to set
-// themselves up. It trusts the shim.
-//
-// A frame is a length and a stream's id, of 4 bytes each and high byte first, a
-// byte for its type, a byte of flags, and the message.
 package lite
 
 import (
 	"bufio"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -20,16 +12,8 @@ import (
 	"time"
 )
 
-const (
-	service     = "realm.v1.Realm"
-	headerBytes = 10
-	maxMessage  = 4 << 20
-	// maxUnread is how far a stream's reader may fall behind before the stream fails.
-	maxUnread = 4096
-
-	typeRequest, typeResponse, typeData = 1, 2, 3
-	flagClosed, flagOpen, flagNoData    = 1, 2, 4
-)
+// maxUnread is how far a stream's reader may fall behind before the stream fails.
+const maxUnread = 4096
 
 // ErrClosed ends every call once the connection has ended.
 var ErrClosed = errors.New("the connection has been closed")
@@ -42,19 +26,13 @@ type Failure string
 
 func (f Failure) Error() string { return string(f) }
 
-// Message is any of the generated types.
-type Message interface {
-	MarshalVT() ([]byte, error)
-	UnmarshalVT([]byte) error
-}
-
 // Socket is a unix socket whose descriptor does not block.
 type Socket interface {
 	io.ReadWriteCloser
 	syscall.Conn
 }
 
-// Conn is one connection. It is safe for concurrent use.
+// Conn is a client's connection, and trusts the shim. It is safe for concurrent use.
 type Conn struct {
 	conn Socket
 	// ended is set before gone is closed.
@@ -91,8 +69,8 @@ func (c *Conn) read() {
 	defer c.Close()
 	in := bufio.NewReader(c.conn)
 	for {
-		var header [headerBytes]byte
-		if _, err := io.ReadFull(in, header[:]); err != nil {
+		f, err := readFrame(in)
+		if err != nil {
 			// The kernel's word for a socket that was closed with data in it, or never accepted.
 			// It does not say which data, so it tells of a call only if nothing else was sent.
 			if errors.Is(err, syscall.ECONNRESET) && c.posts.Load() <= 1 {
@@ -100,15 +78,7 @@ func (c *Conn) read() {
 			}
 			return
 		}
-		size := binary.BigEndian.Uint32(header[:])
-		if size > maxMessage {
-			return
-		}
-		body := make([]byte, size)
-		if _, err := io.ReadFull(in, body); err != nil {
-			return
-		}
-		c.deliver(binary.BigEndian.Uint32(header[4:]), header[8], header[9], body)
+		c.deliver(f.id, f.kind, f.flags, f.body)
 	}
 }
 
@@ -145,15 +115,6 @@ func (c *Conn) deliver(id uint32, kind, flags byte, body []byte) {
 	case s.news <- struct{}{}:
 	default:
 	}
-}
-
-func appendFrame(to []byte, id uint32, kind, flags byte, m Message) ([]byte, error) {
-	body, err := m.MarshalVT()
-	if len(body) > maxMessage {
-		err = fmt.Errorf("a message of %d bytes is over ttrpc's limit", len(body))
-	}
-	to = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(to, uint32(len(body))), id)
-	return append(append(to, kind, flags), body...), err
 }
 
 // begin sends a request and, unless it is nil, the first message of a stream.

@@ -28,7 +28,7 @@ var full = tool.Status{
 	WriteGate: spec.WriteGateStatus{Active: true, Reason: "g"}, Image: &spec.ImageStatus{Name: "n", Digest: "d"},
 }
 
-// server is the real ttrpc library's, as in the shim.
+// server is the ttrpc library's, as in the shims of earlier releases.
 type server struct{ api.RealmService }
 
 func (server) Status(context.Context, *api.SessionRequest) (*api.SessionResponse, error) {
@@ -76,20 +76,24 @@ func connect(t *testing.T) *lite.Conn {
 
 // connectUnserved returns a connection that nobody reads until serve is called.
 func connectUnserved(t *testing.T) (c *lite.Conn, serve func()) {
+	conn, serve := dialLibrary(t)
+	return lite.NewConn(conn), serve
+}
+
+func dialLibrary(t *testing.T) (conn *net.UnixConn, serve func()) {
 	path := filepath.Join(t.TempDir(), "s")
 	listener, err := net.Listen("unix", path)
 	must(t, err)
 	rpc, err := ttrpc.NewServer()
 	must(t, err)
 	api.RegisterRealmService(rpc, server{})
-	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: path})
+	conn, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: path})
 	must(t, err)
-	c = lite.NewConn(conn)
 	t.Cleanup(func() {
-		c.Close()
+		conn.Close()
 		_ = rpc.Close()
 	})
-	return c, func() { go rpc.Serve(t.Context(), listener) } //nolint:errcheck // It ends with the test.
+	return conn, func() { go rpc.Serve(t.Context(), listener) } //nolint:errcheck // It ends with the test.
 }
 
 func TestAStatusArrivesWhole(t *testing.T) {

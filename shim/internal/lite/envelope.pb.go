@@ -10,7 +10,7 @@ import (
 	io "io"
 )
 
-// The fields of ttrpc's own messages that a client needs.
+// The fields of ttrpc's own messages that Realm needs.
 
 type Envelope struct {
 	unknownFields []byte

@@ -1,0 +1,3 @@
+// Package api is version 1 of the shim's ttrpc API. Most programs want package
+// client instead.
+package api
