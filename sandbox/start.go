@@ -43,17 +43,20 @@ func create(ctx context.Context, config Config) (_ *Sandbox, err error) {
 			err = errors.Join(err, s.Destroy())
 		}
 	}()
+	// The plan tries out a cgroup, which takes as long as the layout.
+	planned := make(chan limits.Plan)
+	go func() { planned <- limits.NewPlan(config.ID, config.Policy.Limits) }()
 	l, err := layout.New(&config)
+	plan := <-planned
 	if err != nil {
 		return nil, err
 	}
-	s.env, s.expect = l.Env, profile.Expect{Private: profile.Namespaces(), Filters: 1, Identity: &l.Input.Identity}
+	s.expect = profile.Expect{Private: profile.Namespaces(), Filters: 1, Identity: &l.Input.Identity}
 	for _, b := range l.Input.Binds {
 		if b.Writable {
 			s.expect.Writable = append(s.expect.Writable, b.Target)
 		}
 	}
-	plan := limits.NewPlan(config.ID, config.Policy.Limits)
 	if s.stderr, err = supervisor.MemoryFile("stderr"); err != nil {
 		return nil, err
 	}
@@ -61,7 +64,7 @@ func create(ctx context.Context, config Config) (_ *Sandbox, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot create the container: %w", s.explain(err))
 	}
-	s.remove = c.Remove
+	s.remove, s.env = c.Remove, config.Environment()
 	if err := s.watch(c.Pid, c.Link, c.Wait); err != nil {
 		return nil, err
 	}

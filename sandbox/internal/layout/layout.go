@@ -16,8 +16,9 @@ import (
 // Layout is a Config worked out against this host.
 type Layout struct {
 	Input profile.Input
-	Nodes []skeleton.Node
-	Env   []string
+	// Nodes returns the files of the root, once. The host's system takes a while to
+	// look through, and libcontainer can make the namespaces meanwhile.
+	Nodes func() ([]skeleton.Node, error)
 	// Masks are applied before any command runs.
 	Masks []spec.Mask
 }
@@ -25,39 +26,28 @@ type Layout struct {
 // New works out a container of Realm's own, and makes its private home.
 func New(c *Config) (*Layout, error) {
 	id := identify(&c.Pin)
-	userName, groupName := names(id)
-	root := &system{rootfs: c.Policy.Rootfs}
-	if c.Image != nil {
-		root.rootfs = c.Image.Root
-	}
-	root.furnish(id, userName, groupName, c.Files)
 	own, err := c.binds(id)
 	if err != nil {
 		return nil, err
 	}
-	// A workspace under /var/tmp must be at that path, not behind the link to /tmp.
-	root.nodes = slices.DeleteFunc(root.nodes, func(n skeleton.Node) bool {
-		return spec.Within(n.Path, "/var") && slices.ContainsFunc(own, func(b profile.Bind) bool { return spec.Within(b.Target, n.Path) })
-	})
-	switch {
-	case c.Policy.OnHostSystem():
-		err = root.adoptHost()
-		root.adoptPackaged(c.EtcCache, own)
-		root.adoptLinks(c.Links, own)
-	case linkedDynamically():
-		err = spec.Errorf(spec.SandboxStartFailed, "this realm-shim would load its libraries from the image or rootfs").WithHint("build it with `make build`, which links it statically")
-	case c.Policy.Image == "":
-		err = root.borrow(own)
-	case c.Image == nil:
-		err = spec.Errorf(spec.ImageMissing, "the image %s is not open", c.Policy.Image)
-	default:
-		err = root.adoptImage(own)
+	l, root := &Layout{}, &system{}
+	if c.Policy.OnHostSystem() {
+		mirror := root.bindPackaged(c.EtcCache)
+		l.Nodes = func() ([]skeleton.Node, error) {
+			root.furnish(id, c.Files, own)
+			err := root.adoptHost()
+			root.adoptPackaged(mirror, own)
+			root.adoptLinks(c.Links, own)
+			return root.nodes, err
+		}
+	} else {
+		if root, err = c.otherSystem(id, own); err != nil {
+			return nil, err
+		}
+		l.Nodes = func() ([]skeleton.Node, error) { return root.nodes, nil }
 	}
-	if err != nil {
-		return nil, err
-	}
-	env := c.environment(id, userName)
-	l := &Layout{Nodes: root.nodes, Masks: append(root.masks, homePins(own)...), Input: profile.Input{
+	l.Masks = append(root.masks, homePins(own)...)
+	l.Input = profile.Input{
 		Identity:     id,
 		Root:         skeleton.Staging,
 		Binds:        append(root.binds, own...),
@@ -67,9 +57,26 @@ func New(c *Config) (*Layout, error) {
 		Umask: c.Umask,
 		// A shared checkout's folders are setgid, and chmod repeats the bit.
 		AllowSetgid: c.Pin.Mode&unix.S_ISGID != 0 && !standsInForRoot(id),
-	}}
-	l.Env = List(env)
+	}
 	return l, nil
+}
+
+// otherSystem works out the policy's rootfs or image.
+func (c *Config) otherSystem(id profile.Identity, own []profile.Bind) (*system, error) {
+	root := &system{rootfs: c.Policy.Rootfs}
+	if c.Image != nil {
+		root.rootfs = c.Image.Root
+	}
+	root.furnish(id, c.Files, own)
+	switch {
+	case linkedDynamically():
+		return nil, spec.Errorf(spec.SandboxStartFailed, "this realm-shim would load its libraries from the image or rootfs").WithHint("build it with `make build`, which links it statically")
+	case c.Policy.Image == "":
+		return root, root.borrow(own)
+	case c.Image == nil:
+		return nil, spec.Errorf(spec.ImageMissing, "the image %s is not open", c.Policy.Image)
+	}
+	return root, root.adoptImage(own)
 }
 
 // InitProgram returns the realm-init beside this program. An install that names

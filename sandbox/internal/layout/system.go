@@ -88,20 +88,26 @@ func (s *system) adopt(path string) {
 // packagedDir is where the container has the copy of /etc's public files.
 const packagedDir = spec.OwnDir + "/etc"
 
-// adoptPackaged links each name that /etc still lacks to that copy, which so
-// costs one mount. Without it the session only shows less.
-func (s *system) adoptPackaged(cache string, own []profile.Bind) {
+// bindPackaged returns where the host has that copy. Without one the session only shows less.
+func (s *system) bindPackaged(cache string) (mirror string) {
 	if cache == "" {
-		return
+		return ""
 	}
 	mirror, err := packaged.Mirror("", cache)
 	if err != nil {
 		logrus.WithError(err).Warn("cannot copy the public files of /etc")
 	}
+	if mirror != "" {
+		s.binds = append(s.binds, profile.Bind{Source: mirror, Target: packagedDir})
+	}
+	return mirror
+}
+
+// adoptPackaged links each name that /etc still lacks to the copy, which so costs one mount.
+func (s *system) adoptPackaged(mirror string, own []profile.Bind) {
 	if mirror == "" {
 		return
 	}
-	s.binds = append(s.binds, profile.Bind{Source: mirror, Target: packagedDir})
 	taken := s.taken(own)
 	var fill func(below string)
 	fill = func(below string) {
@@ -163,7 +169,8 @@ func (s *system) file(path, content string) {
 }
 
 // furnish adds the files that are Realm's own on any system.
-func (s *system) furnish(id profile.Identity, userName, groupName string, extra map[string]string) {
+func (s *system) furnish(id profile.Identity, extra map[string]string, own []profile.Bind) {
+	userName, groupName := names(id)
 	shell := "/bin/sh"
 	if s.holdsAny("/bin/bash") {
 		shell = "/bin/bash"
@@ -190,6 +197,10 @@ func (s *system) furnish(id profile.Identity, userName, groupName string, extra 
 	s.link(profile.DevLink, "/dev")
 	s.link("/var/tmp", "/tmp")
 	s.link("/var/run", "/run")
+	// A workspace under /var/tmp must be at that path, not behind the link to /tmp.
+	s.nodes = slices.DeleteFunc(s.nodes, func(n skeleton.Node) bool {
+		return spec.Within(n.Path, "/var") && slices.ContainsFunc(own, func(b profile.Bind) bool { return spec.Within(b.Target, n.Path) })
+	})
 	s.nodes = append(s.nodes,
 		skeleton.Node{Path: profile.MaskFile},
 		skeleton.Node{Path: profile.MaskDir, Mode: fs.ModeDir},

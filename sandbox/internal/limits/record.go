@@ -22,40 +22,33 @@ type cgroupRecord struct {
 
 const cgroupRecordName = "cgroup.json"
 
-// Record notes in a container's folder the cgroup that is about to be made.
-// remove is Reap for the same shim, which works even if the folder is deleted.
-func Record(dir string, config *cgroups.Cgroup) (remove func() error, err error) {
-	m, err := manager.New(config)
-	if err != nil {
-		return nil, fmt.Errorf("plan the cgroup: %w", err)
-	}
-	record := cgroupRecord{Config: config, Paths: m.GetPaths()}
-	data, err := json.Marshal(record)
-	if err != nil {
+// Record notes in a container's folder the cgroup that is about to be made, and returns the note.
+func Record(dir string, config *cgroups.Cgroup, paths map[string]string) (note []byte, err error) {
+	if note, err = json.Marshal(cgroupRecord{Config: config, Paths: paths}); err != nil {
 		return nil, err
 	}
-	return func() error { return record.remove(dir) }, os.WriteFile(filepath.Join(dir, cgroupRecordName), data, 0o600)
+	return note, os.WriteFile(filepath.Join(dir, cgroupRecordName), note, 0o600)
 }
 
 // Reap removes what a container left in and through its folder dir. Its
 // processes must have ended or be ending, as they are once its shim is dead.
 // It can be repeated.
 func Reap(dir string) error {
-	data, err := os.ReadFile(filepath.Join(dir, cgroupRecordName))
+	note, err := os.ReadFile(filepath.Join(dir, cgroupRecordName))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	// A torn record was being written, so its cgroup was not yet made.
-	var record cgroupRecord
-	if json.Unmarshal(data, &record) != nil {
-		return os.RemoveAll(dir)
-	}
-	return record.remove(dir)
+	return Remove(dir, note)
 }
 
-func (r cgroupRecord) remove(dir string) error {
-	if err := r.destroy(); err != nil {
-		return fmt.Errorf("remove the cgroup: %w", err)
+// Remove is Reap for one who has the note, and works even if the folder was deleted.
+func Remove(dir string, note []byte) error {
+	// A torn note was being written, so its cgroup was not yet made.
+	var record cgroupRecord
+	if json.Unmarshal(note, &record) == nil {
+		if err := record.destroy(); err != nil {
+			return fmt.Errorf("remove the cgroup: %w", err)
+		}
 	}
 	return os.RemoveAll(dir)
 }

@@ -15,14 +15,15 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/runc/libcontainer"
-	"github.com/opencontainers/runc/libcontainer/configs"
 	"github.com/opencontainers/runc/libcontainer/specconv"
-	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
+	"realm/sandbox/internal/limits"
 	"realm/spec"
+	"realm/spec/profile"
 )
 
 // Verb is the maker's first argument.
@@ -39,11 +40,10 @@ type Order struct {
 	// Version must be the maker's own, since neither this format nor the supervisor's has one.
 	Version string
 	// Dir and ID place libcontainer's state.
-	Dir, ID   string
-	Config    *configs.Config
-	Args, Env []string
-	// Annotations hold the properties for systemd, which Config loses as JSON.
-	Annotations map[string]string
+	Dir, ID string
+	Input   profile.Input
+	// Systemd says that systemd makes the cgroup.
+	Systemd bool
 	// HostEnv is the shim's, which leads to the user's systemd.
 	HostEnv []string
 }
@@ -80,14 +80,15 @@ type Receipt struct {
 	// Pid is the container's first process. It is the maker's child, and is never waited for here.
 	Pid         int
 	CgroupPaths map[string]string
-	Error       string
+	// Note is limits.Record's.
+	Note  []byte
+	Error string
 }
 
 // Run serves one Order, and exits as soon as the shim hangs up, which a shim
 // that needs no container does without one.
 func Run() error {
-	// JSON builds its tables on first use, which takes a millisecond. The order is not here yet.
-	_, _ = json.Marshal(libcontainer.State{})
+	prepare()
 	files, err := receiveFiles()
 	if errors.Is(err, io.EOF) {
 		return nil
@@ -104,6 +105,7 @@ func Run() error {
 		os.Exit(0)
 	}()
 	receipt, err := order.fill(files)
+	files.Root.Close()
 	if files.Supervisor.Close(); err != nil {
 		receipt.Error = err.Error()
 	}
@@ -111,6 +113,16 @@ func Run() error {
 		return err
 	}
 	select {}
+}
+
+// prepare does what libcontainer would otherwise do on first use, while the order is not
+// here yet: JSON builds its tables, os tries out pidfds, and the cgroup mounts are read.
+func prepare() {
+	_, _ = json.Marshal(libcontainer.State{})
+	if self, err := os.FindProcess(os.Getpid()); err == nil {
+		_ = self.Release()
+	}
+	_, _ = cgroups.GetCgroupMounts(false)
 }
 
 func (o *Order) fill(f Files) (r Receipt, err error) {
@@ -122,20 +134,32 @@ func (o *Order) fill(f Files) (r Receipt, err error) {
 			_ = os.Setenv(name, value)
 		}
 	}
-	if o.Config.Cgroups.Systemd {
-		cgroup, err := specconv.CreateCgroupConfig(&specconv.CreateOpts{UseSystemdCgroup: true, Spec: &specs.Spec{Annotations: o.Annotations}}, nil)
-		if err != nil {
-			return r, err
-		}
-		o.Config.Cgroups.SystemdProps = cgroup.SystemdProps
-	}
-	container, err := libcontainer.Create(o.Dir, o.ID, o.Config)
+	oci, rootless := profile.Build(o.Input), os.Geteuid() != 0
+	config, err := specconv.CreateLibcontainerConfig(&specconv.CreateOpts{
+		CgroupName:       "realm-" + o.ID,
+		UseSystemdCgroup: o.Systemd,
+		Spec:             oci,
+		RootlessEUID:     rootless,
+		RootlessCgroups:  rootless || o.Input.CgroupsPath == "",
+	})
 	if err != nil {
+		return r, err
+	}
+	container, err := libcontainer.Create(o.Dir, o.ID, config)
+	if err != nil {
+		return r, err
+	}
+	state, err := container.State()
+	if err != nil {
+		return r, err
+	}
+	// Even with no path, libcontainer makes a cgroup wherever it may.
+	if r.Note, err = limits.Record(o.Dir, config.Cgroups, state.CgroupPaths); err != nil {
 		return r, err
 	}
 	// Plain files, so that os/exec starts no copying goroutines, which libcontainer would wait for.
 	process := &libcontainer.Process{
-		Args: o.Args, Env: o.Env, Cwd: "/", Init: true, LogLevel: LogLevel,
+		Args: oci.Process.Args, Env: oci.Process.Env, Cwd: "/", Init: true, LogLevel: LogLevel,
 		Stdin: f.Root, Stdout: f.Stderr, Stderr: f.Stderr, ExtraFiles: []*os.File{f.Supervisor},
 	}
 	if err := container.Start(process); err != nil {
@@ -147,8 +171,8 @@ func (o *Order) fill(f Files) (r Receipt, err error) {
 	if err := container.Exec(); err != nil {
 		return r, err
 	}
-	state, err := container.State()
-	if err == nil {
+	// Systemd may have put the cgroup elsewhere, and libcontainer drops one that it may not make.
+	if state, err = container.State(); err == nil {
 		r.CgroupPaths = state.CgroupPaths
 	}
 	return r, err

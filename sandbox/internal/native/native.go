@@ -3,14 +3,13 @@
 package native
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"sync"
 
-	"github.com/opencontainers/runc/libcontainer/specconv"
 	"golang.org/x/sys/unix"
 
 	"realm/sandbox/internal/filter"
@@ -28,9 +27,9 @@ type Container struct {
 	CgroupPaths map[string]string
 	// Link leads to the supervisor, and is the caller's to close.
 	Link *supervisor.Link
-	// Remove clears away the cgroup and the folder of a container that has ended. It can be repeated.
-	Remove func() error
 
+	dir   string
+	note  []byte
 	maker child
 	// adopted is closed when the maker has exited, and the supervisor is this process's child.
 	adopted chan struct{}
@@ -40,7 +39,7 @@ type Container struct {
 // Make creates the container that l describes. Its init and its supervisor print
 // to stderr. After an error no process of it is left, and limits.Reap removes the rest.
 func Make(config *layout.Config, l *layout.Layout, plan limits.Plan, stderr *os.File) (_ *Container, err error) {
-	c := &Container{adopted: make(chan struct{})}
+	c := &Container{dir: config.Dir, adopted: make(chan struct{})}
 	if c.maker, err = startMaker(); err != nil {
 		return nil, err
 	}
@@ -71,57 +70,65 @@ func Make(config *layout.Config, l *layout.Layout, plan limits.Plan, stderr *os.
 var errNoReceipt = errors.New("no receipt")
 
 func (c *Container) order(config *layout.Config, l *layout.Layout, plan limits.Plan, stderr *os.File) error {
-	order, err := newOrder(config, l.Input, plan)
-	if err != nil {
-		return err
-	}
-	// Even with no plan, libcontainer makes a cgroup wherever it may.
-	if c.Remove, err = limits.Record(config.Dir, order.Config.Cgroups); err != nil {
-		return err
-	}
-	root, err := supervisor.MemoryFile("root")
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	if err := json.NewEncoder(io.NewOffsetWriter(root, 0)).Encode(l.Nodes); err != nil {
-		return err
-	}
 	// The container's first process is the maker's child, and must become ours.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("become a subreaper: %w", err)
 	}
-	ours, theirs, err := supervisor.SocketPair("supervisor")
+	fromShim, toInit, err := os.Pipe()
 	if err != nil {
 		return err
 	}
-	sendErr := order.Send(c.maker.socket, maker.Files{Root: root, Stderr: stderr, Supervisor: theirs})
+	defer toInit.Close()
+	ours, theirs, err := supervisor.SocketPair("supervisor")
+	if err != nil {
+		return errors.Join(err, fromShim.Close())
+	}
+	order := maker.Order{Version: spec.Version(), Dir: config.Dir, ID: config.ID, Input: l.Input, Systemd: plan.Systemd, HostEnv: os.Environ()}
+	order.Input.CgroupsPath, order.Input.Limits = plan.Path, plan.Limits
+	sendErr := order.Send(c.maker.socket, maker.Files{Root: fromShim, Stderr: stderr, Supervisor: theirs})
+	fromShim.Close()
 	theirs.Close()
 	if c.Link, err = supervisor.NewLink(ours); err != nil {
 		return err
 	}
-	// The maker is at work meanwhile, and the supervisor waits for the filter.
-	program, filterErr := compileFilter(l.Input.AllowSetgid)
-	if filterErr == nil {
-		c.Link.Send(supervisor.Request{Op: supervisor.Filter, Program: program})
-	}
+	// The maker is at work meanwhile. The init waits for the root's files, and the supervisor for the filter.
+	err = cmp.Or(sendRoot(toInit, l), c.sendFilter(l.Input.AllowSetgid))
 	var receipt maker.Receipt
 	if sendErr != nil || json.NewDecoder(c.maker.socket).Decode(&receipt) != nil {
 		return errNoReceipt
 	}
-	if c.Pid, c.CgroupPaths = receipt.Pid, receipt.CgroupPaths; receipt.Error != "" {
+	c.Pid, c.CgroupPaths, c.note = receipt.Pid, receipt.CgroupPaths, receipt.Note
+	if err == nil && receipt.Error != "" {
 		return errors.New(receipt.Error)
 	}
-	return filterErr
+	return err
 }
 
-func compileFilter(allowSetgid bool) ([]unix.SockFilter, error) {
+// sendRoot closes init, which fails the start unless all was sent.
+func sendRoot(init *os.File, l *layout.Layout) error {
+	defer init.Close()
+	nodes, err := l.Nodes()
+	if err == nil {
+		// This fails only once the init has, and then the receipt says why.
+		_ = json.NewEncoder(init).Encode(nodes)
+	}
+	return err
+}
+
+func (c *Container) sendFilter(allowSetgid bool) error {
 	rules, err := profile.Seccomp(allowSetgid)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return filter.Compile(rules)
+	program, err := filter.Compile(rules)
+	if err == nil {
+		c.Link.Send(supervisor.Request{Op: supervisor.Filter, Program: program})
+	}
+	return err
 }
+
+// Remove clears away the cgroup and the folder of a container that has ended. It can be repeated.
+func (c *Container) Remove() error { return limits.Remove(c.dir, c.note) }
 
 // Started lets the maker go. Its exit would compete with the supervisor's start,
 // so this is for when the supervisor has answered.
@@ -138,27 +145,4 @@ func (c *Container) Wait() string {
 		return ""
 	}
 	return wait(c.Pid)
-}
-
-func newOrder(c *layout.Config, input profile.Input, plan limits.Plan) (*maker.Order, error) {
-	input.CgroupsPath, input.Limits = plan.Path, plan.Limits
-	oci := profile.Build(input)
-	rootless := os.Geteuid() != 0
-	config, err := specconv.CreateLibcontainerConfig(&specconv.CreateOpts{
-		CgroupName:       "realm-" + c.ID,
-		UseSystemdCgroup: plan.Systemd,
-		Spec:             oci,
-		RootlessEUID:     rootless,
-		RootlessCgroups:  rootless || plan.Path == "",
-	})
-	if err != nil {
-		return nil, err
-	}
-	if err := os.MkdirAll(c.Dir, 0o700); err != nil {
-		return nil, err
-	}
-	return &maker.Order{
-		Version: spec.Version(), Dir: c.Dir, ID: c.ID, Config: config,
-		Args: oci.Process.Args, Env: oci.Process.Env, Annotations: oci.Annotations, HostEnv: os.Environ(),
-	}, nil
 }
