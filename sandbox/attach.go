@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"errors"
 	"os"
 	"strings"
 
@@ -18,36 +17,31 @@ type Hosted = hosted.Container
 // OpenHosted finds a created or running container in a runtime's root folder.
 func OpenHosted(root, id string) (*Hosted, error) { return hosted.Open(root, id) }
 
-// attach is Start for a container that is already there.
-func attach(ctx context.Context, config Config) (_ *Sandbox, err error) {
-	h := config.Hosted
-	s := &Sandbox{config: config, env: config.Environment(), expect: h.Record.Expect, done: make(chan struct{})}
-	defer func() {
-		if err != nil {
-			err = spec.Classify(errors.Join(err, s.Destroy()), spec.SandboxStartFailed)
-		}
-	}()
+// attach is create for a container that is already there.
+func (s *Sandbox) attach(ctx context.Context) error {
+	config, h := &s.config, s.config.Hosted
+	s.env, s.expect = config.Environment(), h.Record.Expect
 	if err := h.Furnish(config.Files); err != nil {
-		return nil, err
+		return err
 	}
 	if err := s.superviseIn(h); err != nil {
-		return nil, err
+		return err
 	}
 	if err := s.Probe(ctx); err != nil {
-		return nil, s.explain(err)
+		return s.explain(err)
 	}
 	if err := s.openMounter(); err != nil {
-		return nil, err
+		return err
 	}
 	if err := s.raiseGate(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	state, err := h.Libcontainer.State()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	s.limits = limits.Measure(s.pid, state.CgroupPaths, config.Policy.Limits, limits.NoDelegation)
-	return s, s.limits.Required()
+	return s.limits.Required()
 }
 
 // superviseIn starts the supervisor as one more process of an engine's container.

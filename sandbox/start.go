@@ -6,50 +6,65 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"realm/sandbox/internal/layout"
 	"realm/sandbox/internal/limits"
 	"realm/sandbox/internal/native"
+	"realm/sandbox/internal/skeleton"
 	"realm/sandbox/internal/supervisor"
 	"realm/spec"
 	"realm/spec/profile"
 )
 
-// Start creates a container and verifies it. On an error, which is a
-// *spec.Error, nothing of the container is left.
-func Start(ctx context.Context, config Config) (*Sandbox, error) {
-	if _, err := CheckKernel(); err != nil {
-		return nil, spec.Classify(err, spec.SandboxStartFailed)
-	}
-	if config.Hosted != nil {
-		return attach(ctx, config)
-	}
-	s, err := create(ctx, config)
-	switch {
-	case err == nil:
+// Start creates a container and verifies it. On an error nothing of the container is left.
+//
+// complete is called once, even if the start fails, and its error comes before any other. It
+// adds what the guards need to config. On the host's system libcontainer is at work by then,
+// so it must leave the workspace, the mounts and the limits as they are.
+func Start(ctx context.Context, config Config, complete func(*Config) error) (*Sandbox, error) {
+	s := &Sandbox{config: config, done: make(chan struct{})}
+	completed := sync.OnceValue(func() error { return complete(&s.config) })
+	err := s.start(ctx, completed)
+	if err == nil {
 		return s, nil
-	case FixFor(err) != "":
+	}
+	err = errors.Join(err, s.Destroy())
+	switch refusal := completed(); {
+	case refusal != nil:
+		return nil, refusal
+	case config.Hosted == nil && FixFor(err) != "":
 		return nil, spec.Classify(err, spec.SandboxStartFailed).WithHint("%s", FixFor(err))
 	}
 	return nil, spec.Classify(err, spec.SandboxStartFailed)
 }
 
-func create(ctx context.Context, config Config) (_ *Sandbox, err error) {
-	s := &Sandbox{config: config, done: make(chan struct{})}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, s.Destroy())
+func (s *Sandbox) start(ctx context.Context, completed func() error) error {
+	if _, err := CheckKernel(); err != nil {
+		return err
+	}
+	if s.config.Hosted != nil || !s.config.Policy.OnHostSystem() {
+		if err := completed(); err != nil {
+			return err
 		}
-	}()
+	}
+	if s.config.Hosted != nil {
+		return s.attach(ctx)
+	}
+	return s.create(ctx, completed)
+}
+
+func (s *Sandbox) create(ctx context.Context, completed func() error) error {
+	config := &s.config
 	// The plan tries out a cgroup, which takes as long as the layout.
 	planned := make(chan limits.Plan)
 	go func() { planned <- limits.NewPlan(config.ID, config.Policy.Limits) }()
-	l, err := layout.New(&config)
+	l, err := layout.New(config)
 	plan := <-planned
 	if err != nil {
-		return nil, err
+		return err
 	}
 	s.expect = profile.Expect{Private: profile.Namespaces(), Filters: 1, Identity: &l.Input.Identity}
 	for _, b := range l.Input.Binds {
@@ -58,34 +73,39 @@ func create(ctx context.Context, config Config) (_ *Sandbox, err error) {
 		}
 	}
 	if s.stderr, err = supervisor.MemoryFile("stderr"); err != nil {
-		return nil, err
+		return err
 	}
-	c, err := native.Make(&config, l, plan, s.stderr)
+	c, err := native.Make(config, l.Input, plan, s.stderr, func() ([]skeleton.Node, error) {
+		if err := completed(); err != nil {
+			return nil, err
+		}
+		return l.Nodes()
+	})
 	if err != nil {
-		return nil, fmt.Errorf("cannot create the container: %w", s.explain(err))
+		return fmt.Errorf("cannot create the container: %w", s.explain(err))
 	}
 	s.remove, s.env = c.Remove, config.Environment()
 	if err := s.watch(c.Pid, c.Link, c.Wait); err != nil {
-		return nil, err
+		return err
 	}
 	if err := s.Probe(ctx); err != nil {
-		return nil, s.explain(err)
+		return s.explain(err)
 	}
 	c.Started()
 	if err := s.verifyGitMounts(); err != nil {
-		return nil, err
+		return err
 	}
 	if err := s.openMounter(); err != nil {
-		return nil, err
+		return err
 	}
 	s.limits = limits.Measure(s.pid, c.CgroupPaths, config.Policy.Limits, plan.Why)
 	if err := s.raiseGate(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	if err := s.limits.Required(); err != nil {
-		return nil, err
+		return err
 	}
-	return s, s.Mask(l.Masks)
+	return s.Mask(l.Masks)
 }
 
 // watch takes over a supervisor that has started and was not yet waited for.

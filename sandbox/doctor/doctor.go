@@ -151,7 +151,7 @@ func trial(argv ...string) (_ *sandbox.Sandbox, code int, err error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
-	box, err := sandbox.Start(ctx, config)
+	box, err := sandbox.Start(ctx, config, func(*sandbox.Config) error { return nil })
 	if err != nil {
 		return nil, 0, errors.New(spec.Classify(err, spec.Internal).Reason)
 	}

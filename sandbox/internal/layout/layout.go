@@ -16,8 +16,8 @@ import (
 // Layout is a Config worked out against this host.
 type Layout struct {
 	Input profile.Input
-	// Nodes returns the files of the root, once. The host's system takes a while to
-	// look through, and libcontainer can make the namespaces meanwhile.
+	// Nodes returns the files of the root, once. On the host's system it is only now that
+	// Files, Links and HomeFolders are read, and libcontainer can make the namespaces meanwhile.
 	Nodes func() ([]skeleton.Node, error)
 	// Masks are applied before any command runs.
 	Masks []spec.Mask
@@ -30,27 +30,30 @@ func New(c *Config) (*Layout, error) {
 	if err != nil {
 		return nil, err
 	}
-	l, root := &Layout{}, &system{}
+	root, finish := &system{}, func() error { return nil }
 	if c.Policy.OnHostSystem() {
 		mirror := root.bindPackaged(c.EtcCache)
-		l.Nodes = func() ([]skeleton.Node, error) {
+		finish = func() error {
 			root.furnish(id, c.Files, own)
 			err := root.adoptHost()
 			root.adoptPackaged(mirror, own)
 			root.adoptLinks(c.Links, own)
-			return root.nodes, err
+			return err
 		}
-	} else {
-		if root, err = c.otherSystem(id, own); err != nil {
-			return nil, err
-		}
-		l.Nodes = func() ([]skeleton.Node, error) { return root.nodes, nil }
+	} else if root, err = c.otherSystem(id, own); err != nil {
+		return nil, err
 	}
+	binds, early := divide(append(root.binds, own...))
+	l := &Layout{Nodes: func() ([]skeleton.Node, error) {
+		c.makeHomeFolders(id)
+		err := finish()
+		return append(root.nodes, early...), err
+	}}
 	l.Masks = append(root.masks, homePins(own)...)
 	l.Input = profile.Input{
 		Identity:     id,
 		Root:         skeleton.Staging,
-		Binds:        append(root.binds, own...),
+		Binds:        binds,
 		ScratchBytes: c.Policy.Limits.MemoryBytes,
 		// The commands' variables are not meant for the supervisor. Without this one, libcontainer would look it up.
 		Env:   []string{"HOME=" + profile.Home},
@@ -59,6 +62,19 @@ func New(c *Config) (*Layout, error) {
 		AllowSetgid: c.Pin.Mode&unix.S_ISGID != 0 && !standsInForRoot(id),
 	}
 	return l, nil
+}
+
+// divide takes out the binds of Realm's own files, where the init can make them for a tenth of
+// libcontainer's time. Root's init runs as another user, who may not reach their sources.
+func divide(all []profile.Bind) (binds []profile.Bind, nodes []skeleton.Node) {
+	for _, b := range all {
+		if os.Geteuid() != 0 && slices.Contains([]string{profile.Supervisor, profile.Init, packagedDir}, b.Target) {
+			nodes = append(nodes, skeleton.Node{Path: b.Target, BindOf: b.Source})
+		} else {
+			binds = append(binds, b)
+		}
+	}
+	return binds, nodes
 }
 
 // otherSystem works out the policy's rootfs or image.
@@ -91,6 +107,15 @@ func InitProgram() (string, error) {
 	return small, err
 }
 
+func (c *Config) makeHomeFolders(id profile.Identity) {
+	for _, name := range c.HomeFolders {
+		// Neither call follows a link that a command has put there.
+		if path := filepath.Join(c.Home, name); os.Mkdir(path, 0o700) == nil {
+			_ = os.Lchown(path, int(id.HostUID), int(id.HostGID))
+		}
+	}
+}
+
 func (c *Config) binds(id profile.Identity) ([]profile.Bind, error) {
 	binary, err := os.Executable()
 	if err != nil {
@@ -105,12 +130,6 @@ func (c *Config) binds(id profile.Identity) ([]profile.Bind, error) {
 	}
 	if err := os.Lchown(c.Home, int(id.HostUID), int(id.HostGID)); err != nil {
 		return nil, err
-	}
-	for _, name := range c.HomeFolders {
-		// Neither call follows a link that a command has put there.
-		if path := filepath.Join(c.Home, name); os.Mkdir(path, 0o700) == nil {
-			_ = os.Lchown(path, int(id.HostUID), int(id.HostGID))
-		}
 	}
 	binds := []profile.Bind{
 		{Source: binary, Target: profile.Supervisor},

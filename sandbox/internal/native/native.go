@@ -16,6 +16,7 @@ import (
 	"realm/sandbox/internal/layout"
 	"realm/sandbox/internal/limits"
 	"realm/sandbox/internal/maker"
+	"realm/sandbox/internal/skeleton"
 	"realm/sandbox/internal/supervisor"
 	"realm/spec"
 	"realm/spec/profile"
@@ -36,9 +37,12 @@ type Container struct {
 	release func()
 }
 
-// Make creates the container that l describes. Its init and its supervisor print
-// to stderr. After an error no process of it is left, and limits.Reap removes the rest.
-func Make(config *layout.Config, l *layout.Layout, plan limits.Plan, stderr *os.File) (_ *Container, err error) {
+// Root returns the files of a container's root.
+type Root func() ([]skeleton.Node, error)
+
+// Make creates a container, and calls root while libcontainer makes its namespaces. Its init and its
+// supervisor print to stderr. After an error no process of it is left, and limits.Reap removes the rest.
+func Make(config *layout.Config, input profile.Input, plan limits.Plan, stderr *os.File, root Root) (_ *Container, err error) {
 	c := &Container{dir: config.Dir, adopted: make(chan struct{})}
 	if c.maker, err = startMaker(); err != nil {
 		return nil, err
@@ -52,7 +56,9 @@ func Make(config *layout.Config, l *layout.Layout, plan limits.Plan, stderr *os.
 			_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
 		}()
 	})
-	if err = c.order(config, l, plan, stderr); err == nil {
+	input.CgroupsPath, input.Limits = plan.Path, plan.Limits
+	order := &maker.Order{Version: spec.Version(), Dir: config.Dir, ID: config.ID, Input: input, Systemd: plan.Systemd, HostEnv: os.Environ()}
+	if err = c.place(order, stderr, root); err == nil {
 		return c, nil
 	}
 	if c.Link != nil {
@@ -69,7 +75,7 @@ func Make(config *layout.Config, l *layout.Layout, plan limits.Plan, stderr *os.
 
 var errNoReceipt = errors.New("no receipt")
 
-func (c *Container) order(config *layout.Config, l *layout.Layout, plan limits.Plan, stderr *os.File) error {
+func (c *Container) place(order *maker.Order, stderr *os.File, root Root) error {
 	// The container's first process is the maker's child, and must become ours.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("become a subreaper: %w", err)
@@ -83,8 +89,6 @@ func (c *Container) order(config *layout.Config, l *layout.Layout, plan limits.P
 	if err != nil {
 		return errors.Join(err, fromShim.Close())
 	}
-	order := maker.Order{Version: spec.Version(), Dir: config.Dir, ID: config.ID, Input: l.Input, Systemd: plan.Systemd, HostEnv: os.Environ()}
-	order.Input.CgroupsPath, order.Input.Limits = plan.Path, plan.Limits
 	sendErr := order.Send(c.maker.socket, maker.Files{Root: fromShim, Stderr: stderr, Supervisor: theirs})
 	fromShim.Close()
 	theirs.Close()
@@ -92,7 +96,7 @@ func (c *Container) order(config *layout.Config, l *layout.Layout, plan limits.P
 		return err
 	}
 	// The maker is at work meanwhile. The init waits for the root's files, and the supervisor for the filter.
-	err = cmp.Or(sendRoot(toInit, l), c.sendFilter(l.Input.AllowSetgid))
+	err = cmp.Or(sendRoot(toInit, root), c.sendFilter(order.Input.AllowSetgid))
 	var receipt maker.Receipt
 	if sendErr != nil || json.NewDecoder(c.maker.socket).Decode(&receipt) != nil {
 		return errNoReceipt
@@ -105,9 +109,9 @@ func (c *Container) order(config *layout.Config, l *layout.Layout, plan limits.P
 }
 
 // sendRoot closes init, which fails the start unless all was sent.
-func sendRoot(init *os.File, l *layout.Layout) error {
+func sendRoot(init *os.File, root Root) error {
 	defer init.Close()
-	nodes, err := l.Nodes()
+	nodes, err := root()
 	if err == nil {
 		// This fails only once the init has, and then the receipt says why.
 		_ = json.NewEncoder(init).Encode(nodes)

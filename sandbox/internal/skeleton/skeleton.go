@@ -26,7 +26,7 @@ type Node struct {
 	// CopyOf names a host file to copy. It is read as the sandbox's user, and
 	// left out if that user may not read it.
 	CopyOf string `json:"copyOf,omitempty"`
-	// BindOf names a folder of the host's system to show read-only.
+	// BindOf names a folder or file of the host's system, or of Realm's, to show read-only.
 	BindOf string `json:"bindOf,omitempty"`
 }
 
@@ -78,8 +78,8 @@ func (n Node) create(path string) error {
 }
 
 // bind costs a tenth of a mount by libcontainer, which checks each step against
-// links. Here both paths are trusted: the source is the system's, and nothing
-// else can reach the root yet.
+// links. Here both paths are trusted: the source is the system's or Realm's,
+// and nothing else can reach the root yet.
 func bind(source, target string) error {
 	tree, err := unix.OpenTree(unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
 	if errors.Is(err, unix.EACCES) {
@@ -90,7 +90,7 @@ func bind(source, target string) error {
 	defer unix.Close(tree)
 	attr := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV, Propagation: unix.MS_PRIVATE}
 	if err = unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attr); err == nil {
-		err = os.MkdirAll(target, 0o755)
+		err = makeMountPoint(tree, target)
 	}
 	if err == nil {
 		err = unix.MoveMount(tree, "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH)
@@ -99,4 +99,15 @@ func bind(source, target string) error {
 		return fmt.Errorf("bind %s: %w", source, err)
 	}
 	return nil
+}
+
+func makeMountPoint(tree int, target string) error {
+	var st unix.Stat_t
+	if err := unix.Fstat(tree, &st); err != nil {
+		return err
+	}
+	if st.Mode&unix.S_IFMT == unix.S_IFDIR {
+		return os.MkdirAll(target, 0o755)
+	}
+	return unix.Mknod(target, unix.S_IFREG|0o644, 0)
 }

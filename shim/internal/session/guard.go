@@ -9,8 +9,8 @@ import (
 // A Guard keeps one of a container's promises from the host. It lives as long
 // as the session, through any number of containers, one at a time.
 type Guard interface {
-	// Configure adds to a container that is about to be made. config.Policy is
-	// the one in force, which a retry may have changed.
+	// Configure adds to a container that is being made, and cannot change its mounts or
+	// limits. config.Policy is the one in force, which a retry may have changed.
 	Configure(config *sandbox.Config) error
 	// Install runs before any command does. An error fails the start.
 	Install(ctx context.Context, box *sandbox.Sandbox) error

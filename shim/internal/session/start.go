@@ -141,15 +141,8 @@ func (s *Session) build(ctx context.Context, id string, policy *spec.Policy) (*s
 	if err := s.Dir.LabelHome(statedir.Subject(s.Origin, s.Fork)); err != nil {
 		logrus.WithError(err).Warn("cannot label the private home")
 	}
-	for _, g := range s.guards {
-		if err := g.Configure(&config); err != nil {
-			return nil, err
-		}
-	}
-	s.configurePackages(&config)
-	configureApt(&config)
 	s.mounted = policy.Mounts
-	box, err := sandbox.Start(ctx, config)
+	box, err := sandbox.Start(ctx, config, s.configure)
 	if err != nil {
 		return nil, err
 	}
@@ -164,6 +157,18 @@ func (s *Session) build(ctx context.Context, id string, policy *spec.Policy) (*s
 		}
 	}
 	return box, nil
+}
+
+// configure gives the guards their say in a container.
+func (s *Session) configure(config *sandbox.Config) error {
+	for _, g := range s.guards {
+		if err := g.Configure(config); err != nil {
+			return err
+		}
+	}
+	s.configurePackages(config)
+	configureApt(config)
+	return nil
 }
 
 // discard removes a container, if there is one. The caller holds building.
