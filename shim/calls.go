@@ -9,7 +9,6 @@ import (
 	"syscall"
 
 	"realm/internal/personal"
-	"realm/internal/stack"
 	"realm/shim/internal/dispatch"
 	"realm/shim/internal/lite"
 	"realm/shim/tool"
@@ -37,7 +36,6 @@ func (c *connection) Call(ctx context.Context, r *lite.CallRequest) *lite.CallRe
 }
 
 func (c *connection) Stream(ctx context.Context, stream *lite.Call) error {
-	stack.Grow()
 	var first lite.StreamInput
 	if err := stream.Receive(ctx, &first); err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"net"
 	"sync"
 
-	"realm/internal/stack"
 	"realm/shim/internal/dispatch"
 	"realm/shim/internal/fdpass"
 	"realm/shim/internal/lite"
@@ -78,7 +77,6 @@ func (c *connection) after(err error) *lite.SessionResponse {
 }
 
 func (c *connection) Create(_ context.Context, r *lite.CreateRequest) *lite.SessionResponse {
-	stack.Grow()
 	return c.after(c.create(r))
 }
 

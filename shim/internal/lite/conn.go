@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"realm/internal/stack"
 )
 
 // maxUnread is how far a stream's reader may fall behind before the stream fails.
@@ -65,6 +67,7 @@ func (c *Conn) Close() { _ = c.conn.Close() }
 func (c *Conn) Gone() <-chan struct{} { return c.gone }
 
 func (c *Conn) read() {
+	stack.Grow()
 	defer close(c.gone)
 	defer c.Close()
 	in := bufio.NewReader(c.conn)

@@ -8,6 +8,8 @@ import (
 	"io"
 	"sync"
 	"time"
+
+	"realm/internal/stack"
 )
 
 // maxInputs is how many of a client's messages a Duplex may leave unread.
@@ -85,6 +87,7 @@ func (s *server) begin(ctx context.Context, f frame) error {
 		s.mu.Unlock()
 	}
 	go func() {
+		stack.Grow()
 		answer, err := method.serve(ctx, c)
 		cancel()
 		s.mu.Lock()
