@@ -11,10 +11,9 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	libseccomp "github.com/seccomp/libseccomp-golang"
 	"golang.org/x/sys/unix"
-)
 
-// Offsets in the kernel's struct seccomp_data.
-const numberAt, archAt, argsAt = 0, 4, 16
+	"realm/sandbox/internal/bpf"
+)
 
 // x32 is the lowest number of a call of that ABI, which shares amd64's architecture word.
 const x32 = 1 << 30
@@ -24,7 +23,7 @@ var native = map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AU
 // span is the code for the calls from one number up to the next span's. It always returns.
 type span struct {
 	from uint32
-	code code
+	code bpf.Code
 }
 
 // Compile returns the program for an allowlist. A call of another architecture
@@ -41,23 +40,23 @@ func Compile(rules *specs.LinuxSeccomp) ([]unix.SockFilter, error) {
 	var spans []span
 	for number, call := range calls {
 		if !call.always {
-			call.code = slices.Concat(call.code, answer(otherwise))
+			call.code = slices.Concat(call.code, bpf.Return(otherwise))
 		}
 		spans = append(spans, span{uint32(number), call.code})
 	}
-	kill := answer(unix.SECCOMP_RET_KILL_THREAD)
+	kill := bpf.Return(unix.SECCOMP_RET_KILL_THREAD)
 	// C libraries take ENOSYS as their cue to use an older call.
-	spans = append(spans, span{uint32(len(calls)), answer(unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS))}, span{x32, kill})
+	spans = append(spans, span{uint32(len(calls)), bpf.Fail(unix.ENOSYS)}, span{x32, kill})
 	// A tracer sets the number to -1 to skip a call.
-	spans = append(spans, span{1<<32 - 1, answer(otherwise)})
+	spans = append(spans, span{1<<32 - 1, bpf.Return(otherwise)})
 	spans = slices.CompactFunc(spans, func(a, b span) bool { return slices.Equal(a.code, b.code) })
-	return slices.Concat(code{load(archAt), jump(unix.BPF_JEQ, native, 1, 0)}, kill, code{load(numberAt)}, search(spans)), nil
+	return slices.Concat(bpf.Code{bpf.Load(bpf.Arch), bpf.Jump(unix.BPF_JEQ, native, 1, 0)}, kill, bpf.Code{bpf.Load(bpf.Number)}, search(spans)), nil
 }
 
 // call is what the rules say of one system call.
 type call struct {
 	// code returns verdict if a rule matches, and otherwise runs off its end.
-	code    code
+	code    bpf.Code
 	verdict uint32
 	always  bool
 }
@@ -69,7 +68,7 @@ func byNumber(rules []specs.LinuxSyscall) ([]call, error) {
 		if err != nil {
 			return nil, err
 		}
-		test, err := when(rule.Args, answer(result))
+		test, err := when(rule.Args, bpf.Return(result))
 		if err != nil {
 			return nil, fmt.Errorf("compile the seccomp rule for %s: %w", rule.Names, err)
 		}
@@ -107,15 +106,15 @@ func verdict(name specs.LinuxSeccompAction, errno *uint) (uint32, error) {
 }
 
 // search runs the span that holds the number which was last loaded.
-func search(spans []span) code {
+func search(spans []span) bpf.Code {
 	if len(spans) == 1 {
 		return spans[0].code
 	}
 	middle := len(spans) / 2
 	below := search(spans[:middle])
-	fork := code{jump(unix.BPF_JGE, spans[middle].from, len(below), 0)}
-	if len(below) > maxJump {
-		fork = code{jump(unix.BPF_JGE, spans[middle].from, 0, 1), {Code: unix.BPF_JMP | unix.BPF_JA, K: uint32(len(below))}}
+	fork := bpf.Code{bpf.Jump(unix.BPF_JGE, spans[middle].from, len(below), 0)}
+	if len(below) > bpf.MaxJump {
+		fork = bpf.Code{bpf.Jump(unix.BPF_JGE, spans[middle].from, 0, 1), {Code: unix.BPF_JMP | unix.BPF_JA, K: uint32(len(below))}}
 	}
 	return slices.Concat(fork, below, search(spans[middle:]))
 }

@@ -30,7 +30,7 @@ func must(t *testing.T, err error) {
 
 type runner func(arch, number uint32, args [maxArgs]uint64) uint32
 
-func machine(t *testing.T, program code) runner {
+func machine(t *testing.T, program []unix.SockFilter) runner {
 	var instructions []bpf.Instruction
 	for _, i := range program {
 		instructions = append(instructions, bpf.RawInstruction{Op: i.Code, Jt: i.Jt, Jf: i.Jf, K: i.K}.Disassemble())
@@ -88,7 +88,7 @@ func byLibrary(t *testing.T, rules *specs.LinuxSeccomp) (run runner, newest uint
 	must(t, f.ExportBPF(file))
 	data, err := os.ReadFile(file.Name())
 	must(t, err)
-	program := make(code, len(data)/unix.SizeofSockFilter)
+	program := make([]unix.SockFilter, len(data)/unix.SizeofSockFilter)
 	_, err = binary.Decode(data, binary.NativeEndian, program)
 	must(t, err)
 	return machine(t, program), newest

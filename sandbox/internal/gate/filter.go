@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"realm/sandbox/internal/bpf"
 )
 
 // The ioctls that change a file through a descriptor that is only open for reading.
@@ -35,30 +37,28 @@ const writing = unix.O_WRONLY | unix.O_RDWR | unix.O_CREAT | unix.O_TRUNC
 // new threads. The container's own
 // filter has already killed any other architecture, and its refusals win over this.
 func Filter(threads bool) []unix.SockFilter {
-	const load, equal, anyOf = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ, unix.BPF_JMP | unix.BPF_JSET
-	result := func(action uint32) []unix.SockFilter { return []unix.SockFilter{{Code: unix.BPF_RET, K: action}} }
+	const equal, anyOf = unix.BPF_JEQ, unix.BPF_JSET
 	// The kernel reads only the low half of these arguments.
-	argument := func(n uint32) []unix.SockFilter { return []unix.SockFilter{{Code: load, K: 16 + 8*n}} }
-	when := func(test uint16, value uint32, then ...[]unix.SockFilter) []unix.SockFilter {
+	argument := func(n uint32) bpf.Code { return bpf.Code{bpf.Load(bpf.Argument(n))} }
+	when := func(test uint16, value uint32, then ...bpf.Code) bpf.Code {
 		body := slices.Concat(then...)
-		return append([]unix.SockFilter{{Code: test, K: value, Jf: uint8(len(body))}}, body...)
+		return append(bpf.Code{bpf.Jump(test, value, 0, len(body))}, body...)
 	}
-	allow, trap := result(unix.SECCOMP_RET_ALLOW), result(unix.SECCOMP_RET_USER_NOTIF)
-	refuse := func(errno unix.Errno) []unix.SockFilter { return result(unix.SECCOMP_RET_ERRNO | uint32(errno)) }
+	allow, trap := bpf.Return(unix.SECCOMP_RET_ALLOW), bpf.Return(unix.SECCOMP_RET_USER_NOTIF)
 
-	code := []unix.SockFilter{{Code: load}}
-	add := func(number uint32, then ...[]unix.SockFilter) { code = append(code, when(equal, number, then...)...) }
+	code := bpf.Code{bpf.Load(bpf.Number)}
+	add := func(number uint32, then ...bpf.Code) { code = append(code, when(equal, number, then...)...) }
 	for _, c := range calls {
 		switch {
 		case c.flagsAt > 0:
 			add(c.number, argument(c.flagsAt), when(anyOf, unix.O_PATH, allow), when(anyOf, writing, trap), allow)
 		case c.number == unix.SYS_IOCTL:
-			body := [][]unix.SockFilter{
+			body := []bpf.Code{
 				argument(1), when(equal, setFlags, trap), when(equal, setAttributes, trap),
-				{{Code: unix.BPF_ALU | unix.BPF_AND, K: 0xffff}},
+				{bpf.And(0xffff)},
 			}
 			for _, request := range deniedIoctls {
-				body = append(body, when(equal, request, refuse(unix.EPERM)))
+				body = append(body, when(equal, request, bpf.Fail(unix.EPERM)))
 			}
 			add(c.number, append(body, allow)...)
 		default:
@@ -70,10 +70,10 @@ func Filter(threads bool) []unix.SockFilter {
 		add(unix.SYS_CLONE, argument(0), when(anyOf, unix.CLONE_THREAD, trap), allow)
 	}
 	for _, number := range withoutGate {
-		add(number, refuse(unix.ENOSYS))
+		add(number, bpf.Fail(unix.ENOSYS))
 	}
 	// Once the gate's listener is closed the kernel would allow a new one, whose
 	// owner could then let a chmod through.
-	add(unix.SYS_SECCOMP, argument(1), when(anyOf, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, refuse(unix.EBUSY)), allow)
+	add(unix.SYS_SECCOMP, argument(1), when(anyOf, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, bpf.Fail(unix.EBUSY)), allow)
 	return append(code, allow...)
 }
