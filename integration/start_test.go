@@ -45,6 +45,43 @@ func TestASessionThatRunHasEndedIsNotTakenForALiveOne(t *testing.T) {
 	})
 }
 
+// The guards have their say while libcontainer is already at work.
+func TestAGuardsRefusalLeavesNoContainerAndComesFirst(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		tools := []map[string]any{{"source": r.Mkdir(r.Base + "/tools"), "target": "/sys-tools"}}
+		r.SetPolicy(map[string]any{"hostPorts": []int{spec.ProxyPort}, "mounts": tools})
+		r.Ctl("exec", "--", "touch", "ran").Refused(spec.PolicyDenied).Says("the proxy's port").Omits("cannot create")
+		if shims, cgroups := r.AllProcesses(), rig.Cgroups(r.Target().Key()); len(shims) != 1 || len(rig.Descendants(shims[0]))+len(cgroups) != 0 || r.Exists("ran") {
+			t.Errorf("the refused start left %q", r.Leftovers())
+		}
+		rig.Must(t, os.Remove(r.Base+"/tools"))
+		r.Ctl("retry").Refused(spec.PolicyDenied).Says("the proxy's port")
+		r.SetPolicy(map[string]any{"mounts": tools})
+		r.Ctl("retry").Refused(spec.SandboxStartFailed).Says("cannot open the mount")
+		r.SetPolicy(nil)
+		r.Ctl("retry").OK()
+		r.Inside("touch ran").OK()
+	})
+}
+
+// The root's description goes through a pipe, which holds 64 KiB.
+func TestARootWithLargeFilesArrivesWhole(t *testing.T) {
+	rig.Each(t, func(_ *testing.T, r *rig.Rig) {
+		r.Write(r.Home+"/.config/git/ignore", strings.Repeat("*.unwanted\n", 20_000)+"last\n")
+		r.Inside("git init -q && git check-ignore last").Prints("last\n")
+	})
+}
+
+func TestRealmsOwnFilesAreReadOnlyInside(t *testing.T) {
+	rig.Each(t, func(_ *testing.T, r *rig.Rig) {
+		bin := r.Mkdir(r.Base + "/own")
+		r.Host(`cp "$1"/realm* "$2" && "$2"/realmctl up && touch "$2"/realm-shim "$2"/realm-init "$3"/etc/*/etc`, rig.Bin, bin, r.State).OK()
+		for _, name := range []string{"realm-shim", "realm-init", "etc"} {
+			r.Inside(`grep " $1 " /proc/self/mountinfo; touch "$1"`, spec.OwnDir+"/"+name).Fails().Says(" ro,nosuid,nodev")
+		}
+	})
+}
+
 func TestAnInstallWithNoInitWorksAndABrokenOneIsNamed(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		bin := r.Mkdir(r.Base + "/partial")

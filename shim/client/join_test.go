@@ -11,7 +11,7 @@ import (
 
 	"github.com/containerd/ttrpc"
 
-	api "realm/shim/api/v1" //nolint:depguard // The test plays the shim.
+	api "realm/shim/api/v1"
 	"realm/spec"
 )
 
