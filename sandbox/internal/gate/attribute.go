@@ -12,9 +12,9 @@ import (
 
 const accessACL, defaultACL = "system.posix_acl_access", "system.posix_acl_default"
 
-// setAttribute serves the calls that Landlock knows nothing of. None is ever
-// left to the kernel, wherever its file seems to lie: by then the path, or the
-// descriptor's number, could mean another.
+// setAttribute serves the calls that change a mode, owner, time, flag or extended attribute.
+// Landlock does not check these, so none is left to the kernel, even outside the workspace: by
+// the time the kernel ran the call, its path or descriptor could lead to another file.
 func (w *worker) setAttribute(r *request) unix.Errno {
 	s, errno := w.attributed(r)
 	if errno != 0 {
@@ -31,14 +31,15 @@ func (w *worker) setAttribute(r *request) unix.Errno {
 	}
 	errno = w.permitted(s.guarded(), c, func(*change.Stage) unix.Errno { return w.apply(r, s.fd) })
 	if errno == again && r.at.unsafePath == "" && !s.nameless {
-		// The ruling may put a copy at the path, to spare the file's other names.
+		// The ruling may replace a hard-linked file with a copy, to leave its other names
+		// unchanged. The descriptor would still lead to the original, so retry by path.
 		r.at = name{dir: unix.AT_FDCWD, unsafePath: s.inside}
 	}
 	return errno
 }
 
-// attributed resolves and locks the file. It goes by the entry where there is
-// one, since a file deeper than PATH_MAX cannot be named from its descriptor.
+// attributed resolves and locks the file whose attribute a request sets. It locks by folder and
+// entry where it can, since the kernel gives no path for a descriptor that is deeper than PATH_MAX.
 func (w *worker) attributed(r *request) (s spot, errno unix.Errno) {
 	k := &walk{worker: w}
 	if r.at.unsafePath == "" {
@@ -67,15 +68,16 @@ func (w *worker) attributed(r *request) (s spot, errno unix.Errno) {
 		return s, errno
 	}
 	if s.is(unix.S_IFLNK) && (r.at.follow || s.slash) {
-		// It became a link after it was resolved.
+		// The entry became a link after it was resolved, so start over.
 		return s, alone
 	}
 	s.fd, errno = k.step(s)
 	return s, errno
 }
 
-// apply names the file by its descriptor or, where a call takes none of this kind, by
-// its link in /proc/self/fd. That leads to it and no further, even if it is a link itself.
+// apply makes the change on fd. For calls that take no O_PATH descriptor it uses
+// /proc/self/fd/N, which leads to exactly that file: if the file is a symbolic link, the kernel
+// does not follow it.
 func (w *worker) apply(r *request, fd int) unix.Errno {
 	switch r.verb {
 	case doChmod:
@@ -101,7 +103,8 @@ func (w *worker) apply(r *request, fd int) unix.Errno {
 		}
 		return errnoOf(unix.Setxattr("/proc/self/fd/"+itoa(fd), r.text, value, r.flags))
 	}
-	// Only these have flags. A device's driver might read more than was copied.
+	// Only regular files and folders have flags. On a device the ioctl would go to its driver,
+	// which might read more of the argument than the gate copied.
 	var st unix.Stat_t
 	if unix.Fstat(fd, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFREG && st.Mode&unix.S_IFMT != unix.S_IFDIR {
 		return unix.ENOTTY
@@ -112,8 +115,8 @@ func (w *worker) apply(r *request, fd int) unix.Errno {
 	return errno
 }
 
-// translateACL rewrites the ids in an ACL, which the kernel reads as the writer's.
-// The format is a version and then entries of a tag, permissions and an id.
+// translateACL turns the container's ids in an ACL into the shim's, since the kernel reads them
+// in the writer's user namespace. The format is a version and then entries of a tag, permissions and an id.
 func (r *rights) translateACL(value []byte) (_ []byte, known bool) {
 	const header, size, idAt, namedUser, namedGroup = 4, 8, 4, 2, 8
 	value = slices.Clone(value)

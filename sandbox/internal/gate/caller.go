@@ -11,18 +11,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// MarkBase plus a call's number is the soft RLIMIT_LOCKS of that call's
-// processes. The kernel has not used that limit since Linux 2.4, and every
-// descendant inherits it, however it detaches itself.
+// MarkBase marks processes with the tool call that started them: their soft RLIMIT_LOCKS is
+// MarkBase plus that call's number. The kernel has not used that limit since Linux 2.4, and
+// every descendant inherits it, however it detaches itself.
 const MarkBase = 1 << 60
 
-// caller is a thread inside. Its descriptors stay with that thread, even if
-// its id is given to another.
+// caller is a thread in the container that made a trapped call. The descriptors held here keep
+// referring to that thread, even if its id is reused.
 type caller struct {
 	tid, pid             int
 	tidInside, pidInside int
 	proc, status, pidfd  int
-	// call is read on first need; marked says that it has been.
+	// call is the number of the tool call that started the thread; see MarkBase. It is read on
+	// first need, and marked says that it has been.
 	call   uint64
 	marked bool
 	text   [2048]byte
@@ -78,8 +79,9 @@ func field(status []byte, name string, base int) uint64 {
 	return n
 }
 
-// umask is read for each call. Trapping umask instead would let a signal fail
-// it, which no program expects.
+// umask reads the caller's umask from /proc each time. The gate could instead trap the umask
+// call and remember the value, but a signal could then fail that call with EINTR, which no
+// program expects.
 func (c *caller) umask() int {
 	n, _ := unix.Pread(c.status, c.text[:128], 0)
 	if len(line(c.text[:max(n, 0)], "Umask")) == 0 {
@@ -102,7 +104,8 @@ func (c *caller) limit(name string) (uint64, bool) {
 	return value, err == nil
 }
 
-// CallOf returns the call of the process that has this folder in /proc, or 0.
+// CallOf returns the number of the tool call that started a process, or 0. It takes the
+// process's folder in /proc.
 func CallOf(folder string) uint64 {
 	proc, err := unix.Open(folder, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -129,7 +132,7 @@ func (c *caller) read(address uint64, into []byte) (int, unix.Errno) {
 	return max(int(n), 0), errno
 }
 
-// descriptor returns a copy of one of the caller's, or its working folder for AT_FDCWD.
+// descriptor returns a copy of one of the caller's descriptors, or its working folder for AT_FDCWD.
 func (c *caller) descriptor(theirs int) (int, unix.Errno) {
 	var err error
 	if theirs == unix.AT_FDCWD {
@@ -142,8 +145,8 @@ func (c *caller) descriptor(theirs int) (int, unix.Errno) {
 		if c.pidfd, err = unix.PidfdOpen(c.tid, pidfdThread); err != nil {
 			c.pidfd, err = unix.PidfdOpen(c.pid, 0)
 		}
-		// If the caller has died, its pid may be another process's, and this descriptor that
-		// one's. So check afterwards that it is alive.
+		// If the caller has died and its pid was reused, the pidfd is another process's. So
+		// check afterwards that the caller is alive.
 		if err != nil || !c.alive() {
 			return -1, cmp.Or(errnoOf(err), unix.ESRCH)
 		}
@@ -157,8 +160,8 @@ func (c *caller) alive() bool { return unix.Faccessat(c.proc, "status", unix.F_O
 // maxCallers bounds the descriptors that are kept for threads between their calls.
 const maxCallers = 32
 
-// callers holds the threads that are not in a call. A thread makes one at a
-// time, so whoever takes an entry has it to itself.
+// callers caches the threads that are between calls. A thread makes one call at a time, so the
+// worker that takes an entry needs no lock to use it.
 type callers struct {
 	mu   sync.Mutex
 	idle map[int]*caller
@@ -208,7 +211,7 @@ func (cs *callers) clear() {
 
 func itoa(n int) string { return strconv.Itoa(n) }
 
-// errnoOf is for the errors of package unix, which are all bare.
+// errnoOf converts an error of package unix, which never wraps its Errno.
 func errnoOf(err error) unix.Errno {
 	if err == nil {
 		return 0

@@ -4,17 +4,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// call is one spelling of a changing system call.
+// call is a system call that can change a file, and how to decode its arguments.
 type call struct {
 	number uint32
-	// flagsAt is set for an open: the argument that the filter looks at.
+	// flagsAt is, for an open, the index of the flags argument, which the filter tests.
 	flagsAt uint32
 	decode  func(d *decoder, a *[6]uint64) request
 }
 
 const here = uint64(1<<64 + unix.AT_FDCWD)
 
-// calls are those that every architecture has, and then this one's older ones.
+// calls lists the trapped calls that every architecture has, and then this architecture's older forms.
 var calls = append([]call{
 	{unix.SYS_OPENAT, 2, func(d *decoder, a *[6]uint64) request { return d.open(a[0], a[1], a[2], a[3]) }},
 	{unix.SYS_IOCTL, 0, func(d *decoder, a *[6]uint64) request { return d.ioctl(a[0], a[1], a[2]) }},

@@ -8,11 +8,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// verb is what a call does, however it was spelled.
+// verb is what a call does, whichever system call was used for it.
 type verb uint8
 
 const (
-	// doNothing succeeds, and doLeave is for the kernel to perform.
+	// doNothing is a call that succeeds with no effect, and doLeave one that is left to the kernel.
 	doNothing verb = iota
 	doLeave
 	doOpen
@@ -46,7 +46,7 @@ type name struct {
 	errno unix.Errno
 }
 
-// request is a call's arguments, copied out of the caller's reach.
+// request is a call's arguments, copied so that the caller can no longer change them.
 type request struct {
 	verb     verb
 	at, from name
@@ -62,12 +62,13 @@ type request struct {
 	socket int
 }
 
-// memory is the caller's. read may return less than was asked for.
+// memory reads the caller's address space. read may return less than was asked for.
 type memory interface {
 	read(address uint64, into []byte) (int, unix.Errno)
 }
 
-// decoder keeps the first error, so each method checks in the kernel's order.
+// decoder reads a call's arguments, and keeps only the first error. Each method checks in the
+// kernel's order, so that a bad call gets the error that the kernel would give.
 type decoder struct {
 	memory memory
 	buffer *[unix.PathMax]byte
@@ -137,8 +138,8 @@ func (d *decoder) object(dir, address, flags uint64) name {
 
 func held(fd uint64) name { return name{dir: int(int32(fd)), opened: true} }
 
-// permissions leaves out the type. The container's filter has refused the
-// setuid bit, and the setgid one where it must.
+// permissions returns a mode without its file type. The setuid and setgid bits need no check
+// here: the container's filter has already refused those that are not allowed.
 func permissions(mode uint64) uint32 { return uint32(mode) & 0o7777 }
 
 const tmpfile = unix.O_TMPFILE &^ unix.O_DIRECTORY
@@ -195,7 +196,8 @@ func (d *decoder) rename(fromDir, from, dir, path, flags uint64) request {
 	return request{verb: doRename, from: d.path(fromDir, from), at: d.secondPath(dir, path), flags: how}
 }
 
-// bind leaves to the kernel all but a unix socket's address that is a path.
+// bind takes on only a unix socket whose address is a path. Any other bind makes no file, and is
+// left to the kernel.
 func (d *decoder) bind(socket, address, size uint64) request {
 	const pathAt = 2
 	if size := int32(size); size > pathAt && size <= unix.SizeofSockaddrUnix {
@@ -216,7 +218,7 @@ func chown(at name, uid, gid uint64) request {
 	return request{verb: doChown, at: at, uid: uint32(uid), gid: uint32(gid)}
 }
 
-// times reads two pairs of seconds and parts, each part being unit nanoseconds.
+// times reads two timespecs or timevals. unit is the nanoseconds in one unit of their second field: 1 or 1000.
 func (d *decoder) times(address uint64, unit int64) []unix.Timespec {
 	if address == 0 {
 		return nil
@@ -275,7 +277,8 @@ func (d *decoder) ioctl(fd, number, address uint64) request {
 	const foldsCase, fsxattrSize, projectAt = 0x40000000, 28, 12
 	switch r.flags {
 	case setFlags:
-		// The rules go by names, which a folder that ignores case would blur.
+		// Path rules compare names exactly, so a folder that ignores case would let another
+		// spelling get past them.
 		r.data = d.bytes(address, 4)
 		d.require(binary.NativeEndian.Uint32(r.data)&foldsCase == 0, unix.EOPNOTSUPP)
 	case setAttributes:

@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxDeep is how many such files are remembered.
+// maxDeep bounds the paths that deepFiles remembers.
 const maxDeep = 64
 
 // deepFiles remembers where the gate last found files whose paths are over
@@ -14,7 +14,7 @@ const maxDeep = 64
 type deepFiles struct {
 	mu    sync.Mutex
 	paths map[inode]string
-	// moves is the count of renames at which the paths held.
+	// moves is the value of locks.moves when the paths were noted. Once that has changed, they may be stale.
 	moves uint64
 }
 
@@ -22,7 +22,8 @@ type inode struct{ dev, ino uint64 }
 
 func inodeOf(st *unix.Stat_t) inode { return inode{st.Dev, st.Ino} }
 
-// note takes a locked entry, and a descriptor of its file.
+// note remembers the path of the locked spot s, whose file is open as fd, if the path is too
+// long for the kernel to report.
 func (d *deepFiles) note(s *spot, fd int, moves uint64) {
 	var st unix.Stat_t
 	if len(s.inside) < unix.PathMax-1 || unix.Fstat(fd, &st) != nil {

@@ -27,15 +27,15 @@ import (
 
 // Config describes one container to the gate.
 type Config struct {
-	// Supervisor is its pid on the host. Commands have its root and its ids.
+	// Supervisor is the supervisor's pid on the host. Commands share its root folder and its ids.
 	Supervisor int
 	// Granted are the folders inside where Landlock lets commands write.
 	Granted []string
 	Arbiter change.Arbiter
 	// Data is zero where a cgroup caps memory.
 	Data DataLimit
-	// Bind binds a socket from inside the container, starting in the folder dir.
-	// The kernel keeps the name as it was given, so no other view will do.
+	// Bind binds a socket from inside the container, resolving name from the folder dir. The
+	// kernel keeps the name as the socket's address, so it must be one that is valid inside.
 	Bind func(socket, dir int, name string, umask int) error
 }
 
@@ -84,7 +84,9 @@ func New(config Config) (_ *Gate, err error) {
 	return g, <-probed
 }
 
-// probe tries on the supervisor what each call will need. Its thread ends with it.
+// probe checks, with the supervisor as a stand-in for a command, that the host lets the gate
+// take a command's ids and read its memory and descriptors. It never unlocks its thread, so the
+// thread and its changed ids end with the goroutine.
 func (g *Gate) probe() error {
 	runtime.LockOSThread()
 	if err := g.rights.adopt(); err != nil {
@@ -108,8 +110,8 @@ func (g *Gate) probe() error {
 	return unix.Close(fd)
 }
 
-// Serve takes over the listener of a thread that has Filter and Ruleset, and answers its calls until
-// no process is left under it.
+// Serve takes over fd, the seccomp listener of a thread that is confined by Filter and Ruleset.
+// It answers the trapped calls until no process uses that filter any more.
 func (g *Gate) Serve(fd int) error {
 	if name, _ := readlink(g.own, itoa(fd)); name != "anon_inode:seccomp notify" {
 		unix.Close(fd)
@@ -144,8 +146,8 @@ func (g *Gate) fail(err error) {
 	}
 }
 
-// Flush puts in place what commands have written to staged files and closed,
-// and forgets the processes that it knows. It comes when a command has exited.
+// Flush commits the staged files that commands have closed, and drops the cached callers. It is
+// called when a command has exited.
 func (g *Gate) Flush() {
 	g.flushStages()
 	g.callers.clear()

@@ -32,7 +32,8 @@ func Supported() error {
 	return nil
 }
 
-// Ruleset returns the Landlock rules that must stand behind Filter.
+// Ruleset returns the Landlock rules that must be applied together with Filter. They stop a call
+// that the gate leaves to the kernel from changing the workspace.
 func (g *Gate) Ruleset() (int, error) {
 	handled := unix.LandlockRulesetAttr{Handled_access_fs: changes}
 	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&handled)), unsafe.Sizeof(handled.Handled_access_fs), 0)
@@ -44,10 +45,11 @@ func (g *Gate) Ruleset() (int, error) {
 	for _, dir := range g.Granted {
 		errs = append(errs, g.grant(rules, dir, changes))
 	}
-	// One by one, since a grant on /dev would pass down to a workspace in /dev/shm.
+	// Grant each device by itself, since a grant on /dev would pass down to a workspace in /dev/shm.
 	devices, err := os.ReadDir(fmt.Sprintf("/proc/self/fd/%d/dev", g.root))
 	for _, d := range devices {
-		// A device is bound over a regular file, which is the type that a listing gives.
+		// Do not look for the device type: each device is bound over a regular file, and a
+		// listing gives that file's type.
 		if d.Type()&(fs.ModeSymlink|fs.ModeDir) == 0 || d.Name() == "pts" {
 			errs = append(errs, g.grant(rules, "/dev/"+d.Name(), unix.LANDLOCK_ACCESS_FS_WRITE_FILE))
 		}

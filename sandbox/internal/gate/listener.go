@@ -11,11 +11,11 @@ import (
 )
 
 const (
-	// receivers is how many threads wait for a call. Until one is received a
-	// signal can fail it with EINTR, so one must be waiting while another works;
-	// the kernel wakes them all for each call, so more would only cost time.
+	// receivers is how many threads wait for a call. A signal can fail a call with EINTR until
+	// it is received, so one thread must be waiting while another works. The kernel wakes every
+	// waiting thread for each call, so more would only cost time.
 	receivers = 2
-	// spares is how many more are kept, asleep, after a burst.
+	// spares is how many further threads are kept, asleep, after a burst of calls.
 	spares = 6
 )
 
@@ -49,8 +49,8 @@ func (l *listener) recruit() {
 	}
 }
 
-// serve never unlocks its thread, which so ends with it and takes the changed
-// ids and umask along.
+// serve receives and handles calls. It never unlocks its thread, so the thread ends with the
+// goroutine, and no other goroutine gets its changed ids and umask.
 func (l *listener) serve() {
 	runtime.LockOSThread()
 	tid := unix.Gettid()
@@ -75,7 +75,7 @@ func (l *listener) serve() {
 	l.end()
 }
 
-// sleep reports whether the thread is wanted again.
+// sleep parks a spare thread until recruit wakes it. It returns false if the thread should end instead.
 func (l *listener) sleep() bool {
 	defer l.sleeping.Add(-1)
 	if l.sleeping.Add(1) > spares {
@@ -103,8 +103,9 @@ func (l *listener) leave(tid int) {
 	}
 }
 
-// end lets go of the listener. Closing a descriptor does not wake a thread that
-// waits on it, so another is put in its place and each thread is interrupted.
+// end stops the listener's threads. Closing a descriptor does not wake a thread that waits on
+// it. So end puts another descriptor at the listener's number and interrupts each thread, whose
+// repeated ioctl then fails.
 func (l *listener) end() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -196,8 +197,8 @@ func (l *listener) give(id uint64, fd int, closeOnExec, send bool) (int, unix.Er
 	if closeOnExec {
 		add.modes = unix.O_CLOEXEC
 	}
-	// With send, the kernel marks the call as answered before it waits for the
-	// caller. A signal in that wait would leave it to return 0 and no descriptor.
+	// Block signals: with send, the kernel marks the call as answered before it waits for the
+	// caller to take the descriptor. If a signal ended that wait, the call would return 0 and no descriptor.
 	all, old := unix.Sigset_t{Val: [16]uint64{^uint64(0)}}, unix.Sigset_t{}
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &all, &old)
 	defer unix.PthreadSigmask(unix.SIG_SETMASK, &old, nil) //nolint:errcheck // It fails only for a bad argument.

@@ -10,8 +10,8 @@ import (
 	"realm/spec/change"
 )
 
-// locate asks the kernel what a spot's descriptor is called now. The name that
-// the caller gave says nothing: it may have led through any link.
+// locate sets a spot's paths, inside and on the host, by asking the kernel for its descriptor's
+// current path. The name that the caller gave is of no use, since it may have led through any link.
 func (w *worker) locate(s *spot) unix.Errno {
 	path, there, errno := w.pathOf(s.fd, &s.stat)
 	switch {
@@ -53,14 +53,17 @@ func (w *worker) pathOf(fd int, st *unix.Stat_t) (path string, there bool, errno
 	var named unix.Stat_t
 	err := unix.Fstatat(w.root, cmp.Or(path[1:], "."), &named, unix.AT_SYMLINK_NOFOLLOW)
 	if errnoOf(err) == unix.EACCES {
-		// A command may work in a folder whose parent it has closed.
+		// The path cannot be checked, since a command may work below a folder that it has made
+		// unsearchable. Accept it if the file is not deleted, and the path is granted or lies in
+		// the workspace or a mount.
 		return path, st.Nlink > 0 && !strings.HasSuffix(path, " (deleted)") && (w.granted(path) || w.Arbiter.Locate(path) != ""), 0
 	}
 	return path, err == nil && named.Dev == st.Dev && named.Ino == st.Ino, 0
 }
 
-// longPathOf names what lies deeper than the kernel will spell out. A folder is
-// looked for in its parent; a file has no parent, and is known only if the gate opened it.
+// longPathOf is pathOf for a path over PATH_MAX, which the kernel will not report. A folder's
+// name is looked for in its parent. A file has no ".." to follow, so its path is known only if
+// the gate opened it.
 func (w *worker) longPathOf(fd int, st *unix.Stat_t) (string, bool, unix.Errno) {
 	if st.Mode&unix.S_IFMT != unix.S_IFDIR {
 		return w.deep.recall(st, w.locks.moves.Load())
@@ -82,8 +85,8 @@ func (w *worker) longPathOf(fd int, st *unix.Stat_t) (string, bool, unix.Errno) 
 	return "", false, 0
 }
 
-// lock names the spots and locks their paths, then looks at what is there. It
-// returns proceed if leave is set and Landlock grants them all.
+// lock finds the spots' paths and locks them, then stats what is at each. It returns proceed if
+// leave is set and Landlock grants every path.
 func (w *worker) lock(leave bool, spots ...*spot) unix.Errno {
 	moves := w.locks.moves.Load()
 	var paths [2]string

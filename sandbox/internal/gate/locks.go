@@ -10,13 +10,14 @@ import (
 // Commands change names only through the gate, so it is enough that its threads
 // keep off each other's paths and all below them.
 type locks struct {
-	// moves counts the renames and removals, which change what descriptors are called.
+	// moves counts the renames, removals and runs of Alone, any of which can change a descriptor's path.
 	moves atomic.Uint64
 
 	mu      sync.Mutex
 	changed sync.Cond
 	held    []*claim
-	// wantAlone counts those who wait for everything. Newcomers wait behind them.
+	// wantAlone counts the waiting claims that have alone set. Other claims wait behind them, so
+	// that they are not starved.
 	wantAlone int
 }
 
@@ -25,9 +26,10 @@ type claim struct {
 	paths [2]string
 	// alone claims everything.
 	alone bool
-	// handing says that the call has made its change, and only has its copy of the new
-	// descriptor left to close. touches says that the call only sets times, which that
-	// copy cannot affect. tar does so right after each open, and would always wait.
+	// handing says that an open has made its change, and the gate has only to hand over the
+	// descriptor and close its own copy. touches says that a call only sets times. Such a call
+	// need not wait for a handing one, or tar, which sets times right after each open, would
+	// wait for every file.
 	handing, touches bool
 }
 

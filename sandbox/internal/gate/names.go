@@ -6,11 +6,11 @@ import (
 	"realm/spec/change"
 )
 
-// This file has the calls that add, remove or move a name. One that is bound to
-// fail gets the kernel's error and no ruling: `mkdir -p .vscode` is no attempt
-// to change a folder that is there.
+// This file has the calls that add, remove or move a name. A call that is bound to fail gets the
+// kernel's error without asking the arbiter, so `mkdir -p .vscode` on a folder that exists is
+// not reported as a refused change.
 
-// vacant returns the error of a call that would make the entry.
+// vacant returns 0 if the entry can be made, and otherwise the error that the kernel would give.
 func (s *spot) vacant(isDir bool) unix.Errno {
 	switch {
 	case s.exists:
@@ -72,9 +72,10 @@ func (w *worker) create(r *request) unix.Errno {
 	})
 }
 
-// bind has to name the socket's place again, since there is no bindat. A plain
-// name leads to the same place while no other call runs: every folder on its way
-// is one that Landlock denies. Any other is cut to its last segment.
+// bind makes a unix socket at s. There is no bindat, so the kernel resolves the name a second
+// time. A name with no link and no ".." is passed as given: Landlock denies changes to every
+// folder on its way and no other call is running, so it still leads to s. Any other name is cut
+// to its last segment, and bound from s's folder.
 func (w *worker) bind(r *request, s *spot, c *change.Change) unix.Errno {
 	if !w.claim.alone {
 		return alone
@@ -113,7 +114,7 @@ func (w *worker) link(r *request) unix.Errno {
 	case from.guarded() != to.guarded():
 		return unix.EXDEV
 	}
-	// The kernel links no folder.
+	// The kernel refuses to link a folder, so that needs no ruling.
 	c := &change.Change{Op: change.Link, At: to.place(), From: from.place()}
 	return w.permitted(to.guarded() && !from.is(unix.S_IFDIR), c, func(*change.Stage) unix.Errno {
 		return errnoOf(unix.Linkat(w.own, itoa(from.fd), to.fd, to.entry, unix.AT_SYMLINK_FOLLOW))
@@ -141,8 +142,8 @@ func (w *worker) unlink(r *request) unix.Errno {
 	})
 }
 
-// hasEntries is false if it cannot tell. Git tries to remove the parents of
-// each file that it deletes, and expects ENOTEMPTY.
+// hasEntries reports whether a folder is known not to be empty. Removing such a folder must fail
+// with ENOTEMPTY and not with a refusal: git tries to remove the parents of each file that it deletes.
 func hasEntries(s *spot) bool {
 	dir, err := unix.Openat(s.fd, s.entry, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -196,8 +197,8 @@ func (w *worker) rename(r *request) unix.Errno {
 	})
 }
 
-// holdsMount reports whether the workspace or a mount lies below a spot. The
-// kernel would move it along, to a path where the arbiter does not know it.
+// holdsMount reports whether the workspace or a mount lies below a spot. Renaming the spot would
+// move that mount to a path that the arbiter does not know.
 func (w *worker) holdsMount(s *spot) bool {
 	return s.is(unix.S_IFDIR) && w.Arbiter.Holds(s.inside)
 }

@@ -14,7 +14,7 @@ func (w *worker) open(r *request) unix.Errno {
 	// leave says that this open may be left to the kernel, where Landlock judges it.
 	// Landlock would not stop an O_TRUNC on a read-only open, so that one never is.
 	leave := r.verb == doOpen && (r.flags&unix.O_TRUNC == 0 || r.flags&unix.O_ACCMODE == unix.O_WRONLY || r.flags&unix.O_ACCMODE == unix.O_RDWR)
-	// Each command's start opens these.
+	// Landlock allows writing to these two paths, so they need not be resolved.
 	if leave && (r.at.unsafePath == "/dev/null" || r.at.unsafePath == "/proc/self/oom_score_adj") {
 		return proceed
 	}
@@ -30,11 +30,11 @@ func (w *worker) open(r *request) unix.Errno {
 	if errno == 0 && (r.at.follow || s.slash) {
 		s, errno = k.followFor(s, creates)
 	} else if errno == 0 && s.entry == "" {
-		// It is a link in /proc/self/fd.
+		// The name is a link in /proc/self/fd, and the flags forbid following it.
 		return proceedOr(leave, unfollowed(r.flags))
 	}
 	if errno == 0 && (s.slash || s.dots()) {
-		// It asks for a folder, and none can be opened for writing.
+		// The name asks for a folder, and no folder can be opened for writing.
 		if _, errno = k.step(s); errno == 0 && exclusive(r.flags) {
 			return unix.EEXIST
 		} else if errno == 0 || s.slash && creates && !s.dots() {
@@ -86,14 +86,14 @@ func (w *worker) openLocked(r *request, s *spot, leave bool) unix.Errno {
 	case r.flags&unix.O_DIRECTORY != 0:
 		return unix.ENOTDIR
 	case s.is(unix.S_IFLNK) && r.at.follow && s.entry != "":
-		// It became a link after it was resolved.
+		// The entry became a link after it was resolved, so start over.
 		return alone
 	case r.verb == doTruncate && !s.is(unix.S_IFREG):
 		return unix.EINVAL
 	case s.is(unix.S_IFLNK):
 		return unix.ELOOP
 	case leave && r.flags&unix.O_ACCMODE == unix.O_RDONLY:
-		// O_CREAT found its file, and only reading is left.
+		// The file exists, so O_CREAT does nothing and this open only reads.
 		return proceed
 	case s.is(unix.S_IFIFO), s.is(unix.S_IFSOCK):
 		guarded = false
@@ -124,14 +124,14 @@ func (w *worker) openLocked(r *request, s *spot, leave bool) unix.Errno {
 		return 0
 	}
 	w.deep.note(s, fd, w.locks.moves.Load())
-	// The gate learns that a staged file is finished when nobody has it open for writing,
-	// and a program that is open for writing cannot be run. For those, close the gate's own
-	// descriptor before the caller goes on.
+	// A staged file counts as finished only when nobody has it open for writing, and a program
+	// cannot be run until then either. For those two, close the gate's own descriptor before the
+	// caller goes on.
 	return w.hand(fd, r.flags, staged || s.exists && s.stat.Mode&0o111 != 0 || !s.exists && r.mode&0o111 != 0)
 }
 
-// openSpot never blocks, as it would on a FIFO or a lease, and opens the very
-// file that was ruled on or makes a new one.
+// openSpot opens the very file that was ruled on, or creates one if there was none. It never
+// blocks: where an open would wait for a FIFO's reader or for a lease, it fails.
 func (w *worker) openSpot(s *spot, flags int, mode uint32) (fd int, errno unix.Errno) {
 	var err error
 	ours := flags | unix.O_CLOEXEC | unix.O_NOCTTY
@@ -146,7 +146,8 @@ func (w *worker) openSpot(s *spot, flags int, mode uint32) (fd int, errno unix.E
 		}
 		return fd, errno
 	case s.entry != "":
-		// Through the descriptor, or F_GETFL would show an O_NOFOLLOW that was not asked for.
+		// Reopen the entry from an O_PATH descriptor. Opening it by name would need O_NOFOLLOW,
+		// which F_GETFL would then show to a caller that did not ask for it.
 		if fd, errno = (&walk{worker: w}).step(*s); errno != 0 {
 			return -1, again
 		}
@@ -196,9 +197,10 @@ func (w *worker) openNameless(r *request) unix.Errno {
 	return w.hand(fd, r.flags, r.mode&0o111 != 0)
 }
 
-// hand gives the caller fd and closes it. A program cannot be run while anyone
-// has it open for writing, so with closeFirst the caller waits until the gate's copy
-// is closed. Any other file needs a chmod first, which waits for the path's lock.
+// hand gives the caller fd and closes the gate's copy. With closeFirst the caller waits until
+// that copy is closed, since a program cannot be run while anyone has it open for writing. A
+// file that is not executable needs no such wait: it needs a chmod before it can run, and that
+// waits for the path's lock.
 func (w *worker) hand(fd, flags int, closeFirst bool) unix.Errno {
 	if w.retire(); !closeFirst {
 		w.locks.handOver(&w.claim)
@@ -231,8 +233,9 @@ const (
 	restart unix.Errno = 512
 )
 
-// pause has an open that would block try again shortly. The caller sleeps
-// through every signal but SIGKILL, so the gate looks for them in its place.
+// pause has an open that would block try again shortly. Once the gate has received a call, only
+// SIGKILL wakes the caller. So pause checks for the caller's pending signals, and interrupts the
+// call as the kernel would.
 func (w *worker) pause() unix.Errno {
 	status := w.caller.readStatus()
 	blocked := field(status, "SigBlk", 16)
@@ -243,8 +246,9 @@ func (w *worker) pause() unix.Errno {
 	case field(status, "SigPnd", 16)&^blocked != 0, shared != 0 && field(status, "Threads", 10) == 1:
 		return restart
 	case shared&w.pending != 0:
-		// No other thread has taken it since the last look. The kernel may still
-		// not have chosen this one, and would then pass restart on as it is.
+		// A signal for the whole process has been pending since the last pause, so no other
+		// thread is taking it. Return EINTR and not restart: if the kernel did not pick this
+		// thread for the signal, the program would see ERESTARTSYS itself.
 		return unix.EINTR
 	}
 	w.waits, w.pending = w.waits+1, shared

@@ -16,10 +16,10 @@ type spot struct {
 	// fd is the folder, or the file if entry is empty.
 	fd    int
 	entry string
-	// slash says that the name ended in one, and so asks for a folder.
+	// slash says that the name ended in a slash, and so asks for a folder.
 	slash bool
-	// plain says that the name passed through no link and no "..", on its way
-	// from the folder from.
+	// plain says that the name passed through no link and no "..". from is the folder where its
+	// resolution began.
 	plain bool
 	from  int
 
@@ -35,7 +35,8 @@ type spot struct {
 // dots reports whether the entry is one that no call can make or remove.
 func (s *spot) dots() bool { return s.entry == "." || s.entry == ".." }
 
-// spelled returns the entry for the kernel, which has its own errors for a slash.
+// spelled returns the entry with its trailing slash, if it had one, so that the kernel gives its
+// usual errors for that.
 func (s *spot) spelled() string {
 	if s.slash {
 		return s.entry + "/"
@@ -86,8 +87,8 @@ func (k *walk) start(n name) (spot, unix.Errno) {
 	return s, errno
 }
 
-// searchable returns the error that the kernel meets just before an entry. Most
-// calls need not ask, since they meet it when they look at the entry.
+// searchable returns the kernel's error if the caller may not search the entry's folder. Most
+// calls need not ask, since they get that error when they look at the entry.
 func (s *spot) searchable() unix.Errno {
 	if s.entry == "" {
 		return 0
@@ -96,7 +97,7 @@ func (s *spot) searchable() unix.Errno {
 	return errnoOf(unix.Fstatat(s.fd, ".", &st, 0))
 }
 
-// split resolves the folders of a path, from the folder from unless it is absolute.
+// split resolves all but the last segment of a path. A relative path starts at the folder from.
 func (k *walk) split(from int, unsafePath string) (s spot, errno unix.Errno) {
 	if unsafePath[0] == '/' {
 		from = k.root
@@ -123,7 +124,8 @@ func (k *walk) split(from int, unsafePath string) (s spot, errno unix.Errno) {
 		if segment == "" {
 			continue
 		}
-		// A process may always enter its own /proc/PID/fd, but the gate is another.
+		// A process may always enter its own /proc/PID/fd, but the gate is another process and
+		// may be denied. So copy the caller's descriptor instead.
 		if segment == "fd" && k.isCallersFolder(s.fd) {
 			number, after, _ := strings.Cut(strings.TrimLeft(rest, "/"), "/")
 			if number == "" {
@@ -154,7 +156,7 @@ func (k *walk) beneath(dir int, unsafePath string, flags uint64) (int, unix.Errn
 	return k.keep(fd, errnoOf(err))
 }
 
-// step opens an entry as it stands, be it a link.
+// step opens an entry with O_PATH. If the entry is a link, it opens the link itself.
 func (k *walk) step(s spot) (int, unix.Errno) {
 	flags := uint64(unix.O_NOFOLLOW)
 	if s.slash {
@@ -166,17 +168,18 @@ func (k *walk) step(s spot) (int, unix.Errno) {
 	case s.entry == "":
 		return s.fd, 0
 	case s.entry == ".." && sameFile(s.fd, k.root):
-		// The kernel stops at a process's own root, and this is not the shim's.
+		// The kernel stops ".." only at the root of the process that asks, which is the shim. So
+		// stop at the container's root here.
 		return s.fd, 0
 	}
 	return k.beneath(s.fd, s.entry, flags)
 }
 
-// follow goes on for as long as the entry is a link.
+// follow resolves the entry for as long as it is a link.
 func (k *walk) follow(s spot) (spot, unix.Errno) { return k.followFor(s, false) }
 
-// followFor stops at a target that ends in a slash if the call creates a file,
-// since the kernel refuses that before it looks at what is there.
+// followFor is follow. With creates, it stops at a target that ends in a slash, since the kernel
+// refuses to create such a name before it looks at what is there.
 func (k *walk) followFor(s spot, creates bool) (_ spot, errno unix.Errno) {
 	for s.entry != "" && !s.dots() && (!creates || !s.slash) {
 		target, unreadable := readlink(s.fd, s.entry)
@@ -212,8 +215,9 @@ func (k *walk) followFor(s spot, creates bool) (_ spot, errno unix.Errno) {
 	return s, 0
 }
 
-// jump follows one of the links in /proc/PID that lead to a file and not to a
-// name. The gate may trace the supervisor, but a command may not.
+// jump follows a magic link in /proc/PID, such as cwd or fd/N, which leads straight to a file
+// and not to a name. It refuses the supervisor's links, which the gate has the right to follow
+// but a command has not.
 func (k *walk) jump(s spot) (int, unix.Errno) {
 	if pid := k.procOwner(s.fd); pid == 0 || pid == k.supervisorInside {
 		return -1, unix.EACCES

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// rights are the commands' own, which a gate thread takes while it acts for one.
-// An ordinary user's shim has just those already. The kernel keeps ids and
-// capabilities per thread, so every call here bypasses the C library.
+// rights are the commands' ids and capabilities, which a gate thread takes while it acts for a
+// command. An ordinary user's shim has just those already. The kernel keeps them per thread, but
+// the C library changes every thread's, so the calls here bypass it.
 type rights struct {
 	privileged bool
 	uid, gid   int
@@ -36,7 +36,8 @@ func rightsOf(pid int) (r rights, err error) {
 		id, _ := strconv.ParseUint(group, 10, 32)
 		r.groups = append(r.groups, uint32(id))
 	}
-	// A map is given in the reader's own ids, unless it is the reader's own map.
+	// An id map in /proc gives its outer ids as the reader sees them, unless the reader is in
+	// that same user namespace. There the ids need no translation.
 	theirs, _ := os.Readlink(proc + "/ns/user")
 	if ours, _ := os.Readlink("/proc/self/ns/user"); ours == theirs {
 		r.uids, r.gids = idMap{{count: 1<<32 - 1}}, idMap{{count: 1<<32 - 1}}
@@ -49,7 +50,8 @@ func rightsOf(pid int) (r rights, err error) {
 	if err := unix.Capget(new(capHeader), &r.shim[0]); err != nil {
 		return r, err
 	}
-	// Reading a command's memory, taking a lease and signalling it grant no write.
+	// A thread keeps these while it acts for a command. They let it read the command's memory,
+	// switch its uid back, take a lease and send a signal, and none overrides a file's permissions.
 	const kept = 1<<unix.CAP_SYS_PTRACE | 1<<unix.CAP_SETUID | 1<<unix.CAP_LEASE | 1<<unix.CAP_KILL
 	const overFiles = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_DAC_READ_SEARCH | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID
 	r.privileged = r.shim[0].Effective|r.shim[1].Effective != 0
@@ -62,7 +64,8 @@ func rightsOf(pid int) (r rights, err error) {
 	return r, nil
 }
 
-// restingUmask is a gate thread's while the arbiter runs on it.
+// restingUmask is a gate thread's umask except while it creates a file for a command. So it
+// applies to the files that the arbiter makes.
 const restingUmask = 0o077
 
 // adopt prepares a locked thread, which must then never serve anything else.
@@ -79,7 +82,7 @@ func (r *rights) adopt() error {
 			return errno
 		}
 	}
-	// These two report the earlier id, and no error.
+	// setfsgid reports no failure, so the ids are read back below.
 	_, _ = unix.SetfsgidRetGid(r.gid)
 	if err := unix.Capset(new(capHeader), &r.shim[0]); err != nil {
 		return err
@@ -98,13 +101,14 @@ func (r *rights) adopt() error {
 func (r *rights) asCaller() { r.become(r.uid, &r.caller) }
 func (r *rights) asShim()   { r.become(0, &r.shim) }
 
-// become relies on the kernel, which drops the capabilities over files when the
-// file system uid leaves 0, and raises them when it returns.
+// become switches the thread between the caller's rights and the shim's. Unless commands run as
+// uid 0, setting the file system uid is enough: the kernel drops the capabilities over files
+// when that uid leaves 0, and raises them when it returns.
 func (r *rights) become(uid int, capabilities *[2]unix.CapUserData) {
 	switch {
 	case !r.privileged:
 	case r.uid != 0:
-		// Both results are the earlier id, so only a second call shows a failure.
+		// setfsuid returns the earlier id even when it fails, so a second call reads the result back.
 		_, _, _ = unix.RawSyscall(unix.SYS_SETFSUID, uintptr(uid), 0, 0)
 		if now, _, _ := unix.RawSyscall(unix.SYS_SETFSUID, ^uintptr(0), 0, 0); int(now) != uid {
 			panic("the write gate cannot change its uid")

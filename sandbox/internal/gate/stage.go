@@ -14,12 +14,12 @@ import (
 	"realm/spec/change"
 )
 
-// stage is a file whose content has to be checked before the host can see it.
-// The command writes to a draft in memory, and what passes is copied to the file.
+// stage is a file whose content has to be checked before the host can see it. The command writes
+// to a draft in memory, and what passes is copied to the file.
 //
-// The gate does not hear of a close. It looks for one at every trapped call,
-// when a command exits, and at short intervals. Meanwhile it holds a lease on
-// the file where it can, so that whoever opens it waits for the next look.
+// The gate is not told when the command closes the draft. It checks for that at every trapped
+// call, when a command exits, and at short intervals. Meanwhile it holds a lease on the file
+// where it can, so that whoever opens the file waits for the next check.
 type stage struct {
 	*change.Stage
 	gate        *Gate
@@ -146,8 +146,8 @@ func (s *stage) awaited() bool {
 	return s.leased && kind != unix.F_WRLCK
 }
 
-// closed relies on the kernel, which refuses a read lease on a file that anyone
-// has open, or mapped, for writing.
+// closed reports whether the command has closed the draft, or the gate has ended. It tries a
+// read lease, which the kernel refuses while anyone has a file open, or mapped, for writing.
 func (s *stage) closed() bool {
 	if s.gate.closed.Load() {
 		return true
@@ -155,7 +155,7 @@ func (s *stage) closed() bool {
 	return setLease(s.draft, unix.F_RDLCK) == nil && setLease(s.draft, unix.F_UNLCK) == nil
 }
 
-// follow looks often at first, since most files are closed at once.
+// follow polls the draft until the stage ends. It polls often at first, since most files are closed at once.
 func (s *stage) follow() {
 	const first, last = 50 * time.Microsecond, 20 * time.Millisecond
 	for began := time.Now(); ; {
@@ -168,8 +168,8 @@ func (s *stage) follow() {
 	}
 }
 
-// look ends the stage if the draft is closed. If not, it commits what there is
-// when a reader waits or eager is set.
+// look commits the draft and ends the stage if the draft is closed. An open draft that has
+// changed is committed too, if someone waits to open the file or eager is set.
 func (s *stage) look(eager bool) (over bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -202,7 +202,7 @@ func (s *stage) look(eager bool) (over bool) {
 	return s.over
 }
 
-// write lets go of the lease, so that Commit can go on to read the file.
+// write puts content in the file. It then gives up the lease, so that Commit can open the file.
 func (s *stage) write(content []byte) error {
 	defer s.yield()
 	if _, err := s.file.WriteAt(content, 0); err != nil {
@@ -228,7 +228,8 @@ func (s *stage) end() {
 	s.draft.Close()
 }
 
-// flushStages ends each stage whose draft is closed. The caller holds no lock.
+// flushStages ends each stage whose draft is closed. It takes all path locks, so it must be
+// called with none held.
 func (g *Gate) flushStages() {
 	if g.stages.count.Load() == 0 {
 		return
@@ -241,7 +242,7 @@ func (g *Gate) flushStages() {
 	}
 }
 
-// unstaged returns the file that fd stands for, if it is a draft, and else fd.
+// unstaged returns a descriptor of the staged file if fd is its draft, and otherwise fd.
 func (w *worker) unstaged(fd int, r *request) int {
 	var st unix.Stat_t
 	if w.stages.count.Load() == 0 || unix.Fstat(fd, &st) != nil {

@@ -13,14 +13,14 @@ const threadBytes = 10 << 20
 // The gate raises the soft limit as threads start.
 type DataLimit struct{ Soft, Hard uint64 }
 
-// DataLimitFor gives a process so many bytes, besides the stacks of so many threads.
+// DataLimitFor returns the limit for a process that may use bytes of memory, plus a stack for each of threads.
 func DataLimitFor(bytes, threads uint64) DataLimit {
 	return DataLimit{Soft: bytes, Hard: bytes + threads*threadBytes}
 }
 
-// softFor leaves the limit alone for a few threads, and then raises it in long
-// strides. Children inherit it, and one just above a round number lets Bun's
-// allocator reserve a whole GiB and then abort for want of more.
+// softFor returns the soft limit for a process with this many threads. It stays at Soft for a
+// few threads, and then rises in large steps. Small steps would harm children, which inherit the
+// limit: just above a round number, Bun's allocator reserves a whole GiB and then aborts for want of more.
 func (l DataLimit) softFor(threads uint64) uint64 {
 	const stride = 64
 	if threads*threadBytes <= l.Soft/4 {
@@ -29,12 +29,12 @@ func (l DataLimit) softFor(threads uint64) uint64 {
 	return min(l.Soft+(threads/stride+1)*stride*threadBytes, l.Hard)
 }
 
-// makeRoom runs before a thread starts. Its stack is mapped by then, so the
-// room is for the next one's.
+// makeRoom raises the caller's soft RLIMIT_DATA when it starts a thread. That thread's stack is
+// already mapped, so the added room is for the next thread's.
 func (w *worker) makeRoom() {
 	var now unix.Rlimit
 	want, pid := w.Data, w.caller.pid
-	// A limit that the command has lowered is its own affair.
+	// Leave the limit alone if the command has lowered it.
 	if unix.Prlimit(pid, unix.RLIMIT_DATA, nil, &now) != nil || now.Max != want.Hard || now.Cur < want.Soft {
 		return
 	}

@@ -12,9 +12,9 @@ const (
 	proceed unix.Errno = 1<<16 + iota
 	// answered means that the caller has its result.
 	answered
-	// again starts over from the names, with nothing held.
+	// again releases the call's locks and descriptors, and resolves its names anew.
 	again
-	// alone is again, with no other call under way the next time.
+	// alone is like again, but the next attempt runs while no other call is under way.
 	alone
 )
 
@@ -33,7 +33,8 @@ type worker struct {
 	claim  claim
 	// first is what to do before the next attempt.
 	first func()
-	// waits counts the call's pauses, and pending has the signals seen at the last.
+	// waits counts the call's pauses, and pending holds the process-wide signals that were
+	// pending at the last one.
 	waits   int
 	pending uint64
 	buffer  [unix.PathMax]byte
@@ -49,9 +50,10 @@ func (w *worker) handle() {
 	}
 }
 
-// retire comes before the answer, since the caller's next call can arrive before
-// this thread runs again. That one then finds the caller known and a receiver
-// on its way, and wakes no third thread.
+// retire puts the caller back in the cache, and decides whether this thread will receive the
+// next call. It must run before the answer, since the caller's next call can arrive before this
+// thread runs again. That call then finds the cached caller, and this thread already counted as
+// a receiver, so no third thread is woken.
 func (w *worker) retire() {
 	if w.retired {
 		return
@@ -76,8 +78,8 @@ func (w *worker) serve() unix.Errno {
 	}
 	r, errno := decode(w.call.number, &w.call.args, w.caller, &w.buffer)
 	// The caller could have died while its arguments were read, and its pid gone to another
-	// process. They were its own only if the notification is still valid, which is checked
-	// below.
+	// process. The arguments are the caller's only if the notification is still valid, which is
+	// checked below.
 	if errno != 0 || r.verb == doNothing {
 		return errno
 	} else if !w.listener.valid(w.call.id) {
@@ -89,7 +91,7 @@ func (w *worker) serve() unix.Errno {
 	w.claim.alone, w.claim.touches, w.waits, w.pending = false, r.verb == doTouch, 0, 0
 	for attempt := 0; attempt < maxAttempts+w.waits; attempt++ {
 		if w.claim.alone {
-			// Before the names are resolved, so that each folder on their way stays put.
+			// Lock before the names are resolved, so that no folder on their way can be moved.
 			w.locks.acquire(&w.claim)
 		}
 		w.rights.asCaller()
@@ -166,8 +168,8 @@ func (w *worker) permitted(guarded bool, c *change.Change, perform func(*change.
 	return errno
 }
 
-// masked runs a call that makes a file, under the caller's umask. The kernel
-// must apply it, since a folder's default ACL takes its place.
+// masked runs a call that makes a file, under the caller's umask. The gate cannot mask the mode
+// itself, since the kernel ignores the umask in a folder that has a default ACL.
 func (w *worker) masked(create func() error) unix.Errno {
 	unix.Umask(w.caller.umask())
 	defer unix.Umask(restingUmask)
