@@ -45,8 +45,8 @@ func NewClient(pid int) (*Client, error) {
 	return &Client{namespace: namespace}, nil
 }
 
-// Apply returns nil only once all of the batch is in force. An empty one
-// just sees to it that a mounter runs.
+// Apply returns nil only once all of the batch is in force. An empty batch only makes sure that
+// a mounter is running.
 func (c *Client) Apply(batch Batch) error {
 	c.turn.Lock()
 	defer c.turn.Unlock()
@@ -157,8 +157,8 @@ func (c *child) ask(batch Batch) (a answer, err error) {
 	return a, err
 }
 
-// end kills the process and returns the first line that it printed. One that is
-// stuck in the kernel outlasts SIGKILL, and is not waited for.
+// end kills the mounter and returns the first line that it printed. A process that is stuck in
+// the kernel outlasts SIGKILL, so end waits for at most a second.
 func (c *child) end() string {
 	_ = c.cmd.Process.Kill()
 	c.conn.Close()

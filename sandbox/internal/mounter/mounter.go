@@ -22,11 +22,11 @@ import (
 
 // Batch is one request's work.
 type Batch struct {
-	// The Content of a stand-in's mask names the one of Files that has it.
+	// In a stand-in's mask, Content is not the text but the path of a file that holds it.
 	Masks []spec.Mask
 	// Files holds new contents for files of the root, by their path.
 	Files map[string]string
-	// Binds holds, by the path of a system file, the one of Files to show there.
+	// Binds maps the path of a system file to that of the file to show in its place.
 	Binds map[string]string
 }
 
@@ -123,8 +123,8 @@ func on(unsafePath string, do func(fd int, st *unix.Statx_t) error) error {
 	return do(fd, &st)
 }
 
-// open goes down in steps, since a command can make a tree deeper than one
-// path can name.
+// open returns an O_PATH descriptor, and follows no link. It opens a path over PATH_MAX in
+// several steps, since a command can make a tree that deep.
 func open(unsafePath string) (int, error) {
 	from, name := unix.AT_FDCWD, unsafePath
 	if len(unsafePath) >= unix.PathMax {
@@ -147,7 +147,8 @@ func hide(fd int, st *unix.Statx_t, cover string) error {
 	}
 	coverFD, err := open(cover)
 	if err != nil {
-		// Not wrapped: a missing cover must not pass for a target that has gone.
+		// Do not wrap err: gone would take a missing cover for a missing target, and the mask
+		// would be skipped.
 		return errors.New("open " + cover + ": " + err.Error())
 	}
 	defer unix.Close(coverFD)
@@ -179,8 +180,8 @@ func pin(fd int, st *unix.Statx_t) error {
 	return bindReadOnly(fd, fd)
 }
 
-// bindReadOnly takes the mounts below source along, so that covering a
-// folder uncovers nothing in it.
+// bindReadOnly binds source at target, with all the mounts below source. Without those, making a
+// folder read-only would uncover the files that are masked in it.
 func bindReadOnly(source, target int) error {
 	const tree = unix.AT_EMPTY_PATH | unix.AT_RECURSIVE
 	clone, err := unix.OpenTree(source, "", tree|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
@@ -194,7 +195,8 @@ func bindReadOnly(source, target int) error {
 	return unix.MoveMount(clone, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 }
 
-// lift names the mount from its parent folder, because umount takes only a path.
+// lift unmounts everything at a path. umount takes no descriptor and would follow links on the
+// way, so lift enters the parent folder and passes only the last name.
 func lift(unsafePath string) error {
 	if err := on(filepath.Dir(unsafePath), func(fd int, _ *unix.Statx_t) error { return unix.Fchdir(fd) }); err != nil {
 		return err

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// rewrite makes or changes a file of the read-only root, through a writable view
-// that is attached nowhere and ends with its descriptor.
+// rewrite makes or changes a file of the read-only root. It writes through a writable clone of
+// the mount, which is attached nowhere and so is out of commands' reach.
 func rewrite(path, content string) error {
 	view, err := unix.OpenTree(unix.AT_FDCWD, filepath.Dir(path), unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_SYMLINK_NOFOLLOW)
 	if err != nil {
@@ -29,8 +29,9 @@ func rewrite(path, content string) error {
 	return errors.Join(err, f.Truncate(int64(len(content))), f.Close())
 }
 
-// createAsOwner takes the ids of the folder's owner, on this thread alone. The
-// root's file system has no number for the host's uid 0, and would refuse its file.
+// createAsOwner opens or creates a file with the ids of the folder's owner, set on this thread
+// alone. The container's root belongs to a user namespace that does not map the host's uid 0, so
+// the kernel would refuse to create a file there as that uid.
 func createAsOwner(dir int, name string) (int, error) {
 	var st unix.Stat_t
 	if err := unix.Fstat(dir, &st); err != nil {

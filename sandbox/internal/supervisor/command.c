@@ -14,7 +14,7 @@
 
 struct command {
 	struct command *next;
-	// id is 0 once the command is released, and pid once it has exited.
+	// id becomes 0 when the command is released, and pid becomes 0 when it has exited.
 	uint64_t id;
 	pid_t pid;
 	bool terminal, ends_tree;
@@ -82,7 +82,7 @@ static char *take(char **text)
 	return first;
 }
 
-// Words a failed exec, and returns the status that a shell would give.
+// Prints why an exec failed to the command's stderr, and returns the status that a shell would give.
 static int cannot_run(const struct realm_job *job, const char *quoted_name)
 {
 	const char *why = strerror(job->error);
@@ -149,7 +149,8 @@ void realm_exited(pid_t pid, int status)
 	if (!c)
 		return;
 	c->pid = 0;
-	// The kernel does not reuse a pid while a session has it for its id.
+	// The pid has been reaped but is safe to use: the kernel does not reuse it while any process
+	// has it as its session id.
 	if (c->ends_tree)
 		realm_kill_tree(pid);
 	if (c->id != 0)

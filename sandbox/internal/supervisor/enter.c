@@ -1,4 +1,4 @@
-// The supervisor's first steps, in which it takes on the last of the profile.
+// The supervisor's start-up. It applies the parts of the security profile that libcontainer has not.
 #include "supervisor.h"
 
 #include <fcntl.h>
@@ -19,9 +19,10 @@ static void map_id(const char *path, const char *inside)
 	close(fd);
 }
 
-// libcontainer needs uid 0 to be mapped, but programs act differently as root.
-// The nested namespace owns none of the others, so it also puts the workload
-// one step further from any capability over them.
+// Enters a nested user namespace in which the process has uid and gid, and drops every
+// capability. libcontainer needs uid 0 to be mapped, but programs act differently as root. The
+// nested namespace owns none of the container's other namespaces, so even a capability in it
+// would give no power over them.
 static void become(const char *uid, const char *gid)
 {
 	realm_must(unshare(CLONE_NEWUSER) == 0, "nest a user namespace");
@@ -46,7 +47,7 @@ static void load_filter(void)
 	realm_receive(SHIM, &m);
 	struct sock_fprog program = {.len = m.head.size / sizeof(struct sock_filter), .filter = (void *)m.body};
 	errno = EPROTO;
-	// Without the flag, a filter turns on a slow mitigation before Linux 5.16.
+	// Without SPEC_ALLOW, a filter turns on a slow speculation mitigation before Linux 5.16.
 	realm_must(m.head.op == REALM_FILTER && syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &program) == 0,
 		   "load the seccomp filter");
 	realm_forget(&m);
@@ -63,9 +64,10 @@ __attribute__((constructor)) static void enter(int argc, char **argv)
 		become(argv[2], argv[3]);
 		load_filter();
 	}
-	// Keeps commands, which have the same uid, out of its memory and descriptors.
+	// Keeps commands, which have the same uid, out of the supervisor's memory and descriptors.
 	realm_must(prctl(PR_SET_DUMPABLE, 0) == 0, "become non-dumpable");
-	// Orphans come to PID 1 anyway; this serves where an engine's process is PID 1.
+	// Needed in an engine's container, where the supervisor is not PID 1 and would not get its
+	// commands' orphans.
 	realm_must(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0, "adopt orphans");
 	realm_serve();
 }

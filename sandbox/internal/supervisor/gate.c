@@ -10,10 +10,10 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-// Older kernel headers lack these names. The first makes only SIGKILL end the
-// wait of a call that the gate has received: it may have made the change by
-// then, and a repeated call would make it twice. The second has the kernel
-// repeat a call that a signal interrupts earlier, which would fail with EINTR.
+// Older kernel headers lack these names. WAIT_KILLABLE_RECV lets only SIGKILL interrupt a call
+// that the gate has received: the gate may have made the change by then, and a restarted call
+// would make it twice. RESTART_BEFORE_RECV restarts a call that a signal interrupts before the
+// gate has received it, which would otherwise fail with EINTR.
 #define WAIT_KILLABLE_RECV 32
 #define RESTART_BEFORE_RECV 64
 #define LANDLOCK_RESTRICT_SELF 446
@@ -24,7 +24,8 @@ void realm_confine(struct message *m, int binds)
 {
 	struct sock_fprog program = {.len = m->head.size / sizeof(struct sock_filter), .filter = (void *)m->body};
 	const int needed = SECCOMP_FILTER_FLAG_NEW_LISTENER | WAIT_KILLABLE_RECV;
-	// The listener first: it is the one that a host is likely to refuse.
+	// Load the filter before Landlock: a host is more likely to refuse the listener, and at this
+	// point nothing has changed.
 	int listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, needed | RESTART_BEFORE_RECV, &program);
 	if (listener < 0 && errno == EINVAL)
 		listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, needed, &program);
@@ -38,8 +39,8 @@ void realm_confine(struct message *m, int binds)
 	close(listener);
 }
 
-// Runs on the main thread, which is not confined. A command's first steps set
-// its own working folder and umask, so nothing else depends on these.
+// Runs on the main thread, which is not confined. It changes the whole process's working folder
+// and umask. That is safe because each command sets its own before its exec.
 void realm_bind(int binds)
 {
 	struct message m;

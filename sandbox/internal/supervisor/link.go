@@ -87,16 +87,16 @@ func (l *Link) read() {
 		select {
 		case l.waiting[r.ID] <- r:
 		default:
-			// Its caller gave up, or nobody asked.
+			// The request was forgotten, or this reply was never asked for.
 			CloseAll(fds)
 		}
 		l.mu.Unlock()
 	}
 }
 
-// Send sends a request, or queues it. The caller keeps its descriptors. They
-// cannot wait in a queue, so they may go only where the supervisor has answered
-// all that came before.
+// Send sends a request, or queues it if the socket is full. The caller keeps its descriptors.
+// Descriptors cannot be queued, and the link closes if they cannot be sent at once. So pass them
+// only when the supervisor has answered every earlier request.
 func (l *Link) Send(request Request, fds ...int) {
 	frame := request.encode()
 	var rights []byte
@@ -107,7 +107,7 @@ func (l *Link) Send(request Request, fds ...int) {
 	defer l.sending.Unlock()
 	var n int
 	if len(l.backlog) == 0 {
-		// The queue's own write reports any failure.
+		// An error is ignored here: the frame is then queued, and catchUp meets the error again.
 		_ = l.raw.Control(func(fd uintptr) { n, _ = unix.SendmsgN(int(fd), frame, rights, nil, unix.MSG_NOSIGNAL) })
 	}
 	switch {

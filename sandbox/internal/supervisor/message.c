@@ -20,7 +20,7 @@ void realm_must(bool ok, const char *what)
 	}
 }
 
-// A stop and continue can cut a read short, even with MSG_WAITALL.
+// Loops because SIGSTOP and SIGCONT can cut a read short, even with MSG_WAITALL.
 static void read_all(int socket, char *into, size_t size)
 {
 	while (size > 0) {

@@ -28,12 +28,13 @@ enum realm_op {
 	// ruleset, and the body is the gate's seccomp program. The reply has the
 	// listener, and a socket for REALM_BIND; after an error nothing has changed.
 	REALM_CONFINE,
-	// Comes with a socket and a folder, and binds the one from the other, past
-	// the gate. The body is the name, and arg the umask.
+	// Comes with a socket and a folder, and binds the socket to a name relative to that folder,
+	// without passing the gate. The body is the name, and arg the umask.
 	REALM_BIND,
 };
 
-// A request is this and size more bytes. type Request in Go describes the fields.
+// A request is this header, and then a body of size bytes. The Go types Request and Command
+// describe the fields.
 struct realm_request {
 	uint64_t id;
 	uint32_t op, size;

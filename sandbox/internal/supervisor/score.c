@@ -13,7 +13,8 @@
 #include <unistd.h>
 
 static int requests[2];
-// The pid that was last served. failure is set first, to the errno of that or 0.
+// served is the last pid whose request was handled. failure is the errno of that request, or 0,
+// and is set before served.
 static atomic_int served, failure;
 
 int realm_open_score_requests(void)
@@ -31,7 +32,7 @@ bool realm_ask_for_score(void)
 
 bool realm_await_score(void)
 {
-	// Another pid is that of an earlier child, which was killed while it waited.
+	// served may show another pid first: that of an earlier child, which was killed while it waited.
 	for (int self = getpid(), seen; (seen = served) != self;)
 		syscall(SYS_futex, &served, FUTEX_WAIT_PRIVATE, seen, NULL);
 	return (errno = failure) == 0;
@@ -44,8 +45,9 @@ void realm_give_score(void)
 	char path[40];
 	snprintf(path, sizeof path, "/proc/%d/oom_score_adj", pid);
 	int fd = open(path, O_WRONLY | O_CLOEXEC);
-	// A non-dumpable process's files are root's, so an engine's container with
-	// another user leaves the choice to the kernel, which takes the largest.
+	// EACCES is no failure. The child is still non-dumpable, so its files in /proc are root's,
+	// and an engine's container that runs as another user cannot open them. The OOM killer then
+	// picks by size alone.
 	failure = (fd < 0 ? errno == EACCES : write(fd, "1000", 4) >= 0) ? 0 : errno;
 	served = pid;
 	syscall(SYS_futex, &served, FUTEX_WAKE_PRIVATE, 1);

@@ -22,7 +22,8 @@ static bool watch(int fd)
 	return epoll_ctl(events, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN, .data.fd = fd}) == 0;
 }
 
-// Otherwise a server left in the background would die of SIGPIPE on logging its first request.
+// The output is drained and not closed, or a server left in the background would die of SIGPIPE
+// on logging its first request.
 void realm_discard(int fd)
 {
 	bool ended = poll(&(struct pollfd){.fd = fd}, 1, 0) > 0;
@@ -36,7 +37,8 @@ static void drain(int fd)
 	ssize_t n = read(fd, scrap, sizeof scrap);
 	if (n > 0 || (n < 0 && errno == EAGAIN))
 		return;
-	// A client may still hold a copy, and then closing alone would leave it watched.
+	// Remove the watch first. epoll keeps it until every copy of the descriptor is closed, and a
+	// client may still hold one.
 	epoll_ctl(events, EPOLL_CTL_DEL, fd, NULL);
 	close(fd);
 }
@@ -123,10 +125,9 @@ static void *work(void *children)
 	return NULL;
 }
 
-// The main thread does nothing that a command can hold up. A command can stall
-// the worker, by stopping a child before its exec, and the shim's end must
-// still be noticed. And the worker may be waiting for the gate, which may be
-// waiting for a bind.
+// The main thread does nothing that a command can hold up, for two reasons. A command can stall
+// the worker, by stopping a child before its exec, and the shim's exit must still be noticed.
+// And the worker may be waiting for the gate while the gate waits for a bind.
 void realm_serve(void)
 {
 	static sigset_t children;

@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-// The user's, which commands get.
+// The descriptor limit and umask that the supervisor started with, which commands inherit.
 static struct rlimit nofile;
 static mode_t user_umask;
 
@@ -61,7 +61,8 @@ static int prepare(struct realm_job *job)
 	if (setrlimit(RLIMIT_NOFILE, &nofile) < 0 || lower(RLIMIT_NPROC, r->max_procs, r->max_procs) < 0)
 		return -1;
 	umask(user_umask);
-	// Under a lower hard limit the command goes unmarked, and its changes unnamed.
+	// This fails if the hard limit is not unlimited. The command then runs without a mark, and
+	// its changes are not attributed to its call.
 	if (r->mark != 0)
 		setrlimit(RLIMIT_LOCKS, &(struct rlimit){r->mark, RLIM_INFINITY});
 	return lower(RLIMIT_DATA, r->soft_data, r->max_data);

@@ -27,7 +27,7 @@ import (
 // Op is what a request asks for.
 type Op uint32
 
-// protocol.h describes each.
+// The operations, which protocol.h describes.
 const (
 	Filter      Op = C.REALM_FILTER
 	Spawn       Op = C.REALM_SPAWN
@@ -50,13 +50,14 @@ type Request struct {
 	Arg int
 	// Type and Protocol are a Socket's.
 	Type, Protocol int
-	// Command is Spawn's, Program is Filter's and Confine's, and Name is Bind's.
+	// Command is for Spawn, Program for Filter and Confine, and Name for Bind.
 	Command *Command
 	Program []unix.SockFilter
 	Name    string
 }
 
-// Command is what to start. Argv is not empty, and Dir holds no NUL; any other string ends at its first.
+// Command is what to start. Argv must not be empty, and Dir must hold no NUL. Any other string
+// is cut at its first NUL.
 type Command struct {
 	Argv, Env   []string
 	Dir         string
@@ -64,9 +65,10 @@ type Command struct {
 	MergeStderr bool
 	// EndsTree kills what is left of the command's session when it exits.
 	EndsTree bool
-	// MaxProcs and MaxData become rlimits unless zero, the second with SoftData.
+	// MaxProcs sets RLIMIT_NPROC, and MaxData the hard RLIMIT_DATA, with SoftData as the soft
+	// one. A zero MaxProcs or MaxData leaves that limit alone.
 	MaxProcs, MaxData, SoftData uint64
-	// KillAfter, unless zero, is when the supervisor kills it unasked.
+	// KillAfter, unless zero, is how long the command may run before the supervisor kills it.
 	KillAfter time.Duration
 	// Mark, unless zero, becomes the soft RLIMIT_LOCKS. See gate.MarkBase.
 	Mark uint64
@@ -85,7 +87,7 @@ type Reply struct {
 	BadDir bool
 	// Value is the wait status or the count.
 	Value int
-	// FDs are the taker's to close.
+	// FDs must be closed by whoever receives the reply.
 	FDs []int
 }
 
@@ -108,7 +110,8 @@ func (r *Request) encode() []byte {
 		if t := c.Terminal; t != nil {
 			h.terminal, h.rows, h.columns = true, C.uint16_t(t.Rows), C.uint16_t(t.Columns)
 		}
-		// The name is cut so that a message with it fits the command's pipe, which nobody reads yet.
+		// The quoted name is for the message of a failed exec. It is cut so that the message
+		// fits in the command's pipe: nobody reads that yet, so a longer write would block the supervisor.
 		frame = fmt.Appendf(frame, "%s\x00%.256q\x00", c.Dir, c.Argv[0])
 		for _, list := range [][]string{c.Argv, c.Env} {
 			for _, text := range list {

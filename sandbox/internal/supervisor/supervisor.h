@@ -14,7 +14,7 @@
 
 struct message {
 	struct realm_request head;
-	// It has a NUL after its last byte.
+	// head.size bytes, and then a NUL.
 	char *body;
 	int fds[REALM_MAX_FILES], fd_count;
 };
@@ -40,7 +40,7 @@ void realm_start(struct message *m);
 void realm_control(struct realm_request *r);
 void realm_exited(pid_t pid, int status);
 void realm_hang_up_terminals(void);
-// Kills what is overdue, and returns the milliseconds until the next is, or -1.
+// Kills the commands that are past their deadline. Returns the milliseconds until the next deadline, or -1.
 int realm_enforce_timeouts(void);
 
 // spawn.c
@@ -53,12 +53,12 @@ struct realm_job {
 	char **argv, **env;
 	int stdio[3];
 
-	// Set where the command did not start.
+	// Set if the command did not start: the errno, and the step that failed.
 	int error;
 	enum realm_step step;
 };
 
-// Takes note of what commands must inherit, and then ignores every signal.
+// Saves the descriptor limit and umask that commands must inherit, and then ignores every signal but SIGCHLD.
 void realm_prepare_spawning(void);
 // A child that fails to start still exists until it is waited for.
 pid_t realm_spawn(struct realm_job *job);
@@ -68,7 +68,7 @@ pid_t realm_spawn(struct realm_job *job);
 // The main thread calls realm_give_score whenever this descriptor can be read.
 int realm_open_score_requests(void);
 void realm_give_score(void);
-// A new child calls these two.
+// A new child calls these two before its exec: first to ask for its OOM score, then to wait until that is set.
 bool realm_ask_for_score(void);
 bool realm_await_score(void);
 

@@ -61,7 +61,8 @@ void realm_kill_tree(pid_t session)
 	kill(-session, SIGSTOP);
 	pid_t lowest = PID_LIMIT, highest = 0;
 	DIR *proc = opendir("/proc");
-	// The bound matters only if something outside the tree keeps waking it.
+	// A stopped process cannot fork, so the rounds end by themselves. The bound is for a process
+	// outside the tree that keeps sending SIGCONT.
 	for (int round = 0, grew = proc != NULL; grew && round < 100; round++) {
 		grew = false;
 		rewinddir(proc);
