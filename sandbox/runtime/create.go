@@ -31,7 +31,7 @@ type creation struct {
 	bundle *specs.Spec
 	places spec.Reserved
 	file   *spec.PolicyFile
-	// grants are the user's bind mounts, and attached the one to get a session.
+	// grants are the user's bind mounts. attached is the one whose folder gets a session, or nil.
 	grants     []*grant
 	attached   *grant
 	limits     spec.Limits
@@ -52,7 +52,8 @@ func create(in *invocation, flags *flag.FlagSet) func([]string) error {
 			return errors.New("name one container, after the flags")
 		}
 		c.id, c.dir = args[0], filepath.Join(in.root, args[0])
-		// Paths in flags are relative to where the runtime was started.
+		// Resolve the paths in flags before the Chdir below, since they are relative to where
+		// the runtime was started.
 		var err error
 		if c.places, err = in.host.Places(in.policy, in.stateDir); err != nil {
 			return err
@@ -192,13 +193,15 @@ func (c *creation) configure(hardening profile.Hardening) (*configs.Config, erro
 	if err := limits.FitQuota(config.Cgroups); err != nil {
 		return nil, err
 	}
-	// Kept in the container's config, these also bind each later exec.
+	// These go in the container's config, not on its first process, so that they also apply to
+	// each later exec.
 	config.AppArmorProfile = c.bundle.Process.ApparmorProfile
 	config.Rlimits, err = rlimits(c.bundle.Process.Rlimits)
 	return config, err
 }
 
-// guard runs while the container's first process still waits for `start`.
+// guard applies the masks, verifies the container and attaches its session, if it has one. The
+// container's first process is still waiting for `start`.
 func (c *creation) guard(container *libcontainer.Container, pid int, want profile.Expect) error {
 	// The path of a pod's namespace holds a pid, which may have been reused.
 	if c.network != nil && !isNetworkOf(c.network, pid) {
@@ -206,8 +209,8 @@ func (c *creation) guard(container *libcontainer.Container, pid int, want profil
 	}
 	var masks []spec.Mask
 	for _, g := range c.grants {
-		// It had to be mounted by path, which may have been swapped since it
-		// was judged; and a mask is passed over if its path is not there.
+		// The source was mounted by path, which may have been swapped since the policy judged
+		// it. The masks would not show that, since one whose path is missing is skipped.
 		if mounted, err := os.Stat(fmt.Sprintf("/proc/%d/root%s", pid, g.target)); err != nil || !os.SameFile(mounted, g.judged) {
 			return fmt.Errorf("what is mounted at %q is not the %q that the policy granted", g.target, g.source)
 		}
@@ -235,7 +238,7 @@ func (c *creation) ownBinds() ([]profile.Bind, error) {
 	if c.attached == nil {
 		return binds, nil
 	}
-	// It goes over the engine's own, which names servers that cannot be reached.
+	// Realm's resolv.conf covers the engine's, which names servers that cannot be reached.
 	binds = append(binds, profile.Bind{Source: filepath.Join(hosted.OwnFolder(c.dir), filepath.Base(egress.ResolvConfPath)), Target: egress.ResolvConfPath})
 	binary, err := os.Executable()
 	return append(binds, profile.Bind{Source: binary, Target: profile.Supervisor}), err

@@ -22,7 +22,7 @@ type engine struct {
 	id string
 	// volumes holds the folders in which Podman may keep named volumes.
 	volumes []string
-	// pod is the kubelet's uid for the container's pod, and sandbox containerd's id for it.
+	// pod is the kubelet's uid for the container's pod, and sandbox is containerd's id for that pod.
 	pod, sandbox string
 	mounts       mountTable
 }
@@ -30,14 +30,15 @@ type engine struct {
 // findEngine takes the bundle's folder, free of links, and its annotations.
 func findEngine(bundle, id string, annotations map[string]string) (*engine, error) {
 	e := &engine{id: id}
-	// Podman names no pod this way, but version 4 copies an image's annotations into the bundle.
+	// Ignore these annotations under Podman. It never sets them, but Podman 4 copies an image's
+	// annotations into the bundle, so an image could forge them.
 	if !endsIn(bundle, "*-containers/*/userdata") {
 		e.pod, e.sandbox = annotations["io.kubernetes.cri.sandbox-uid"], annotations["io.kubernetes.cri.sandbox-id"]
 	}
 	// Podman's bundle is STORE/DRIVER-containers/ID/userdata, unless the store is transient.
 	e.volumes = []string{filepath.Join(bundle, "../../../volumes")}
-	// Its conmon, our parent, is given the command that cleans up after the
-	// container, which names the volumes' folder wherever it is.
+	// The runtime's parent is Podman's conmon. Its arguments hold the command that cleans up
+	// after the container, which names the volumes' folder wherever that is.
 	argv, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", os.Getppid()))
 	if _, rest, ok := strings.Cut(string(argv), "\x00--volumepath\x00--exit-command-arg\x00"); ok {
 		dir, _, _ := strings.Cut(rest, "\x00")
@@ -51,8 +52,9 @@ func findEngine(bundle, id string, annotations map[string]string) (*engine, erro
 // owns reports whether source is the engine's, and whether it may stay writable.
 func (e *engine) owns(source string) (owned, writable bool) {
 	if isSubPath(source) {
-		// It is the engine's if the volume that it was taken from is. That must lie beside
-		// it: with subPathExpr, a pod can have a folder with its uid made in any hostPath.
+		// A subpath is the engine's if the volume that it was taken from is. That volume must
+		// lie in the same pod folder as the subpath: with subPathExpr, a pod can make a folder
+		// named after its uid in any hostPath, which would pass for the kubelet's.
 		home, _ := e.podFolder(source)
 		owned = slices.ContainsFunc(e.mounts.aliases(source), func(alias string) bool {
 			dir, _ := e.podFolder(alias)
@@ -62,7 +64,7 @@ func (e *engine) owns(source string) (owned, writable bool) {
 	}
 	name, parent := filepath.Base(source), filepath.Dir(source)
 	_, below, inUserdata := strings.Cut(source, "-containers/"+e.id+"/userdata/")
-	// Where the pod's first container is known, no other's files are the pod's.
+	// If the id of the pod's first container is known, accept shared files only from that container.
 	first := cmp.Or(e.sandbox, "*")
 	switch _, inPod := e.podFolder(source); {
 	case inUserdata:
@@ -122,8 +124,8 @@ func (e *engine) volumeOf(path string) string {
 	return ""
 }
 
-// inOwnVolume reports whether path is in a volume that is more than a host
-// folder by another name, as Podman's `-o o=bind` and a local persistent volume are.
+// inOwnVolume reports whether path is in a volume that has storage of its own. Some volumes only
+// show a host folder, such as Podman's with `-o o=bind` and a local persistent volume, and those do not count.
 func (e *engine) inOwnVolume(path string) bool {
 	top := e.volumeOf(path)
 	return top != "" && !slices.ContainsFunc(e.mounts, func(m *mountinfo.Info) bool {
@@ -131,8 +133,8 @@ func (e *engine) inOwnVolume(path string) bool {
 	})
 }
 
-// hostPath returns the host's own name for what a volume or a part of one
-// shows, so that the policy can judge it. Any other source stays as it is.
+// hostPath returns the host folder that a volume or a subpath shows, so that the policy can
+// judge it. Any other source is returned unchanged.
 func (e *engine) hostPath(source string) string {
 	if isSubPath(source) || e.volumeOf(source) != "" {
 		for _, alias := range e.mounts.aliases(source) {
@@ -182,7 +184,7 @@ func matches(path, pattern string) bool {
 	return ok
 }
 
-// mountTable holds the host's mounts, each after those that it lies on.
+// mountTable holds the host's mounts, each listed after those that it is mounted on.
 type mountTable []*mountinfo.Info
 
 func sameDevice(a, b *mountinfo.Info) bool { return a.Major == b.Major && a.Minor == b.Minor }

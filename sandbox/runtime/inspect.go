@@ -97,7 +97,7 @@ func list(in *invocation, flags *flag.FlagSet) func([]string) error {
 		}
 		all := []description{}
 		for _, entry := range entries {
-			// One that is being made or deleted has no state.
+			// A container that is being made or deleted has no state, and is left out.
 			if c, err := libcontainer.Load(in.root, entry.Name()); err == nil {
 				if d, err := describe(c); err == nil {
 					all = append(all, d)

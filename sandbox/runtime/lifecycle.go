@@ -57,8 +57,9 @@ func kill(in *invocation, flags *flag.FlagSet) func([]string) error {
 		if !*all {
 			return c.Signal(signal)
 		}
-		// SIGKILL to the first process ends its namespace. A container with no
-		// cgroup lists no others.
+		// Signal each process, with two exceptions that go to the first process alone: SIGKILL,
+		// which then ends the whole pid namespace, and a container with no cgroup, whose
+		// processes cannot be listed.
 		if pids, _ := c.Processes(); signal != unix.SIGKILL && len(pids) > 0 {
 			for _, pid := range pids {
 				_ = unix.Kill(pid, signal)

@@ -28,7 +28,7 @@ type grant struct {
 	judged         fs.FileInfo
 	readOnly       bool
 	policy         spec.Policy
-	// masks are by their paths inside.
+	// masks have their paths as the container sees them.
 	masks []spec.Mask
 }
 
@@ -62,7 +62,8 @@ func (c *creation) admitMounts() error {
 			continue
 		}
 		if m.Source == "/sys" && m.Destination == "/sys" {
-			// Rootless engines bind it where they do not expect to own the network.
+			// Rootless engines bind the host's /sys when they expect the container not to own
+			// its network namespace, which mounting sysfs requires. Give it a sysfs of its own instead.
 			*m = specs.Mount{Destination: "/sys", Type: "sysfs", Source: "sysfs", Options: []string{"noexec"}}
 			continue
 		}
@@ -132,7 +133,8 @@ func (c *creation) prepareMountPoints(folder specs.Mount) error {
 	return nil
 }
 
-// admitGrant takes a source within one of the policy's mounts or workspaceRoots.
+// admitGrant allows a source that lies within one of the policy's workspaceRoots or mounts, and
+// refuses any other.
 func (c *creation) admitGrant(flag string, g *grant) (writable bool, err error) {
 	workspace := c.workspaceOf(g)
 	if policy := c.file.For(workspace); policy.Grants(workspace) {
@@ -142,7 +144,7 @@ func (c *creation) admitGrant(flag string, g *grant) (writable bool, err error) 
 		}
 		return c.mask(flag, g, spec.Mount{Source: workspace, Writable: true}, true)
 	}
-	// The mounts of a workspace's entry count where that workspace is named.
+	// Mounts that the policy grants to one workspace count only if the annotation names that workspace.
 	g.policy = c.file.For(spec.Resolve(cmp.Or(c.annotated(), "/")))
 	for _, granted := range g.policy.Mounts {
 		if spec.Within(g.source, spec.Resolve(granted.Source)) {
@@ -156,9 +158,9 @@ func (c *creation) admitGrant(flag string, g *grant) (writable bool, err error) 
 		WithHint("run `realmctl init` in that folder, or add it to mounts in %s", c.places.Policy)
 }
 
-// workspaceOf returns the folder whose rules apply to a source. Rules go by names
-// such as .git/hooks and .aws/credentials, which binding only a part would
-// hide: so it is the enclosing checkout, or else the folder above any dotted name.
+// workspaceOf returns the folder whose rules apply to a source. Rules match paths such as
+// .git/hooks and .aws/credentials, and would miss them if .git or .aws were taken as the top. So
+// the folder is the enclosing checkout, or else the one above any name that starts with a dot.
 func (c *creation) workspaceOf(g *grant) string {
 	workspace := g.source
 	if !g.judged.IsDir() {
@@ -178,7 +180,8 @@ func (c *creation) workspaceOf(g *grant) string {
 	return workspace
 }
 
-// mask keeps those of a tree's masks that fall within the source.
+// mask gives g those of a tree's masks that fall within its source, and reports whether the
+// source may be writable. It refuses a source that is a credential or holds an engine's socket.
 func (c *creation) mask(flag string, g *grant, tree spec.Mount, isWorkspace bool) (writable bool, err error) {
 	tree.Target = tree.Source
 	masks, err := c.host.Masks(&g.policy, tree, isWorkspace)

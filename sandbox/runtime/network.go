@@ -33,8 +33,8 @@ func unplug(pid int) error {
 	}
 	done := make(chan error)
 	go func() {
-		// The thread stays locked, so it ends with the goroutine: a rootless
-		// runtime may not go back to the host's namespace.
+		// The thread stays locked, so that it ends with the goroutine. It cannot be reused,
+		// since a rootless runtime has no right to rejoin the host's network namespace.
 		goruntime.LockOSThread()
 		done <- unplugFromThread(ns, files)
 	}()
@@ -45,7 +45,7 @@ func unplugFromThread(ns *os.File, files []*mountinfo.Info) error {
 	if err := unix.Setns(int(ns.Fd()), unix.CLONE_NEWNET); err != nil {
 		return err
 	}
-	// Its socket stays in the container's namespace when the thread leaves.
+	// The handle's socket stays in the container's namespace when the thread leaves that.
 	inside, err := netlink.NewHandle(unix.NETLINK_ROUTE)
 	if err != nil {
 		return err

@@ -12,10 +12,10 @@ import (
 	"realm/sandbox/internal/hosted"
 )
 
-// findPod decides whether the container joins the network namespace that its
-// bundle names. It does if that is another container's of this runtime, and so
-// has only a loopback. A session's loopback is never shared, because its proxy
-// would lend the allowlist and the secrets to whoever else is there.
+// findPod decides whether the container joins the network namespace that its bundle names. It
+// joins only the namespace of another container of this runtime, which has nothing but a
+// loopback. A container with a session never shares one, because any process there could use the
+// session's proxy, with its allowlist and secrets.
 func (c *creation) findPod() error {
 	linux := c.bundle.Linux
 	path, _ := namespacePath(linux, specs.NetworkNamespace)
@@ -39,7 +39,8 @@ func (c *creation) findPod() error {
 		c.network = ns
 		return nil
 	}
-	// A pod's sysctls are given only to its first container.
+	// The container gets a network namespace of its own. Engines give a pod's sysctls only to
+	// its first container, so copy the network ones from there.
 	if linux.Sysctl == nil {
 		linux.Sysctl = map[string]string{}
 	}
@@ -61,7 +62,8 @@ func namespacePath(linux *specs.Linux, kind specs.LinuxNamespaceType) (path stri
 	return "", false
 }
 
-// containerIn returns the container whose first process ns is named after.
+// containerIn returns the container whose first process has ns as its /proc/PID/ns/net, or nil.
+// ns must have been opened by that path.
 func (in *invocation) containerIn(ns *os.File) *libcontainer.Container {
 	entries, _ := os.ReadDir(in.root)
 	for _, entry := range entries {

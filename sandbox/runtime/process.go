@@ -40,7 +40,8 @@ func (l *launch) declare(flags *flag.FlagSet) {
 // descriptor of its own could pass for one that it was asked to preserve.
 func (l *launch) prepare() (err error) {
 	for fd := 3; fd < 3+l.preserved; fd++ {
-		// Go opens everything close-on-exec, and nothing inherited can be.
+		// Go opens everything close-on-exec, and an inherited descriptor never has that flag. So
+		// one that has it is the runtime's own.
 		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC != 0 {
 			return fmt.Errorf("--preserve-fds %d: descriptor %d was not passed in", l.preserved, fd)
 		}
@@ -82,8 +83,8 @@ func (l *launch) process(p *specs.Process) (*libcontainer.Process, error) {
 	return process, nil
 }
 
-// withProxy points a process at its session's proxy. Podman passes on the
-// host's proxy variables, which lead nowhere inside; the last value counts.
+// withProxy points a process at its session's proxy. Podman passes on the host's proxy
+// variables, which lead nowhere inside. Appending overrides them, since a variable's last value counts.
 func withProxy(env []string, network map[string]string) []string {
 	for name, value := range network {
 		env = append(env, name+"="+value)
@@ -126,7 +127,7 @@ func execute(in *invocation, flags *flag.FlagSet) func([]string) error {
 		} else if err := readJSON(*file, p); err != nil {
 			return err
 		} else if record.Workspace != "" {
-			// An older record has none.
+			// A record written by an earlier release has no NetworkEnv.
 			if record.NetworkEnv == nil {
 				record.NetworkEnv = sandbox.NetworkEnvironment(egress.Grants{})
 			}

@@ -23,9 +23,9 @@ func resolveInRoot(rootfs, unsafePath string) (string, error) {
 	return filepath.Join("/", strings.TrimPrefix(path, rootfs)), err
 }
 
-// fitToRoot finds a place in the image for each mount that hardening added to
-// those given. libcontainer would make a missing mount point as the container's
-// root, who in a user namespace may have no right to.
+// fitToRoot makes a mount point in the image for each mount that hardening added, that is, each
+// one not in given. libcontainer would make it as the container's root user, who in a user
+// namespace may have no right to.
 func fitToRoot(s *specs.Spec, given []specs.Mount) error {
 	root, err := os.OpenRoot(s.Root.Path)
 	if err != nil {
@@ -54,7 +54,8 @@ func fitToRoot(s *specs.Spec, given []specs.Mount) error {
 			kept = append(kept, m)
 			continue
 		}
-		// The container can do without scratch space that has no place.
+		// The remaining mounts are scratch space. Drop one if its path leads into another mount
+		// or a kernel folder, or if the image cannot be written.
 		if isGiven(path) || onMount(path) || profile.KernelPath(path) {
 			continue
 		}
@@ -67,8 +68,8 @@ func fitToRoot(s *specs.Spec, given []specs.Mount) error {
 	return nil
 }
 
-// makeMountPoint gives what it makes to the root's owner, since an engine cannot
-// commit a layer that holds an id from outside the container's map.
+// makeMountPoint makes path and its missing parents, owned by the owner of the image's root
+// folder. An engine cannot commit a layer that holds an id from outside the container's map.
 func makeMountPoint(root *os.Root, path string, isDir bool) error {
 	name := "." + path
 	if _, err := root.Lstat(name); !errors.Is(err, fs.ErrNotExist) {
@@ -89,7 +90,8 @@ func makeMountPoint(root *os.Root, path string, isDir bool) error {
 	if err != nil {
 		return err
 	}
-	// Neither is needed for the mount, and a rootless engine may lack the owner's id.
+	// Errors are ignored: the mount needs neither mode nor owner, and a rootless engine may lack
+	// the owner's id.
 	owner := top.Sys().(*syscall.Stat_t)
 	_, _ = root.Chmod(name, 0o755), root.Lchown(name, int(owner.Uid), int(owner.Gid))
 	return nil

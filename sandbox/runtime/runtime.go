@@ -1,7 +1,7 @@
-// Package runtime is the command line by which Podman and containerd use
-// realm-shim as their OCI runtime. It trusts the engine, which could as well
-// choose another runtime, but not that the engine's user remembered any flag,
-// nor the image. It overrides bundles on purpose, and so claims no conformance.
+// Package runtime is the command line by which Podman and containerd use realm-shim as their OCI
+// runtime. It trusts the engine, which could as well choose another runtime. It does not trust
+// the image, or rely on the engine's user to pass any hardening flag. It overrides bundles on
+// purpose, and so claims no conformance.
 package runtime
 
 import (
@@ -26,7 +26,7 @@ import (
 type Host interface {
 	// Places fills in the defaults of the policy file and the state folder.
 	Places(policy, stateDir string) (spec.Reserved, error)
-	// Masks returns those that a workspace, or one of the policy's mounts, needs now.
+	// Masks returns the masks that a workspace, or one of the policy's mounts, needs at this moment.
 	Masks(policy *spec.Policy, tree spec.Mount, isWorkspace bool) ([]spec.Mask, error)
 	// Attach starts a workspace's session on a created container.
 	Attach(places spec.Reserved, workspace, root, id string) error
@@ -60,7 +60,7 @@ func (e exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(e)
 
 // Main runs one verb and returns the exit status.
 func Main(args []string, host Host) int {
-	// Without a terminal, this process's stderr is the container's.
+	// Silence libcontainer's log: without a terminal, this process's stderr is also the container's.
 	logrus.SetOutput(io.Discard)
 	in := &invocation{host: host}
 	err := in.run(args)
@@ -86,7 +86,7 @@ func (in *invocation) run(args []string) error {
 	global.StringVar(&in.policy, "policy", "", "")
 	global.StringVar(&in.stateDir, "state-dir", "", "")
 	manager := global.String("cgroup-manager", "", "")
-	// Engines pass these. Rootlessness is seen, not told.
+	// Engines pass these two, and both are ignored. The runtime finds out for itself whether it is rootless.
 	global.Bool("debug", false, "")
 	global.String("rootless", "", "")
 	if err := global.Parse(args); errors.Is(err, flag.ErrHelp) || err == nil && global.NArg() == 0 {
@@ -146,8 +146,8 @@ func (in *invocation) report(err error) {
 	}
 }
 
-// onContainer is the body of a verb whose first argument names a container,
-// and which takes at most more others.
+// onContainer returns the body of a verb whose first argument names a container. more is how
+// many further arguments the verb allows.
 func (in *invocation) onContainer(more int, do func(c *libcontainer.Container, rest []string) error) func([]string) error {
 	return func(args []string) error {
 		if len(args) == 0 || len(args)-1 > more {
@@ -178,7 +178,7 @@ func readJSON(path string, v any) error {
 	return nil
 }
 
-// replaceFile lets no reader see half of the content.
+// replaceFile writes by a rename, so that no reader sees half of the content.
 func replaceFile(path string, content []byte) error {
 	temporary := filepath.Join(filepath.Dir(path), "."+filepath.Base(path))
 	if err := os.WriteFile(temporary, content, 0o644); err != nil {

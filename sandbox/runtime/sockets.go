@@ -9,8 +9,7 @@ import (
 	"realm/spec/profile"
 )
 
-// engineSockets are named from the folder that usually holds them, /run or
-// XDG_RUNTIME_DIR.
+// engineSockets are the paths of engines' sockets, relative to /run or XDG_RUNTIME_DIR.
 var engineSockets = []string{"docker.sock", "podman/podman.sock", "containerd/containerd.sock", "containerd/containerd.sock.ttrpc", "crio/crio.sock"}
 
 func isEngineSocket(path string) bool {
@@ -19,8 +18,8 @@ func isEngineSocket(path string) bool {
 		slices.ContainsFunc(engineSockets, func(known string) bool { return filepath.Base(known) == filepath.Base(path) })
 }
 
-// engineSocketNear looks at source and in the usual places below it, with no
-// walk: a folder that is granted is searched in full later, and any other is
+// engineSocketNear returns an engine's socket that is source or lies in a usual place below it,
+// or "". It need not walk the tree: a granted folder is searched in full later, and any other is
 // refused anyway.
 func engineSocketNear(source string) string {
 	candidates := []string{source}

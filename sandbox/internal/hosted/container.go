@@ -69,9 +69,9 @@ func (h *Container) End(grace time.Duration) {
 	}
 }
 
-// Environment returns the variables of commands, from Realm's own and the
-// policy's. It keeps the first process's, which the image's programs need and
-// which already points at the proxy.
+// Environment returns the commands' variables: Realm's own, overridden by the first process's,
+// overridden by the policy's. The first process's are kept because the image's programs need
+// them, and they already point at the proxy.
 func (h *Container) Environment(own, policy map[string]string) map[string]string {
 	env := maps.Clone(own)
 	for _, variable := range h.Record.Process.Env {
@@ -81,7 +81,7 @@ func (h *Container) Environment(own, policy map[string]string) map[string]string
 	if !h.isHome(env["HOME"]) {
 		env["HOME"] = "/tmp"
 	}
-	// A terminal brings its own name.
+	// A command that has a terminal gets TERM from its client.
 	delete(env, "TERM")
 	env["REALM"] = "1"
 	maps.Copy(env, policy)
@@ -131,8 +131,8 @@ func (h *Container) searchPath() string {
 	return "PATH=" + strings.Join(spec.StandardPath(), ":")
 }
 
-// Furnish writes those files that belong in Realm's own folder. The rest of
-// the root is the image's.
+// Furnish writes those of files whose paths lie in spec.OwnDir. It skips the others, since the
+// rest of the root is the image's.
 func (h *Container) Furnish(files map[string]string) error {
 	for inside, content := range files {
 		if name, ok := strings.CutPrefix(inside, spec.OwnDir+"/"); ok {

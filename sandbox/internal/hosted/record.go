@@ -17,11 +17,11 @@ import (
 	"realm/spec/profile"
 )
 
-// Record is what later verbs and a session need to know of an engine's
-// container. It lies beside libcontainer's state, and goes with it.
+// Record is what the runtime's later verbs and a session need to know of an engine's container.
+// It is stored beside libcontainer's state, and is deleted with that.
 type Record struct {
 	Version int `json:"version"`
-	// Process is the first one, after hardening.
+	// Process is the container's first process, after hardening.
 	Process *specs.Process `json:"process"`
 	// Limits are the most that an update may ask of the cgroup.
 	Limits    spec.Limits           `json:"limits"`
@@ -70,7 +70,8 @@ func LoadRecord(dir string) (*Record, error) {
 	return r, nil
 }
 
-// ProcessOf takes from p what to run and as whom, and nothing that confines it.
+// ProcessOf copies from p only what to run and as whom. Capabilities, labels and rlimits are
+// left unset, so that those of the container's config apply.
 func ProcessOf(p *specs.Process) *libcontainer.Process {
 	process := &libcontainer.Process{Args: p.Args, Env: p.Env, Cwd: p.Cwd, UID: int(p.User.UID), GID: int(p.User.GID), LogLevel: maker.LogLevel}
 	for _, gid := range p.User.AdditionalGids {
@@ -126,7 +127,8 @@ func OpenInit(c *libcontainer.Container) (*Init, error) {
 	return &Init{fd, state.Pid}, nil
 }
 
-// EndsWithin waits for the process, and so for all others in its namespace.
+// EndsWithin reports whether the process ends within limit. It is PID 1, so by then every other
+// process in its namespace has ended too.
 func (i *Init) EndsWithin(limit time.Duration) bool {
 	poll := []unix.PollFd{{Fd: int32(i.fd), Events: unix.POLLIN}}
 	for deadline := time.Now().Add(limit); ; {
