@@ -16,9 +16,9 @@ import (
 	"realm/cmd/realmctl/internal/jsonrpc"
 )
 
-// lines is the stdio transport. The SDK's own ends the server at the first
-// line that it cannot read, which would end the session and its jobs, and it
-// answers requests that the client has cancelled.
+// lines is the stdio transport. The SDK's own transport has two faults: it stops the server at
+// the first line that it cannot read, which would end the session and its jobs, and it answers
+// requests that the client has cancelled.
 type lines struct {
 	in  *jsonrpc.Reader
 	out *jsonrpc.Conn
@@ -67,7 +67,8 @@ func (l *lines) Read(context.Context) (sdkrpc.Message, error) {
 	}
 }
 
-// sdkID refuses a number that the SDK, which passes it through a float64, would answer as another.
+// sdkID converts a request's id for the SDK. The SDK passes numbers through a float64, so sdkID
+// refuses one that would come back changed in the response.
 func sdkID(raw jsonrpc.Raw) (sdkrpc.ID, bool) {
 	if raw.Kind() == '0' {
 		if n, err := strconv.ParseInt(strings.TrimSuffix(string(raw), ".0"), 10, 64); err != nil || n <= -1<<53 || n >= 1<<53 {
@@ -82,7 +83,7 @@ func sdkID(raw jsonrpc.Raw) (sdkrpc.ID, bool) {
 
 func (l *lines) Write(_ context.Context, message sdkrpc.Message) error {
 	if r, ok := message.(*sdkrpc.Response); ok {
-		// First, so that the result of a cancelled call is let go too.
+		// Redeem before the check below, so that a cancelled call's result is freed too.
 		result := l.results.redeem(r.Result)
 		if _, wanted := l.wanted.LoadAndDelete(r.ID); !wanted {
 			return nil

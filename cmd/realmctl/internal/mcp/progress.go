@@ -9,11 +9,13 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// heartbeat is far below any client's timeout, which progress may reset.
+// heartbeat is the longest gap between progress notifications. It is far below any client's
+// timeout, which a notification may reset.
 const heartbeat = time.Second
 
-// reportProgress tells a client that asked for it that its call goes on, with
-// whatever was last passed to note. Nothing is sent once stop has returned.
+// reportProgress sends progress notifications for a call, if the client asked for them: each
+// message passed to note, and the time elapsed after a heartbeat with none. Nothing is sent once
+// stop has returned.
 func reportProgress(ctx context.Context, r *sdk.CallToolRequest) (note func(string), stop func()) {
 	token := r.Params.GetProgressToken()
 	if token == nil {
@@ -32,7 +34,7 @@ func reportProgress(ctx context.Context, r *sdk.CallToolRequest) (note func(stri
 			case <-ctx.Done():
 				return
 			}
-			// A client that cannot be told has gone, which ends the call too.
+			// The error is ignored: sending fails only if the client has gone, which ends the call too.
 			_ = r.Session.NotifyProgress(ctx, &sdk.ProgressNotificationParams{ProgressToken: token, Progress: count, Message: message})
 		}
 	})

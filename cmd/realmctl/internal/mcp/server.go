@@ -22,7 +22,7 @@ func Serve(ctx context.Context, session *agent.Session, in io.Reader, out io.Wri
 		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
 	})
 	for _, t := range agent.Tools() {
-		// These are only listed: the middleware takes every call.
+		// The tool needs no handler, since the middleware below takes every call.
 		server.AddTool(describe(t), nil)
 	}
 	transport := newLines(in, out)
@@ -48,7 +48,7 @@ func describe(t agent.Tool) *sdk.Tool {
 	}
 }
 
-// statelessRevision is the first that has resultType.
+// statelessRevision is the first revision of MCP whose results have a resultType.
 const statelessRevision = "2026-07-28"
 
 func call(ctx context.Context, session *agent.Session, results *results, r *sdk.CallToolRequest) sdk.Result {
