@@ -8,9 +8,9 @@
 //	images/v1/scratch               whatever is unfinished
 //
 // Everything arrives by a rename from scratch, so a killed writer leaves nothing
-// half done elsewhere. There are two locks, both flocks. A Writer has the one on
-// the store's folder. Each session shares the one on its image's description,
-// which Prune must take alone.
+// half done elsewhere. There are two locks, both flocks. A Writer holds one on
+// the store's folder. Each session holds a shared one on its image's image.json,
+// which Prune must lock exclusively before it removes the image.
 package imagestore
 
 import (
@@ -90,7 +90,8 @@ func (s Store) descriptionPath(id string) string { return s.join("roots", id, "i
 func (s Store) Open(name string) (*Image, error) {
 	image, err := s.open(name)
 	if errors.Is(err, fs.ErrNotExist) {
-		// A pull may have moved the pin, and a prune removed what it named before.
+		// Between reading the pin and locking its image, a pull may have moved the pin and a
+		// prune removed that image. So try once more.
 		image, err = s.open(name)
 	}
 	switch {
@@ -111,7 +112,8 @@ func (s Store) open(name string) (_ *Image, err error) {
 	if image.lock, err = lock(path, unix.LOCK_SH); err != nil {
 		return nil, err
 	}
-	// Reading by path shows that Prune did not move the image before it was locked.
+	// Read by path, not from the locked descriptor: that fails if Prune moved the image away
+	// before the lock was taken.
 	if err := readJSON(path, &image.Description); err != nil {
 		image.Close()
 		return nil, err

@@ -42,7 +42,7 @@ func (s Store) Write(waiting func()) (*Writer, error) {
 
 // Close removes the scratch folder and lets the lock go.
 func (w *Writer) Close() {
-	// The next writer tries again.
+	// If this fails, the next Write clears the folder.
 	_ = os.RemoveAll(w.Scratch())
 	w.lock.Close()
 }
@@ -66,7 +66,8 @@ func (w *Writer) Add(id, root string, d Description) error {
 	if err := unix.Syncfs(int(w.lock.Fd())); err != nil {
 		return unusable(err)
 	}
-	// What is there has no description that can be read.
+	// Discard a damaged copy of this image, if there is one. Add is called only when the ID has
+	// no readable description.
 	if err := w.discard(id); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return unusable(err)
 	}
@@ -98,14 +99,14 @@ func (w *Writer) Pin(pin Pin) error {
 // Pruned is what Prune did, or would do.
 type Pruned struct {
 	Removed []Listed `json:"removed"`
-	// Live would have been removed, but for their sessions.
+	// Live are the images that were kept only because a session runs on them.
 	Live []Listed `json:"live"`
 	// Bytes counts the downloads too.
 	Bytes int64 `json:"bytes"`
 }
 
-// Prune removes every image that has neither one of these names nor a session,
-// and the downloads that no other was made from.
+// Prune removes every image that has no name in keep and no session, and the downloads that no
+// remaining image was made from.
 func (w *Writer) Prune(keep []string, dryRun bool) (Pruned, error) {
 	p, listed := Pruned{Removed: []Listed{}, Live: []Listed{}}, w.List()
 	var needed []string

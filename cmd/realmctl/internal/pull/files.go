@@ -19,8 +19,8 @@ import (
 // maxMembers bounds the files of a saved archive. Each layer takes up to four.
 const maxMembers = 20_000
 
-// files are those of a layout's folder, or of a saved archive. The library's own
-// readers of both check no digest and bound no read.
+// files reads the files of an OCI layout's folder, or of a saved archive. go-containerregistry
+// has readers for both, but they check no digest and bound no read.
 type files interface {
 	open(unsafeName string) (content io.ReadCloser, size int64, err error)
 	io.Closer
@@ -45,7 +45,8 @@ func openFiles(path, scratch string) (files, error) {
 	return a, nil
 }
 
-// regular takes a file that was opened without blocking, as a FIFO would.
+// regular takes the results of an open, and refuses all but a regular file. The open must use
+// O_NONBLOCK, or it would hang on a FIFO.
 func regular(f *os.File, err error) (*os.File, int64, error) {
 	if err != nil {
 		return nil, 0, err
@@ -57,7 +58,8 @@ func regular(f *os.File, err error) (*os.File, int64, error) {
 	return nil, 0, fmt.Errorf("%s is not a regular file", f.Name())
 }
 
-// uncompressed returns f, or closes it and returns a copy, in which one can seek.
+// uncompressed returns f if it is not compressed. Otherwise it closes f and returns a
+// decompressed copy in scratch, since reading an archive's members needs seeking.
 func uncompressed(f *os.File, scratch string) (*os.File, error) {
 	head := make([]byte, len(zstdMagic))
 	if _, _ = f.ReadAt(head, 0); !bytes.HasPrefix(head, gzipMagic) && !bytes.HasPrefix(head, zstdMagic) {
@@ -82,14 +84,14 @@ func uncompressed(f *os.File, scratch string) (*os.File, error) {
 	return os.Open(plain.Name())
 }
 
-// folder follows no link out of itself.
+// folder reads an OCI layout's files, and follows no link that leads out of it.
 type folder struct{ *os.Root }
 
 func (f folder) open(unsafeName string) (io.ReadCloser, int64, error) {
 	return regular(f.OpenFile(unsafeName, os.O_RDONLY|syscall.O_NONBLOCK, 0))
 }
 
-// archive reads each member where it lies.
+// archive reads the members of a tar file in place, without extracting them.
 type archive struct {
 	*os.File
 	members map[string]member
@@ -97,7 +99,7 @@ type archive struct {
 
 type member struct {
 	offset, size int64
-	// link is set for a layer that an image has twice.
+	// link is the member that this one links to. Saved images use links for a layer that occurs twice.
 	link string
 }
 

@@ -53,7 +53,8 @@ func (l *local) read(unsafeName string) ([]byte, error) {
 }
 
 func (l *local) find(context.Context) (*found, error) {
-	// Docker saves both, and its index may list platforms that it has left out.
+	// Prefer manifest.json. Docker saves an index.json too, but that may list platforms that the
+	// archive lacks.
 	if data, err := l.read("manifest.json"); !errors.Is(err, fs.ErrNotExist) {
 		return l.findSaved(data, err)
 	}
@@ -103,8 +104,8 @@ func (l *local) errSeveral() error {
 		WithHint("save the one that you want to a new path, or with a tag of its own")
 }
 
-// choose returns the entries that have the tag, or with no tag all, if they are
-// those of one image.
+// choose returns the entries that have l's tag, or all entries if l has none. It fails unless
+// there are some, and they all have the same tags.
 func choose[T any](l *local, entries []T, tagsOf func(T) []string) ([]T, error) {
 	var chosen []T
 	var known []string
@@ -147,7 +148,7 @@ func (l *local) findSaved(data []byte, err error) (*found, error) {
 		return nil, err
 	}
 	image := &found{digest: sum(config), config: config}
-	// The config is named by its sum, in one of three spellings.
+	// The config's file is named by its sum, as HEX, HEX.json or sha256:HEX.
 	named := strings.TrimPrefix(strings.TrimSuffix(path.Base(images[0].Config), ".json"), "sha256:")
 	if len(named) == len(image.digest.Hex) && named != image.digest.Hex {
 		return nil, fmt.Errorf("its config: %w", errDigest)

@@ -32,7 +32,7 @@ const (
 	maxEntries   = 2_000_000
 	maxLayers    = 256
 	maxJSONBytes = 8 << 20
-	// maxEnvBytes is the kernel's limit on one variable.
+	// maxEnvBytes bounds all of an image's variables together. It is the kernel's limit on a single one.
 	maxEnvBytes = 128 << 10
 )
 
@@ -58,7 +58,7 @@ type found struct {
 // Options say what to pull, and how.
 type Options struct {
 	Name string
-	// IfMissing leaves a name that is pinned as it is.
+	// IfMissing skips the pull if the name is already pinned to an image.
 	IfMissing bool
 	Progress  *Progress
 }
@@ -150,7 +150,8 @@ func install(ctx context.Context, w *imagestore.Writer, from source, image *foun
 	return w.Add(sum(image.config).Hex, root, d)
 }
 
-// apply checks a layer against the sum that the config gives for its content.
+// apply unpacks a layer into tree, and checks its uncompressed content against diffID, the sum
+// that the config gives.
 func apply(tree *unpack.Tree, stored io.Reader, diffID v1.Hash) error {
 	content, err := decompress(stored)
 	if err != nil {
@@ -169,7 +170,7 @@ func checkConfig(image *found) (*v1.ConfigFile, error) {
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("its config: %w", err)
-	// Some builders leave both empty.
+	// Some builders leave the OS and the architecture empty.
 	case config.OS != "" && config.OS != runtime.GOOS, config.Architecture != "" && config.Architecture != runtime.GOARCH:
 		return nil, fmt.Errorf("it is for %.40s/%.40s, and this machine is %s", config.OS, config.Architecture, platform)
 	case len(image.layers) > maxLayers:
@@ -187,7 +188,8 @@ func checkConfig(image *found) (*v1.ConfigFile, error) {
 	return config, nil
 }
 
-// environment passes over what no process could be given.
+// environment parses an image's variables. It skips any that lacks a name or an "=", or holds a
+// NUL, since no process could be given it.
 func environment(list []string) (map[string]string, error) {
 	env, total := map[string]string{}, 0
 	for _, variable := range list {

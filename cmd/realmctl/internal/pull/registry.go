@@ -24,7 +24,8 @@ import (
 
 const (
 	parallelDownloads = 3
-	// attempts are for a download that breaks off. The library repeats a request that fails to start.
+	// attempts is how often a download that breaks off is tried. go-containerregistry itself
+	// repeats a request that fails to start.
 	attempts = 3
 )
 
@@ -106,7 +107,8 @@ func (r *registry) fetch(ctx context.Context, layers []v1.Descriptor) (blobs []s
 	return blobs, group.Wait()
 }
 
-// has reads the whole layer, since downloads are not synced to disk one by one.
+// has reports whether the store holds an intact download of a layer. It checks the digest, since
+// downloads are not synced to disk one by one, and a loss of power may have damaged one.
 func (r *registry) has(layer v1.Descriptor) bool {
 	f, err := os.Open(r.store.Blob(layer.Digest.Hex))
 	if err != nil {

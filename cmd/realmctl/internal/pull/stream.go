@@ -75,8 +75,8 @@ const maxWindowBytes = 128 << 20
 
 var gzipMagic, zstdMagic = []byte{0x1f, 0x8b, 8}, []byte{0x28, 0xb5, 0x2f, 0xfd}
 
-// decompress goes by the content, since media types are often wrong and a Docker
-// archive has none.
+// decompress tells gzip and zstd by their first bytes, since media types are often wrong and a
+// Docker archive has none.
 func decompress(r io.Reader) (io.ReadCloser, error) {
 	buffered := bufio.NewReaderSize(r, 256<<10)
 	switch head, _ := buffered.Peek(len(zstdMagic)); {

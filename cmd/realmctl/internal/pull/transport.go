@@ -18,7 +18,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 )
 
-// stallLimit is how long a registry may send nothing. A pull holds the store's lock.
+// stallLimit is how long a registry may send nothing. A pull holds the store's lock, so a
+// stalled one would block all others.
 const stallLimit = time.Minute
 
 var (
@@ -26,8 +27,8 @@ var (
 	errLogin    = errors.New("cannot read your registry login")
 )
 
-// guarded gives up on a registry that stalls, and uses plain HTTP only on this
-// machine. The library would also send the login that way to any private address.
+// guarded gives up on a registry that stalls, and allows plain HTTP only on loopback.
+// go-containerregistry would also use plain HTTP for any private address, and so send the login unencrypted.
 type guarded struct{ http.RoundTripper }
 
 func (g guarded) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -67,8 +68,8 @@ func (w *watched) Close() error {
 	return w.ReadCloser.Close()
 }
 
-// logins are Docker's, and then Podman's. The library reads Podman's only where
-// Docker has no config at all.
+// logins finds a registry's login in Docker's config, and failing that in Podman's.
+// go-containerregistry reads Podman's only where Docker has no config at all.
 type logins struct{}
 
 func (logins) Resolve(target authn.Resource) (authn.Authenticator, error) {
@@ -98,7 +99,8 @@ func podmanLogin(path string, target authn.Resource) (authn.Authenticator, error
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	// A login is for a repository, a namespace or a registry, whose name Podman may spell shorter.
+	// A login may be for a repository, a namespace or a whole registry, so try the most specific
+	// first. Podman may spell a registry's name shorter, such as docker.io, so each key is normalized.
 	for scope := target.String(); scope != "."; scope = filepath.Dir(scope) {
 		for key, login := range file.AuthConfigs {
 			host, below, _ := strings.Cut(key, "/")

@@ -14,8 +14,9 @@ import (
 // maxHops is the kernel's limit on the links in one path.
 const maxHops = 40
 
-// followedPerEntry bounds the bytes of link targets that are followed, and with
-// them the time that a small layer can take. A merged /usr needs eight.
+// followedPerEntry, times Limits.Entries, bounds the total bytes of link targets that are
+// followed. Without a bound, a small layer could take very long to resolve. A merged /usr needs
+// eight for each entry.
 const followedPerEntry = 128
 
 // node is what the tree holds at one name. Every path is resolved among nodes,
@@ -28,9 +29,9 @@ type node struct {
 	// target is empty unless it is a link.
 	target   string
 	modified time.Time
-	// layer is the last that wrote it, or something below it.
+	// layer is the number of the last layer that wrote this node, or something below it.
 	layer int
-	// cleared is the last layer that removed what earlier ones had below it.
+	// cleared is the number of the last layer that whited out this folder's earlier content.
 	cleared int
 	size    int64
 }
@@ -105,14 +106,15 @@ func (t *Tree) add(n *node, create func(dir *os.Root) error) error {
 	if err != nil {
 		return err
 	}
-	// The name is part of a longer string, which would stay in memory with it.
+	// The name is a slice of the entry's whole path. Copy it, or that path would stay in memory too.
 	n.name = strings.Clone(n.name)
 	n.parent.children[n.name] = n
 	t.touch(n)
 	return create(dir)
 }
 
-// touch marks n as the present layer's, which that layer's whiteouts spare.
+// touch marks n and the folders above it as written by the current layer, so that this layer's
+// whiteouts do not remove them.
 func (t *Tree) touch(n *node) {
 	for ; n != nil && n.layer != t.layer; n = n.parent {
 		n.layer = t.layer
@@ -158,7 +160,7 @@ func (t *Tree) whiteOut(n *node) error {
 }
 
 func (t *Tree) whiteOutBelow(n *node) error {
-	// Only a later layer can put anything there that is to go.
+	// One pass for each layer is enough: all that is below n afterwards is this layer's own.
 	if n.cleared == t.layer {
 		return nil
 	}

@@ -28,7 +28,7 @@ const (
 	opaque   = ".wh..wh..opq"
 )
 
-// Limits bound all that goes into a folder, with what is later removed.
+// Limits bound all that is written to a folder, including what a later layer removes.
 type Limits struct {
 	Bytes   int64
 	Entries int
@@ -42,11 +42,12 @@ type Tree struct {
 	used   Limits
 	// layer counts from 1.
 	layer int
-	// dir is the open folder of entered.
+	// entered is the folder that enter last opened, and dir is its handle.
 	entered *node
 	dir     *os.Root
 
-	// targetBytes counts the links that were made, and followed those that were passed.
+	// targetBytes sums the lengths of the targets of links that were made, and followed those of
+	// links that were followed.
 	targetBytes int
 	followed    int64
 	buffer      [128 << 10]byte
@@ -72,7 +73,7 @@ func (t *Tree) Skip(h *tar.Header) error {
 	return errors.Join(t.count(), t.countBytes(h.Size))
 }
 
-// Finish follows the last layer, and returns the size of the files.
+// Finish sets the folders' times, and returns the size of the files. Call it after the last layer.
 func (t *Tree) Finish() (bytes int64, err error) { return t.finish(t.top) }
 
 // Apply reads an uncompressed layer to its end. After an error the folder is of no use.
@@ -127,9 +128,9 @@ func (t *Tree) count() error {
 }
 
 var (
-	// ErrLimit is in the chain of an error for what is too large.
+	// ErrLimit is wrapped by each error for something that is too large.
 	ErrLimit = errors.New("too large")
-	// ErrEscape is in that of a name or a hard link that may mean a file outside.
+	// ErrEscape is wrapped by each error for a name or a hard link that may lead outside the folder.
 	ErrEscape = errors.New("refused")
 )
 
@@ -221,7 +222,8 @@ func (t *Tree) addFile(n *node, h *tar.Header, content io.Reader) error {
 		return err
 	}
 	n.size = h.Size
-	// Root's commands run as another user, so a file for its owner alone would be closed to them.
+	// Make every file readable by anyone: in a session that root starts, commands run as a user
+	// who does not own the image's files.
 	mode := os.FileMode(0o644)
 	if h.Mode&0o111 != 0 {
 		mode = 0o755
@@ -233,7 +235,8 @@ func (t *Tree) addFile(n *node, h *tar.Header, content io.Reader) error {
 		}
 		// Hiding the file's ReadFrom keeps it from allocating a buffer for each entry.
 		_, err = io.CopyBuffer(struct{ io.Writer }{f}, content, t.buffer[:])
-		// Python and fontconfig take their caches to be stale if the times differ.
+		// Keep the archive's time: Python and fontconfig take their caches to be stale if a
+		// source's time has changed.
 		return errors.Join(err, f.Chmod(mode), f.Close(), dir.Chtimes(n.name, h.ModTime, h.ModTime))
 	})
 }
