@@ -14,8 +14,8 @@ func (w *worker) open(r *request) unix.Errno {
 	// leave says that this open may be left to the kernel, where Landlock judges it.
 	// Landlock would not stop an O_TRUNC on a read-only open, so that one never is.
 	leave := r.verb == doOpen && (r.flags&unix.O_TRUNC == 0 || r.flags&unix.O_ACCMODE == unix.O_WRONLY || r.flags&unix.O_ACCMODE == unix.O_RDWR)
-	// Landlock allows writing to these two paths, so they need not be resolved.
-	if leave && (r.at.unsafePath == "/dev/null" || r.at.unsafePath == "/proc/self/oom_score_adj") {
+	// Landlock allows writing to this path, so it need not be resolved.
+	if leave && r.at.unsafePath == "/dev/null" {
 		return proceed
 	}
 	if r.flags&tmpfile != 0 {
