@@ -8,9 +8,9 @@
 //	images/v1/scratch               whatever is unfinished
 //
 // Everything arrives by a rename from scratch, so a killed writer leaves nothing
-// half done elsewhere. There are two locks, both flocks. A Writer holds one on
-// the store's folder. Each session holds a shared one on its image's image.json,
-// which Prune must lock exclusively before it removes the image.
+// half done elsewhere. There are two locks. A Writer holds one on the store's
+// folder. Each session holds a shared one on its image's image.json, which Prune
+// must lock exclusively before it removes the image.
 package imagestore
 
 import (
@@ -24,8 +24,6 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"realm/spec"
 )
@@ -109,7 +107,7 @@ func (s Store) open(name string) (_ *Image, err error) {
 		return nil, err
 	}
 	path := s.descriptionPath(image.ID)
-	if image.lock, err = lock(path, unix.LOCK_SH); err != nil {
+	if image.lock, err = share(path); err != nil {
 		return nil, err
 	}
 	// Read by path, not from the locked descriptor: that fails if Prune moved the image away
@@ -157,9 +155,7 @@ func (s Store) List() []Listed {
 	all := []Listed{}
 	add := func(pin Pin) {
 		d, _ := s.Describe(pin.ID)
-		held, err := lock(s.descriptionPath(pin.ID), unix.LOCK_EX|unix.LOCK_NB)
-		held.Close()
-		all = append(all, Listed{pin.Name, pin.Digest, pin.ID, pin.PulledAt, d.Bytes, errors.Is(err, unix.EWOULDBLOCK)})
+		all = append(all, Listed{pin.Name, pin.Digest, pin.ID, pin.PulledAt, d.Bytes, shared(s.descriptionPath(pin.ID))})
 	}
 	for _, pin := range s.Pins() {
 		add(pin)
@@ -186,19 +182,4 @@ func readJSON(path string, value any) error {
 		return err
 	}
 	return json.Unmarshal(data, value)
-}
-
-func lock(path string, how int) (*os.File, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		err = unix.Flock(int(f.Fd()), how)
-	}
-	if err != nil {
-		f.Close()
-		return nil, err
-	}
-	return f, nil
 }

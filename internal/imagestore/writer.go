@@ -139,7 +139,7 @@ func (w *Writer) Prune(keep []string, dryRun bool) (Pruned, error) {
 
 // remove fails with EWOULDBLOCK if a session has the image.
 func (w *Writer) remove(id string, names []Listed, dryRun bool) error {
-	held, err := lock(w.descriptionPath(id), unix.LOCK_EX|unix.LOCK_NB)
+	held, err := seize(w.descriptionPath(id))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
