@@ -21,7 +21,7 @@ var (
 )
 
 type server struct {
-	conn    io.Writer
+	conn    io.WriteCloser
 	methods map[string]Method
 	// lastID belongs to the goroutine that reads the connection.
 	lastID uint32
@@ -117,7 +117,7 @@ func (s *server) deliver(f frame) {
 	}
 }
 
-// finish sends a call's last frame. If that fails, the client has gone.
+// finish sends a call's last frame. If that fails, the connection has ended.
 func (s *server) finish(id uint32, answer Message, err error) {
 	if answer == nil && err == nil {
 		_ = s.send(id, typeData, flagClosed|flagNoData, &Envelope{})
@@ -141,7 +141,11 @@ func (s *server) send(id uint32, kind, flags byte, m Message) error {
 	}
 	s.sending.Lock()
 	defer s.sending.Unlock()
-	_, err = s.conn.Write(frame)
+	if _, err = s.conn.Write(frame); err != nil {
+		// Part of the frame may be lost, or descriptors that were already numbered. The client
+		// could trust nothing that came after.
+		s.conn.Close()
+	}
 	return err
 }
 

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -130,6 +131,23 @@ func TestACallEndsWithItsDeadlineOrItsConnection(t *testing.T) {
 	must(t, errors.Join(err, <-started))
 	if conn.Close(); !errors.Is(<-ended, context.Canceled) {
 		t.Error("a call was not cancelled with its connection")
+	}
+}
+
+// refusing fails each write, as sendmsg does when its user has too many descriptors in flight.
+type refusing struct{ net.Conn }
+
+func (refusing) Write([]byte) (int, error) { return 0, syscall.ETOOMANYREFS }
+
+func TestAnAnswerThatCannotBeSentEndsTheConnection(t *testing.T) {
+	ours, theirs := net.Pipe()
+	defer ours.Close()
+	go lite.Serve(refusing{theirs}, nil)
+	must(t, ours.SetDeadline(time.Now().Add(10*time.Second)))
+	_, err := ours.Write(rawRequest(t, 1, realm, "Status", nil))
+	must(t, err)
+	if _, err := ours.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+		t.Errorf("the client, waiting for its answer, got %v", err)
 	}
 }
 
