@@ -152,7 +152,7 @@ func (c *Conn) Call(ctx context.Context, method string, in, out Message) error {
 		request.TimeoutNano = max(1, time.Until(deadline).Nanoseconds())
 	}
 	var err error
-	if request.Payload, err = in.MarshalVT(); err != nil {
+	if request.Payload, err = appendMessage(nil, in); err != nil {
 		return err
 	}
 	s, err := c.begin(request, 0, nil)
@@ -165,7 +165,7 @@ func (c *Conn) Call(ctx context.Context, method string, in, out Message) error {
 
 // Listen makes a call that has many answers.
 func (c *Conn) Listen(method string, in Message) (*Stream, error) {
-	payload, err := in.MarshalVT()
+	payload, err := appendMessage(nil, in)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"slices"
 )
 
 const (
@@ -25,7 +26,8 @@ var errTooLarge = fmt.Errorf("a message is over ttrpc's limit of %d bytes", maxM
 
 // Message is any of the generated types.
 type Message interface {
-	MarshalVT() ([]byte, error)
+	SizeVT() int
+	MarshalToSizedBufferVT([]byte) (int, error)
 	UnmarshalVT([]byte) error
 }
 
@@ -55,10 +57,18 @@ func readFrame(in io.Reader) (f frame, err error) {
 }
 
 func appendFrame(to []byte, id uint32, kind, flags byte, m Message) ([]byte, error) {
-	body, err := m.MarshalVT()
-	if len(body) > maxMessage {
-		err = errTooLarge
+	size := m.SizeVT()
+	if size > maxMessage {
+		return nil, errTooLarge
 	}
-	to = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(to, uint32(len(body))), id)
-	return append(append(to, kind, flags), body...), err
+	to = slices.Grow(to, headerBytes+size)
+	to = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(to, uint32(size)), id)
+	return appendMessage(append(to, kind, flags), m)
+}
+
+func appendMessage(to []byte, m Message) ([]byte, error) {
+	start, size := len(to), m.SizeVT()
+	to = slices.Grow(to, size)[:start+size]
+	_, err := m.MarshalToSizedBufferVT(to[start:])
+	return to, err
 }

@@ -20,6 +20,10 @@ var (
 	errBadRequest    = errors.New("bad request")
 )
 
+// buffers are for what is being sent. The shim's heap is so small that without them, every
+// dozen large answers would cost a garbage collection.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
 type server struct {
 	conn    io.WriteCloser
 	methods map[string]Method
@@ -124,9 +128,10 @@ func (s *server) finish(id uint32, answer Message, err error) {
 		return
 	}
 	if err == nil {
-		outcome := &Outcome{Status: &Outcome_Status{}}
-		if outcome.Payload, err = answer.MarshalVT(); err == nil {
-			if err = s.send(id, typeResponse, 0, outcome); !errors.Is(err, errTooLarge) {
+		payload := buffers.Get().(*[]byte)
+		defer buffers.Put(payload)
+		if *payload, err = appendMessage((*payload)[:0], answer); err == nil {
+			if err = s.send(id, typeResponse, 0, &Outcome{Status: &Outcome_Status{}, Payload: *payload}); !errors.Is(err, errTooLarge) {
 				return
 			}
 		}
@@ -134,14 +139,15 @@ func (s *server) finish(id uint32, answer Message, err error) {
 	_ = s.send(id, typeResponse, 0, &Outcome{Status: &Outcome_Status{Code: codeOf(err), Message: text(err.Error())}})
 }
 
-func (s *server) send(id uint32, kind, flags byte, m Message) error {
-	frame, err := appendFrame(nil, id, kind, flags, m)
-	if err != nil {
+func (s *server) send(id uint32, kind, flags byte, m Message) (err error) {
+	frame := buffers.Get().(*[]byte)
+	defer buffers.Put(frame)
+	if *frame, err = appendFrame((*frame)[:0], id, kind, flags, m); err != nil {
 		return err
 	}
 	s.sending.Lock()
 	defer s.sending.Unlock()
-	if _, err = s.conn.Write(frame); err != nil {
+	if _, err = s.conn.Write(*frame); err != nil {
 		// Part of the frame may be lost, or descriptors that were already numbered. The client
 		// could trust nothing that came after.
 		s.conn.Close()

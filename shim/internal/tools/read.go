@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"io/fs"
+	"sync"
 	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
@@ -30,6 +31,9 @@ func checkRead(r *request, p *tool.ReadParams) error {
 	return nil
 }
 
+// readBuffers hold a file's content until tool.Encode has copied it.
+var readBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
 func read(_ context.Context, r *request, p *tool.ReadParams) (action, error) {
 	return viewing(r, p.Path, func(ctx context.Context, a *admitted, place *hostfs.Place) (_ any, err error) {
 		if place == nil {
@@ -41,8 +45,10 @@ func read(_ context.Context, r *request, p *tool.ReadParams) (action, error) {
 		if place.Stat.Size > tool.MaxFileBytes {
 			return nil, errFileTooLarge()
 		}
-		var content bytes.Buffer
-		var dst io.Writer = &content
+		content := readBuffers.Get().(*bytes.Buffer)
+		defer readBuffers.Put(content)
+		content.Reset()
+		var dst io.Writer = content
 		if a.Stream != nil {
 			if dst, err = openContent(ctx, a.Stream, true); err != nil {
 				return nil, err

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"bytes"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -40,7 +39,8 @@ func (r Result) fit() Result {
 		r.Err = &short
 	}
 	// A read's text is its content, which JSON can only have made longer, and a line or two.
-	surelyFits := r.Tool == "read" && r.Err == nil && len(r.Value)+2*bytes.Count(r.Value, []byte(`":`)) < MaxResultCharacters-1024
+	// Its value has too few keys for a host's spaces to count.
+	surelyFits := r.Tool == "read" && r.Err == nil && len(r.Value) < MaxResultCharacters-1024
 	if surelyFits || len(r.Value) < MaxResultCharacters/2 {
 		return r
 	}
