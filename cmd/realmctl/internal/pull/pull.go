@@ -8,6 +8,7 @@ package pull
 import (
 	"bytes"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -219,6 +220,8 @@ func classify(name string, err error) error {
 		return failure(spec.ImagePullFailed).WithHint("check the name, and log in to the registry with `docker login` or `podman login`")
 	case status == 404, errors.Is(err, fs.ErrNotExist):
 		return failure(spec.ImagePullFailed).WithHint("check the image's name and tag")
+	case errors.As(err, new(x509.UnknownAuthorityError)):
+		return failure(spec.ImagePullFailed).WithHint("if you trust the registry's certificate authority, add it to the system's or name its file in SSL_CERT_FILE")
 	case status != 0, isNetwork(err):
 		return failure(spec.ImagePullFailed).WithHint("check that the registry can be reached, then pull again; the layers that had arrived are kept")
 	}
