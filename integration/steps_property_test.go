@@ -90,7 +90,7 @@ func (m model) check(r *rig.Rig) {
 
 func TestUndoInAnyOrderLosesNobodyElsesWork(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		reverted, refused := 0, 0
+		reverted, refused, raced := 0, 0, 0
 		for seed := range rig.Count(4, 60) {
 			t.Log("seed", seed)
 			random, m := rand.New(rand.NewPCG(uint64(seed), 12)), model{}
@@ -121,6 +121,11 @@ func TestUndoInAnyOrderLosesNobodyElsesWork(t *testing.T) {
 				if rest, conflict := m.without(actor); conflict {
 					result.Refused(spec.UndoConflict)
 					refused++
+				} else if strings.Contains(result.Stderr, "wrote it at the same time") {
+					// On a busy machine, the host's write can come before the shim has copied the file
+					// that the step closed. The undo must then change nothing.
+					result.Refused(spec.UndoConflict)
+					raced++
 				} else {
 					result.OK()
 					m = rest
@@ -129,8 +134,8 @@ func TestUndoInAnyOrderLosesNobodyElsesWork(t *testing.T) {
 				m.check(r)
 			}
 		}
-		if reverted == 0 || refused == 0 {
-			t.Errorf("%d undos went through and %d were refused", reverted, refused)
+		if reverted == 0 || refused == 0 || raced > 1+reverted/100 {
+			t.Errorf("%d undos went through, %d were refused for a conflict, and %d for a write that came too soon", reverted, refused, raced)
 		}
 	})
 }
